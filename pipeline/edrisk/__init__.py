@@ -1,0 +1,1 @@
+"""Nightly risk of sudden death for emergency-department patients."""

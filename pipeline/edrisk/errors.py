@@ -1,0 +1,13 @@
+"""Failures that the user can act on. Their messages name the cause and the remedy, and never a patient."""
+
+
+class EdriskError(Exception):
+    """Wrong usage, configuration or unreadable input."""
+
+    exit_code = 2
+
+
+class GateStop(EdriskError):
+    """A critical check failed, so nothing was published."""
+
+    exit_code = 3

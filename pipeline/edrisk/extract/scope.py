@@ -1,0 +1,20 @@
+"""Which of a source's rows a run needs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class Window:
+    """A night's visits: those that left at `start` or later, and open ones that arrived at `open_since` or later."""
+
+    start: datetime
+    open_since: datetime
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Times carry a zone. Without a window, the scope is the whole history up to the as-of."""
+
+    as_of: datetime
+    window: Window | None = None

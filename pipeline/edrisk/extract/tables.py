@@ -1,0 +1,41 @@
+"""The source tables, declared once."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    is_optional: bool = False
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+
+# emg_visit also needs one of age and birth_date, and diagnosed_at wherever it has diagnosis.
+TABLES = {
+    table.name: table
+    for table in (
+        Table(
+            "emg_visit",
+            ("visit_id", "patient_id", "arrived_at", "departed_at", "sex"),
+            ("age", "birth_date", "triage_level", "triaged_at", "complaint", "diagnosis", "diagnosed_at"),
+        ),
+        Table("lab_master", ("test_id", "visit_id", "collected_at"), ("specimen",)),
+        Table("lab_result", ("test_id", "item", "value", "resulted_at"), ("unit",)),
+        Table(
+            "emg_order",
+            ("order_id", "visit_id", "ordered_at", "clinical_record"),
+            ("order_type", "is_event", "recorded_at"),
+        ),
+        Table("emg_observation", ("visit_id", "observed_at", "item", "value"), ("unit", "recorded_at"), True),
+    )
+}
+
+
+def sql_type(column: str) -> str:
+    """A staged column's type. Times are in UTC; everything else is text as the source wrote it."""
+    return "TIMESTAMP" if column.endswith("_at") else "DATE" if column == "birth_date" else "VARCHAR"

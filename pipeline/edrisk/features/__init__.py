@@ -1,0 +1,1 @@
+"""Receives snapshots in long form; hands on the matrices that models learn from."""

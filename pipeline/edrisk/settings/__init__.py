@@ -1,0 +1,1 @@
+"""edrisk.toml and the editable rule files, read into validated objects."""
