@@ -1,0 +1,6 @@
+"""The demo's synthetic warehouse. Receives a size, a seed and a last night; hands on the five source tables.
+
+Every visit is simulated in minutes since its arrival and put on the calendar last, so that moving the last night
+moves the same patients with it. The catalogues are kept apart from the product's rules: editing a rule never changes
+the data.
+"""
