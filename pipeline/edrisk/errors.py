@@ -11,3 +11,7 @@ class GateStop(EdriskError):
     """A critical check failed, so nothing was published."""
 
     exit_code = 3
+
+
+class SourceUnavailable(EdriskError):
+    """A passing fault, such as a dropped connection. Trying again later may work."""

@@ -1,0 +1,152 @@
+"""One source table under our column names: fetches its rows, whole or by time or id, and types them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time, timedelta
+
+import polars as pl
+
+from edrisk.errors import EdriskError
+from edrisk.extract.cells import as_id, as_text, without_trailing_zeros
+from edrisk.extract.files import name_key
+from edrisk.extract.store import Column, Store
+from edrisk.extract.tables import Table, sql_type
+from edrisk.extract.times import TimeReader
+from edrisk.settings.source import TableSource
+
+_TYPES: dict[str, pl.DataType] = {"TIMESTAMP": pl.Datetime("us"), "DATE": pl.Date(), "VARCHAR": pl.String()}
+# No zone is further from UTC, so bounds this wide hold however the server understands a time.
+_ANY_OFFSET = timedelta(hours=15)
+_NUMBER_PATTERNS = {"integer": r"0|-?[1-9][0-9]{0,18}", "decimal": r"-?(0|[1-9][0-9]{0,37})", "float": r"-?[0-9]{1,16}"}
+SEARCH_DATE = "search_date"
+
+
+def unread(column: str) -> str:
+    """The name of the column that keeps what a time's cell held, where that could not be read."""
+    return f"unread_{column}"
+
+
+def utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None)
+
+
+def _match_columns(table: Table, found: Sequence[Column], renames: dict[str, str], section: str) -> dict[str, Column]:
+    remedy = f"under [{section}.tables.{table.name}]"
+    columns = {}
+    for ours in (*table.columns, SEARCH_DATE):
+        theirs = renames.get(ours, ours)
+        matches = [column for column in found if name_key(column.name) == name_key(theirs)]
+        if ours in renames:
+            matches = [column for column in matches if column.name == theirs] or matches
+        if len(matches) > 1:
+            raise EdriskError(f"{table.name} has several columns named {theirs}. Remove or rename all but one.")
+        if matches:
+            columns[ours] = matches[0]
+    missing = [f"{theirs} (for {ours})" for ours, theirs in renames.items() if ours not in columns]
+    missing += [ours for ours in table.required if ours not in columns and ours not in renames]
+    if table.name == "emg_visit" and not {"age", "birth_date"} & {*columns, *renames}:
+        missing.append("age or birth_date")
+    if missing:
+        # The names that were found are not listed: in a file without a header they are a patient's row.
+        raise EdriskError(
+            f"{table.name} has no column {', '.join(missing)}. Add what is missing, or give the site's own names "
+            f'{remedy}: columns = {{ our_name = "your name" }}.'
+        )
+    if "diagnosis" in columns and "diagnosed_at" not in columns:
+        raise EdriskError(
+            "emg_visit has diagnosis but no column diagnosed_at, so it is not known when a diagnosis may be used. "
+            f'If diagnoses are written at departure, say so {remedy}: columns = {{ diagnosed_at = "departed_at" }}.'
+        )
+    return columns
+
+
+class Feed:
+    def __init__(self, table: Table, store: Store, settings: TableSource, *, timezone: str, section: str) -> None:
+        self.table, self.timezone, self._store = table, timezone, store
+        self._relation = store.relation(table, settings)
+        self._columns = _match_columns(table, store.describe(self._relation, table.name), settings.columns, section)
+        self.supplied = [name for name in table.columns if name in self._columns]
+        self.times = [name for name in table.columns if sql_type(name) != "VARCHAR"]
+        self.schema = {name: _TYPES[sql_type(name)] for name in table.columns}
+        self.schema |= {unread(name): pl.String() for name in self.times}
+        self._time_reader = TimeReader(timezone, settings.date_order, table=table.name, section=section)
+        self._untidy_ids: set[str] = set()
+        self._is_read_whole = False
+
+    def prepare_for_searches(self) -> None:
+        relation = self._store.searchable(self._relation, list(self._columns.values()), self.table.name)
+        self._relation, self._is_read_whole = relation, relation != self._relation
+
+    def everything(self) -> Iterator[pl.DataFrame]:
+        return self._fetch("1 = 1", [])
+
+    def between(self, name: str, start: datetime, end: datetime | None) -> Iterator[pl.DataFrame]:
+        """At least the rows whose time is in these bounds. Text that the server cannot order is all fetched."""
+        column = self._columns[name if name == "arrived_at" or SEARCH_DATE not in self._columns else SEARCH_DATE]
+        if column.kind not in ("time", "instant", "date", "text"):
+            return self.everything()
+        cell, mark = self._store.quote(column.name), self._store.placeholder
+        bounds = [utc(start) - _ANY_OFFSET, *([utc(end) + _ANY_OFFSET + timedelta(days=1)] if end else [])]
+        days = [datetime.combine(bound, time()) for bound in bounds]
+        after, before = f"{cell} >= {mark(1, column)}", f"{cell} < {mark(2, column)}"
+        if column.kind != "text":
+            return self._fetch(f"{after} AND {before}" if end else after, days)
+        is_not_iso = f"{cell} NOT LIKE '____-__-__%'"
+        # In byte order, only earlier dates that start with their year lie between '2000' and the bound.
+        after = f"({after} OR {cell} < '2000')" if self._store.sorts_text_by_bytes else f"({after} OR {is_not_iso})"
+        return self._fetch(f"{after} AND ({before} OR {is_not_iso})" if end else after, [f"{day:%F}" for day in days])
+
+    def having(self, name: str, ids: pl.Series) -> Iterator[pl.DataFrame]:
+        """Exactly the rows that have one of these ids, each once."""
+        column, ids = self._columns[name], ids.drop_nulls().unique().sort()
+        if column.kind in _NUMBER_PATTERNS:
+            # An id such as "007" or "A1" equals no number, and would make the server convert the whole column.
+            ids = ids.filter(ids.str.contains(f"^(?:{_NUMBER_PATTERNS[column.kind]})$"))
+        elif column.type_name == "uuid":
+            ids = ids.filter(ids.str.contains(r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"))
+        # Trimming in the server costs it its index, so that is done only where ids were seen to need it.
+        is_untidy = column.kind == "text" and (self._is_read_whole or name in self._untidy_ids)
+        cell = self._store.trimmed(column) if is_untidy else self._store.quote(column.name)
+        step = self._store.max_keys // (2 if is_untidy else 1)
+        for offset in range(0, len(ids), step):
+            chunk = ids.slice(offset, step)
+            keys: list[object] = [int(key) for key in chunk] if column.kind in _NUMBER_PATTERNS else list(chunk)
+            if is_untidy:
+                keys += [f"{key}.0" for key in chunk if re.fullmatch(r"\d+", key)]
+            for rows in self._fetch(*self._store.among(cell, column, keys)):
+                yield rows.filter(pl.col(name).is_in(chunk.implode()))
+
+    def _fetch(self, condition: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
+        store = self._store
+        cells = ", ".join(f"{store.selected(self._columns[name])} AS {store.quote(name)}" for name in self.supplied)
+        for batch in store.read(
+            f"SELECT {cells} FROM {self._relation} t WHERE {condition}", parameters, self.table.name
+        ):
+            yield self._typed(batch)
+
+    def _typed(self, batch: pl.DataFrame) -> pl.DataFrame:
+        cells = pl.DataFrame(self._tidy(column) for column in batch)
+        cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+        written = cells.select(name for name in self.times if name in self._columns)
+        times = self._time_reader.read(written)
+        rows = cells.with_columns(times).with_columns(
+            pl.when(times[column.name].is_null()).then(column).cast(pl.String).alias(unread(column.name))
+            for column in written
+        )
+        return rows.select(
+            pl.col(name) if name in rows else pl.lit(None, type_).alias(name) for name, type_ in self.schema.items()
+        )
+
+    def _tidy(self, cells: pl.Series) -> pl.Series:
+        name, where = cells.name, f"{self.table.name}.{cells.name}"
+        kind = self._columns[name].kind
+        if name in self.times and cells.dtype in (pl.Datetime, pl.Date):
+            return cells
+        if kind == "decimal" and cells.dtype == pl.String:
+            cells = without_trailing_zeros(cells)
+        if not name.endswith("_id"):
+            return as_text(cells, where)
+        ids = as_id(cells, where)
+        if cells.dtype == pl.String and (ids != cells).any():
+            self._untidy_ids.add(name)
+        return ids

@@ -1,0 +1,196 @@
+"""Reads one tabular file: CSV, TSV, either of them gzipped, Parquet or Excel."""
+
+import csv
+import glob
+import gzip
+import io
+import re
+import shutil
+import unicodedata
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+from uuid import uuid4
+
+import duckdb
+import fastexcel
+import polars as pl
+
+from edrisk.engine import connect, literal
+from edrisk.errors import EdriskError
+from edrisk.extract.cells import MAX_CELL_BYTES, as_text
+
+EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", *EXCEL)
+_HEAD_CHARACTERS = 100_000
+_HEAD_ROWS = 50
+
+
+def name_key(name: str) -> str:
+    """What is left of a name when letter case, spacing and punctuation do not count."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def is_parquet(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() == ".parquet"
+
+
+def read_text_table(
+    path: Path, *, encoding: str = "utf-8", sheet: str | None = None, has_header: bool = True
+) -> pl.DataFrame:
+    """A whole file as trimmed text, without its empty rows. Unnamed columns are column_1, column_2 and so on."""
+    with TemporaryDirectory() as scratch, connect() as connection, file_faults(path.name):
+        relation = open_file(connection, path, Path(scratch), encoding=encoding, sheet=sheet, has_header=has_header)
+        cells = connection.execute(f"FROM {relation}").pl()
+    text = pl.DataFrame(as_text(column, f"{path.name}, column {column.name},") for column in cells)
+    return text.filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def open_file(
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    scratch: Path,
+    *,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    has_header: bool = True,
+    expected: Collection[str] = (),
+) -> str:
+    """SQL to put after FROM. Parquet keeps its types; the rest is text. `expected` names mark the header's row."""
+    if not path.exists():
+        raise EdriskError(f"{path} does not exist.")
+    if is_parquet(path):
+        pattern = glob.escape(str(path)) + ("/**/*.parquet" if path.is_dir() else "")
+        return f"read_parquet({literal(pattern)}, union_by_name = true, hive_partitioning = {path.is_dir()})"
+    if path.suffix.lower() in EXCEL:
+        cells = _read_sheet(path, sheet)
+        header, names = _find_header(path, cells.head(_HEAD_ROWS).rows(), expected, has_header)
+        view = f"sheet_{uuid4().hex}"
+        connection.register(
+            view, cells.slice(header + 1).rename(dict(zip(cells.columns, names, strict=True))).to_arrow()
+        )
+        return view
+    return _open_delimited(connection, path, scratch / f"{uuid4().hex}.csv", encoding, has_header, expected)
+
+
+def _open_text(path: Path, encoding: str) -> IO[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding=encoding)
+
+
+def _open_delimited(
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    copy: Path,
+    encoding: str,
+    has_header: bool,
+    expected: Collection[str],
+) -> str:
+    with _open_text(path, encoding) as text:
+        head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+    if "\0" in head:
+        raise UnicodeError
+    if not head.strip():
+        raise EdriskError(f"{path.name} is empty. A table without rows still needs its header.")
+    copy.write_text(head, encoding="utf-8")
+    dialect = "quote = '\"', escape = '\"', comment = '', header = false, hive_partitioning = false"
+    [(delimiter,)] = connection.execute(
+        f"SELECT Delimiter FROM sniff_csv(?, {dialect}, all_varchar = true, null_padding = true, strict_mode = false)",
+        [glob.escape(str(copy))],
+    ).fetchall()
+    rows = list(islice(csv.reader(io.StringIO(head), delimiter=delimiter), _HEAD_ROWS))
+    header, names = _find_header(path, rows, expected, has_header)
+    if name_key(encoding) != "utf8":
+        with _open_text(path, encoding) as text, copy.open("w", encoding="utf-8") as utf8:
+            shutil.copyfileobj(text, utf8)
+        path = copy
+    columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
+    compression = "gzip" if path.suffix.lower() == ".gz" else "none"
+    return (
+        f"read_csv({literal(glob.escape(str(path)))}, auto_detect = false, delim = {literal(delimiter)}, {dialect}, "
+        f"skip = {header + 1}, columns = {{{columns}}}, compression = '{compression}', "
+        f"max_line_size = {MAX_CELL_BYTES + _HEAD_CHARACTERS}, buffer_size = {4 * MAX_CELL_BYTES})"
+    )
+
+
+def _read_sheet(path: Path, sheet: str | None) -> pl.DataFrame:
+    book = fastexcel.read_excel(path)
+    if sheet is not None and sheet not in book.sheet_names:
+        raise EdriskError(f"{path.name} has no sheet {sheet!r}. Its sheets are: {', '.join(book.sheet_names)}.")
+    text = book.load_sheet(sheet or 0, header_row=None, dtypes="string").to_polars()
+    # The reader rounds numbers when it spells them, so the digits that it lost come from a second reading.
+    numbers = book.load_sheet(sheet or 0, header_row=None, dtypes="float").to_polars()
+    return pl.DataFrame(
+        as_text(exact, path.name).zip_with((cells.cast(pl.Float64, strict=False) != exact).fill_null(False), cells)
+        for cells, exact in zip(text, numbers, strict=True)
+    )
+
+
+def _find_header(
+    path: Path, rows: Sequence[Sequence[str | None]], expected: Collection[str], has_header: bool
+) -> tuple[int, list[str]]:
+    """The header's row number and distinct column names. Titles and notes may stand above the header."""
+    filled = [[cell for cell in row if cell and cell.strip()] for row in rows]
+    if not any(filled):
+        raise EdriskError(f"{path.name} is empty. A table without rows still needs its header.")
+    wanted = set(map(name_key, expected))
+    matches = [len(wanted.intersection(map(name_key, row))) for row in filled]
+    if max(matches) > 1:
+        header = matches.index(max(matches))
+    else:
+        widest = max(map(len, filled))
+        header = next(n for n, row in enumerate(filled) if len(row) * 2 > widest)
+    names: dict[str, str] = {}
+    for position, cell in enumerate(rows[header], 1):
+        name = (has_header and (cell or "").strip()) or f"column_{position}"
+        # Punctuation tells repeated names apart for DuckDB, while name_key still sees them as the same.
+        while name.lower() in names:
+            name += "'"
+        names[name.lower()] = name
+    return header if has_header else header - 1, list(names.values())
+
+
+@contextmanager
+def file_faults(name: str) -> Iterator[None]:
+    """Say what is wrong with a file in our own words: the readers' messages quote its rows."""
+    wrong_encoding = (
+        f'{name} is not in the expected text encoding. Set encoding to the right one, such as "gb18030", "cp1252" '
+        'or "utf-16".'
+    )
+    try:
+        yield
+    except UnicodeError:
+        raise EdriskError(wrong_encoding) from None
+    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+        # These arise before any row is read.
+        raise EdriskError(f"The select for {name} is wrong: {str(error).splitlines()[0]}") from None
+    except PermissionError:
+        raise EdriskError(f"{name} cannot be opened. Give this user permission to read it.") from None
+    except (duckdb.Error, fastexcel.FastExcelError, csv.Error, EOFError, zlib.error, OSError) as error:
+        message = str(error)
+        line = re.search(r"CSV Error on Line: (\d+)", message)
+        if "No space left" in message or "Out of Memory" in message:
+            raise EdriskError(f"Disk space or memory ran out while reading {name}. Free some and try again.") from None
+        if "Invalid unicode" in message:
+            raise EdriskError(wrong_encoding) from None
+        if "Maximum line size" in message:
+            raise EdriskError(f"{name} has a row of more than 10 MB. Shorten it, or close its open quote.") from None
+        if line:
+            raise EdriskError(
+                f"Line {line[1]} of {name} has a stray quote, or not as many cells as the header. "
+                "Correct it, or export the file again with its text in quotes."
+            ) from None
+        if "Conversion Error" in message:
+            raise EdriskError(f"The select for {name} met a value that it cannot convert. Use TRY_CAST.") from None
+        raise EdriskError(
+            f"{name} cannot be read ({type(error).__name__}). It is damaged, cut short or not in the format that its "
+            "name says. Export it again."
+        ) from None

@@ -1,0 +1,72 @@
+"""What extraction asks of a folder or a database: to name its tables, describe them and stream a query's rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from edrisk.errors import EdriskError
+from edrisk.extract.files import quote
+from edrisk.extract.tables import Table
+from edrisk.settings.source import TableSource
+
+# A "time" is a wall-clock time and an "instant" knows its zone. A "decimal" may travel as text.
+Kind = Literal["time", "instant", "date", "integer", "decimal", "float", "text", "other"]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    type_name: str = ""
+
+
+class Store(ABC):
+    """One consistent reading of a location. `table` arguments say, for messages, which of ours is being read."""
+
+    max_keys = 30_000
+    sorts_text_by_bytes = False
+
+    @abstractmethod
+    def relation(self, table: Table, settings: TableSource) -> str:
+        """SQL to put after FROM. Raises MissingTable."""
+
+    @abstractmethod
+    def describe(self, relation: str, table: str) -> list[Column]: ...
+
+    @abstractmethod
+    def read(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def searchable(self, relation: str, columns: Sequence[Column], table: str) -> str:
+        """The same rows, in a form that is cheap to query several times."""
+        return relation
+
+    def quote(self, name: str) -> str:
+        return quote(name)
+
+    def selected(self, column: Column) -> str:
+        return self.quote(column.name)
+
+    def placeholder(self, position: int, column: Column) -> str:
+        return "?"
+
+    def among(self, cell: str, column: Column, keys: Sequence[object]) -> tuple[str, Sequence[object]]:
+        """A condition that `cell` is one of the keys, and its parameters."""
+        return f"{cell} IN ({', '.join(self.placeholder(n + 1, column) for n in range(len(keys)))})", keys
+
+    def trimmed(self, column: Column) -> str:
+        return f"LTRIM(RTRIM({self.quote(column.name)}))"
+
+
+def subquery(select: str) -> str:
+    # The line break ends a closing comment.
+    return f"({select.strip().removesuffix(';')}\n)"
+
+
+class MissingTable(EdriskError):
+    """The location has no such table, which is no fault if the table is optional."""

@@ -1,0 +1,76 @@
+"""Finds a night's rows by asking each table for recent times and known ids, never for its history."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+import polars as pl
+
+from edrisk.extract.feed import Feed, unread, utc
+from edrisk.extract.scope import Window
+
+_STAMPS = {
+    "lab_master": "collected_at",
+    "lab_result": "resulted_at",
+    "emg_order": "ordered_at",
+    "emg_observation": "observed_at",
+}
+
+
+def _gather(feed: Feed, batches: Iterable[pl.DataFrame], *conditions: pl.Expr) -> pl.DataFrame:
+    return pl.concat([pl.DataFrame(schema=feed.schema), *(rows.filter(True, *conditions) for rows in batches)])
+
+
+def _is_among(key: str, ids: pl.Series) -> pl.Expr:
+    return pl.col(key).is_in(ids.implode()).fill_null(False)
+
+
+def _widen(feed: Feed, rows: pl.DataFrame, key: str) -> pl.DataFrame:
+    """The rows, and every other row that shares their `key`."""
+    found = _gather(feed, feed.having(key, rows[key]))
+    return pl.concat([found, rows.filter(~_is_among(key, found[key]))])
+
+
+def _visits_of_the_night(visits: Feed, window: Window, as_of: datetime) -> pl.DataFrame:
+    arrived, departed = pl.col("arrived_at"), pl.col("departed_at")
+    had_arrived = (arrived <= utc(as_of)).fill_null(True)
+    left = _gather(
+        visits, visits.between("departed_at", window.start, None), had_arrived, departed >= utc(window.start)
+    )
+    # An unreadable departure is null here, so such a visit is fetched and listed among the rejects.
+    may_be_recent = (arrived >= utc(window.open_since)) | pl.col(unread("arrived_at")).is_not_null()
+    arrivals = visits.between("arrived_at", window.open_since, as_of)
+    return pl.concat([left, _gather(visits, arrivals, had_arrived, departed.is_null(), may_be_recent)])
+
+
+def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> dict[str, pl.DataFrame]:
+    for feed in feeds.values():
+        feed.prepare_for_searches()
+    recent = {
+        name: _gather(
+            feeds[name],
+            feeds[name].between(stamp, window.start, as_of),
+            pl.col(stamp).is_between(utc(window.start), utc(as_of)),
+        )
+        for name, stamp in _STAMPS.items()
+        if name in feeds
+    }
+
+    def children(name: str, parent: str, key: str, ids: pl.Series) -> pl.DataFrame:
+        """The rows of these parents, and the recent rows whose parent is nowhere in the source."""
+        strays = recent[name].filter(~_is_among(key, ids))
+        known = _gather(feeds[parent], feeds[parent].having(key, strays[key]))[key]
+        return pl.concat([_gather(feeds[name], feeds[name].having(key, ids)), strays.filter(~_is_among(key, known))])
+
+    visits = feeds["emg_visit"]
+    tonight = _visits_of_the_night(visits, window, as_of)
+    # Rows that repeat an id come along, so that cleaning meets the same conflicts as in a full extraction.
+    rows = {"emg_visit": _widen(visits, _widen(visits, tonight, "patient_id"), "visit_id")}
+    tests = children("lab_master", "emg_visit", "visit_id", tonight["visit_id"])
+    rows["lab_master"] = _widen(feeds["lab_master"], tests, "test_id")
+    owners = rows["lab_master"].filter(~_is_among("visit_id", rows["emg_visit"]["visit_id"]))["visit_id"]
+    rows["emg_visit"] = pl.concat([rows["emg_visit"], _gather(visits, visits.having("visit_id", owners))])
+    rows["lab_result"] = children("lab_result", "lab_master", "test_id", rows["lab_master"]["test_id"])
+    rows["emg_order"] = children("emg_order", "emg_visit", "visit_id", rows["emg_visit"]["visit_id"])
+    if "emg_observation" in feeds:
+        rows["emg_observation"] = children("emg_observation", "emg_visit", "visit_id", tonight["visit_id"])
+    return rows
