@@ -101,7 +101,7 @@ def _codes(cohort: Cohort, taken: Rounds, items: pl.DataFrame, rng: np.random.Ge
     is_flagged = rng.random(size) < _FLAGGED_SHARE * is_lab
     is_haemolysed = rng.random(size) < _HAEMOLYSED_SHARE
     for item in items.iter_rows(named=True):
-        loadings = {name: float(loading) for name, loading in (part.split(":") for part in item["organs"].split())}
+        loadings = {name: float(loading) for name, loading in (part.split(":") for part in (item["organs"] or "").split())}
         own = np.sqrt(steadiness) * rng.standard_normal(len(patients))[patient]
         own += np.sqrt(1 - steadiness) * rng.standard_normal(size)
         deviation = np.sqrt(1 - sum(loading**2 for loading in loadings.values())) * own
