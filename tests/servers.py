@@ -1,0 +1,158 @@
+"""Real database servers on loopback, and a way to fill them.
+
+The fixtures `postgres` and `mariadb` give the URL of a new, empty database that needs no password.
+"""
+
+import io
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+import polars as pl
+import pytest
+import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import DATETIME
+
+_DRIVERS = {"postgresql": "postgresql+psycopg", "mariadb": "mysql+pymysql", "mysql": "mysql+pymysql"}
+
+
+def engine_for(url: str) -> sa.Engine:
+    parts = sa.make_url(url)
+    parts = parts.set(drivername=_DRIVERS.get(parts.drivername, parts.drivername))
+    return sa.create_engine(parts, poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
+
+
+def execute(url: str, *statements: str) -> None:
+    with engine_for(url).connect() as connection:
+        for statement in statements:
+            connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+
+
+def load_folder(folder: Path, url: str) -> None:
+    """Create a table for each Parquet file, with an index on each id and time."""
+    for path in sorted(folder.glob("*.parquet")):
+        load_table(path.stem, pl.read_parquet(path), url)
+
+
+def load_table(name: str, rows: pl.DataFrame, url: str) -> None:
+    """Only PostgreSQL keeps a time's zone. Elsewhere such a time is stored as its own zone's clock showed it."""
+    engine = engine_for(url)
+    columns = [sa.Column(c.name, _column_type(c), index=c.name.endswith(("_id", "_at"))) for c in rows]
+    table = sa.Table(name, sa.MetaData(), *columns)
+    with engine.execution_options(isolation_level="SERIALIZABLE").begin() as connection:
+        table.drop(connection, checkfirst=True)
+        table.create(connection)
+        if engine.name == "postgresql":
+            with connection.connection.cursor().copy(f'COPY "{name}" FROM STDIN (FORMAT csv)') as copy:
+                rows.write_csv(text := io.BytesIO(), include_header=False)
+                copy.write(text.getvalue())
+        else:
+            for batch in rows.iter_slices(50_000):
+                connection.execute(table.insert(), batch.to_dicts())
+
+
+def _column_type(column: pl.Series) -> sa.types.TypeEngine:
+    dtype = column.dtype
+    if isinstance(dtype, pl.Datetime):
+        return sa.DateTime(timezone=bool(dtype.time_zone)).with_variant(DATETIME(fsp=6), "mysql")
+    if isinstance(dtype, pl.Decimal):
+        return sa.Numeric(dtype.precision, dtype.scale)
+    if dtype.is_numeric():
+        return sa.BigInteger() if dtype.is_integer() else sa.Double()
+    text = sa.String(100) if column.name.endswith(("_id", "_at")) else sa.Text()
+    return sa.Date() if dtype == pl.Date else sa.Boolean() if dtype == pl.Boolean else text
+
+
+def _program(name: str, *folders: Path) -> str:
+    path = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ.get("PATH", "")]))
+    return path or pytest.skip(f"{name} is not installed")
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def _running(command: Sequence[object], url: str, log: Path, stop: int, user: str | None = None) -> Iterator[None]:
+    with log.open("w") as output:
+        server = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, user=user, cwd=log.parent)
+    try:
+        deadline = time.monotonic() + 60
+        while True:
+            try:
+                execute(url, "SELECT 1")
+                break
+            except sa.exc.OperationalError:
+                if server.poll() is not None or time.monotonic() > deadline:
+                    pytest.fail(f"{command[0]} did not start:\n{log.read_text()}")
+                time.sleep(0.1)
+        yield
+    finally:
+        server.send_signal(stop)
+        server.wait()
+
+
+@pytest.fixture(scope="session")
+def postgres_server() -> Iterator[str]:
+    """Only the user `edrisk` is let in without a password."""
+    pytest.importorskip("psycopg")
+    pytest.importorskip("adbc_driver_postgresql")
+    folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    initdb, server, port = _program("initdb", *folders), _program("postgres", *folders), _free_port()
+    # PostgreSQL refuses to run as root.
+    user = "nobody" if os.geteuid() == 0 else None
+    with TemporaryDirectory() as home:
+        if user:
+            shutil.chown(home, user)
+        data = Path(home, "data")
+        setup = [initdb, "-D", data, "-U", "edrisk", "-E", "UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(setup, check=True, capture_output=True, user=user, cwd=home)
+        (data / "pg_hba.conf").write_text(
+            "host all edrisk 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+        )
+        url = f"postgresql://edrisk@127.0.0.1:{port}"
+        command = [server, "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
+        with _running(command, f"{url}/postgres", Path(home, "log"), signal.SIGQUIT, user):
+            yield url
+
+
+@pytest.fixture(scope="session")
+def mariadb_server() -> Iterator[str]:
+    pytest.importorskip("pymysql")
+    install, server, port = _program("mariadb-install-db"), _program("mariadbd", Path("/usr/sbin")), _free_port()
+    with TemporaryDirectory() as home:
+        options = ["--no-defaults", f"--datadir={home}/data", "--innodb-log-file-size=16M", "--skip-name-resolve"]
+        options += ["--user=root"] if os.geteuid() == 0 else []
+        setup = [install, *options, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        subprocess.run(setup, check=True, capture_output=True)
+        url = f"mariadb://root@127.0.0.1:{port}"
+        command = [server, *options, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={home}/socket"]
+        command += [f"--pid-file={home}/pid", "--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit=0"]
+        with _running(command, url, Path(home, "log"), signal.SIGKILL):
+            yield url
+
+
+def _new_database(server: str, existing: str) -> str:
+    name = f"warehouse_{uuid4().hex}"
+    execute(f"{server}/{existing}", f"CREATE DATABASE {name}")
+    return f"{server}/{name}"
+
+
+@pytest.fixture
+def postgres(postgres_server: str) -> str:
+    return _new_database(postgres_server, "postgres")
+
+
+@pytest.fixture
+def mariadb(mariadb_server: str) -> str:
+    return _new_database(mariadb_server, "mysql")
