@@ -1,0 +1,1 @@
+"""Receives distinct texts as the hospital wrote them; hands on numbers, categories, items and units."""
