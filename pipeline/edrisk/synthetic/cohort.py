@@ -11,7 +11,7 @@ from edrisk.synthetic.arrivals import DAY, HOUR, RHYTHM_SLACK, even_arrivals
 
 EVENT_SHARE = 1_085 / 19_044
 # The correlation of severity with what decides an event. The rest is luck, which caps every model's AUROC.
-_PREDICTABILITY = 0.74
+_PREDICTABILITY = 0.77
 _RETURN_SHARE = 0.2
 _LONGEST_STAY = 5 * DAY
 # The last night's regulars: how long ago they came at the most, and their severity.
@@ -78,12 +78,12 @@ def simulate(visits: int, days: int, rng: np.random.Generator) -> Cohort:
 
     previous = _previous_visits(visits, days, rng)
     person = _first_visits(previous)
-    first_age = (15 + 82 * rng.beta(1.35, 2.65, visits))[person]
+    first_age = (15.6 + 82 * rng.beta(1.35, 2.65, visits))[person]
     is_male = (rng.random(visits) < 0.529)[person]
     frailty = rng.standard_normal(visits)[person]
     chronic = _chronic_illness(_standard(first_age), frailty, person, rng)
     severity = _standard(
-        0.45 * _standard(first_age) + 0.21 * _standard(is_male) + 0.2 * frailty + 0.84 * rng.standard_normal(visits)
+        0.44 * _standard(first_age) + 0.2 * _standard(is_male) + 0.2 * frailty + 0.84 * rng.standard_normal(visits)
     )
     severity[regulars] = _LAST_NIGHT_SEVERITY
 

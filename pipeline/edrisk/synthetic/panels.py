@@ -15,7 +15,6 @@ from edrisk.synthetic.cohort import Cohort
 _FLAGGED_SHARE = 0.02
 _HAEMOLYSED_SHARE = 0.008
 _SPOILED_BY_HAEMOLYSIS = {"Potassium", "Aspartate aminotransferase", "Lactate dehydrogenase", "Phosphate"}
-_LEVELS = len(scales.DEVIATIONS)
 
 
 @dataclass(frozen=True)
@@ -79,9 +78,8 @@ def measure(
 
     known = len(times) - times.null_count()
     codes = codes[: sizes[:known].sum()]
-    wording = [text for item in items.iter_rows(named=True) for form in scales.texts(item) for text in form]
-    number = codes // (2 * _LEVELS + 1)
-    values = pl.Series(wording).reshape((len(items), -1)).arr.to_list().list.concat(pl.lit("haemolysed")).explode()
+    values = pl.Series([text for item in items.iter_rows(named=True) for text in scales.wording(item)])
+    number = codes // scales.WORDING_LENGTH
     return pl.DataFrame(
         {
             "round": np.repeat(order[:known], sizes[:known]),
@@ -93,22 +91,21 @@ def measure(
 
 
 def _codes(cohort: Cohort, taken: Rounds, items: pl.DataFrame, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """For each item, its values' places in a wording that lists, per item: plain, flagged, haemolysed."""
+    """For each item, its values' places in all the items' wordings laid end to end."""
     size, steadiness = len(taken.visit), taken.panel["steadiness"]
     severity = cohort.severity[taken.visit] + cohort.drift(taken.visit, taken.minute)
     patients, patient = np.unique(cohort.patient[taken.visit], return_inverse=True)
     is_lab = "specimen" in taken.panel
     is_flagged = rng.random(size) < _FLAGGED_SHARE * is_lab
-    is_haemolysed = rng.random(size) < _HAEMOLYSED_SHARE
+    is_haemolysed = rng.random(size) < _HAEMOLYSED_SHARE * (taken.panel.get("specimen") == "blood")
     for item in items.iter_rows(named=True):
-        loadings = {name: float(loading) for name, loading in (part.split(":") for part in (item["organs"] or "").split())}
+        pairs = (part.split(":") for part in (item["organs"] or "").split())
+        loadings = {name: float(loading) for name, loading in pairs}
         own = np.sqrt(steadiness) * rng.standard_normal(len(patients))[patient]
         own += np.sqrt(1 - steadiness) * rng.standard_normal(size)
         deviation = np.sqrt(1 - sum(loading**2 for loading in loadings.values())) * own
         for name, loading in loadings.items():
             weight, organ = cohort.organs[name]
             deviation += loading * (weight * severity + organ[taken.visit])
-        code = scales.level(deviation) + _LEVELS * is_flagged
-        if item["item"] in _SPOILED_BY_HAEMOLYSIS:
-            code[is_haemolysed] = 2 * _LEVELS
-        yield item["number"] * (2 * _LEVELS + 1) + code
+        is_spoiled = is_haemolysed & (item["item"] in _SPOILED_BY_HAEMOLYSIS)
+        yield item["number"] * scales.WORDING_LENGTH + scales.place_in_wording(deviation, is_flagged, is_spoiled)

@@ -6,20 +6,28 @@ import numpy as np
 from scipy.special import ndtr
 
 _REACH = 4.5
-DEVIATIONS = np.linspace(-_REACH, _REACH, 451)
+_LEVELS = 451
+_DEVIATIONS = np.linspace(-_REACH, _REACH, _LEVELS)
+WORDING_LENGTH = 2 * _LEVELS + 1
 
 
-def level(deviation: np.ndarray) -> np.ndarray:
-    """The index of the nearest of `DEVIATIONS`."""
-    return np.rint((deviation.clip(-_REACH, _REACH) + _REACH) / (2 * _REACH) * (len(DEVIATIONS) - 1)).astype(np.int32)
+def wording(item: dict[str, Any]) -> list[str]:
+    """Everything that can be written for an item."""
+    plain, flagged = _texts(item)
+    return [*plain, *flagged, "haemolysed"]
 
 
-def texts(item: dict[str, Any]) -> tuple[list[str], list[str]]:
+def place_in_wording(deviation: np.ndarray, is_flagged: np.ndarray, is_haemolysed: np.ndarray) -> np.ndarray:
+    level = np.rint((deviation.clip(-_REACH, _REACH) + _REACH) / (2 * _REACH) * (_LEVELS - 1)).astype(np.int32)
+    return np.where(is_haemolysed, 2 * _LEVELS, level + _LEVELS * is_flagged)
+
+
+def _texts(item: dict[str, Any]) -> tuple[list[str], list[str]]:
     """The item's value at each level: plain, and with the flag that some analysers add outside the reference range."""
     if item["labels"]:
         labels, shares = zip(*(part.split(":") for part in item["labels"].split("|")), strict=True)
         cuts = np.cumsum([float(share) for share in shares])
-        plain = [labels[index] for index in np.searchsorted(cuts / cuts[-1], ndtr(DEVIATIONS))]
+        plain = [labels[index] for index in np.searchsorted(cuts / cuts[-1], ndtr(_DEVIATIONS))]
         return plain, plain
     decimals = item["decimals"]
     numbers = (_numbers(item["low"], item["high"], item["extreme"]).round(decimals) + 0.0).tolist()
@@ -36,5 +44,5 @@ def _numbers(low: float, high: float, extreme: float) -> np.ndarray:
     far, near = (low, high) if extreme > high else (high, low)
     knots = np.array([far, near, extreme]) if is_signed else np.log([far, near, extreme])
     # The far side's tail is short, so that a percentage stays under 100.
-    curve = np.interp(DEVIATIONS, [-_REACH, -2, 1, _REACH], [knots[0] - 0.15 * (knots[1] - knots[0]), *knots])
+    curve = np.interp(_DEVIATIONS, [-_REACH, -2, 1, _REACH], [knots[0] - 0.15 * (knots[1] - knots[0]), *knots])
     return curve if is_signed else np.exp(curve)
