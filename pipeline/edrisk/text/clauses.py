@@ -1,0 +1,143 @@
+"""Decides, for each event phrase in one text, whether the words around it veto it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from edrisk.text.event_file import MAX_REACH, EventGroup, Veto
+from edrisk.text.phrases import Match
+from edrisk.text.tokens import Token
+
+NOT_ALONE = "(counts only on its own)"
+# A fixed window keeps the time linear in the length of the text.
+_WINDOW = 3 * MAX_REACH
+# Two Chinese characters make about one word.
+_WORDS = {"mark": 0.0, "character": 0.5}
+_HIDDEN_BY_LONGER = {"before", "after", "heading", "clause_ends", "sentence_ends"}
+
+
+class Role(NamedTuple):
+    """The key in events.toml that lists a phrase, and the event group or veto that has the key."""
+
+    key: str
+    owner: str = ""
+
+
+Found = Match[Role]
+
+
+class Clauses:
+    def __init__(
+        self,
+        tokens: Sequence[Token],
+        matches: Sequence[Found],
+        groups: Mapping[str, EventGroup],
+        vetoes: Mapping[str, Veto],
+    ) -> None:
+        self._tokens, self._groups, self._vetoes = tokens, groups, vetoes
+        self._at: dict[int, list[Found]] = defaultdict(list)
+        for match in matches:
+            for position in range(match.start, match.end):
+                self._at[position].append(match)
+        hidden = {match for match in matches if self._is_hidden(match)}
+        for position, found in self._at.items():
+            self._at[position] = [match for match in found if match not in hidden]
+        self.mentions = [m for m in matches if m.role.key in ("phrases", "alone") and m not in hidden]
+
+    def veto(self, mention: Found) -> str | None:
+        for position in range(mention.start, mention.end):
+            for match in self._at[position]:
+                if match.role.key == "look_alikes":
+                    return match.wording
+        for step in (-1, 1):
+            for cue in self._cues(mention, step):
+                if not self._is_lifted(mention, cue):
+                    return cue.wording
+        if mention.role.key == "alone" and not self._is_alone(mention):
+            return NOT_ALONE
+        return None
+
+    def _is_hidden(self, match: Found) -> bool:
+        """The "no" of "no pulse" negates nothing, and the "arrest" of "cardiac arrest" is no second mention."""
+        for other in self._at[match.start]:
+            if other.covers(match):
+                is_longer = not match.covers(other)
+                if match.role.key in _HIDDEN_BY_LONGER and other.role.key in ("harmless", "phrases", "alone"):
+                    return True
+                if match.role.key in ("phrases", "alone") and other.role.key in ("phrases", "alone") and is_longer:
+                    return True
+        return False
+
+    def _has(self, position: int, *keys: str) -> bool:
+        return any(match.role.key in keys for match in self._at[position])
+
+    def _is_procedure(self, position: int) -> bool:
+        return any(
+            match.role.key in ("phrases", "alone") and self._groups[match.role.owner].is_procedure
+            for match in self._at[position]
+        )
+
+    def _joins_list(self, comma: int) -> bool:
+        """Whether the comma is one of "declines CPR, intubation or defibrillation"."""
+        if self._tokens[comma].text != "," or not self._is_procedure(comma - 1):
+            return False
+        rest = list(self._walk(comma + 1, 1, "clause_ends"))
+        opens_with_procedure = any(map(self._is_procedure, rest[:2])) and self._has(
+            rest[0], "phrases", "alone", "fillers"
+        )
+        return opens_with_procedure and not any(self._has(position, "done") for position in [comma - 1, *rest])
+
+    def _walk(self, first: int, step: int, *ends: str) -> Iterator[int]:
+        for position in range(first, first + step * _WINDOW, step):
+            if not 0 <= position < len(self._tokens) or self._has(position, "sentence_ends", *ends):
+                return
+            yield position
+
+    def _clause(self, mention: Found) -> list[int]:
+        before, after = self._walk(mention.start - 1, -1, "clause_ends"), self._walk(mention.end, 1, "clause_ends")
+        return [*before, *range(mention.start, mention.end), *after]
+
+    def _cues(self, mention: Found, step: int) -> Iterator[Found]:
+        """The vetoing phrases that reach the mention from one side, nearest first."""
+        is_procedure = self._groups[mention.role.owner].is_procedure
+        words, is_same_clause = 0.0, True
+        stopped: set[str] = set()
+        for position in self._walk(mention.start - 1 if step < 0 else mention.end, step):
+            here = sorted(self._at[position], key=lambda match: match.start - match.end)
+            for cue in here:
+                key, name = cue.role
+                veto = self._vetoes.get(name)
+                if key not in _HIDDEN_BY_LONGER or not veto or name in stopped or mention.role.owner not in veto.events:
+                    continue
+                if step > 0:
+                    if key == "after" and words <= veto.reach_after:
+                        yield cue
+                elif key == "before":
+                    if is_same_clause and words <= veto.reach_before:
+                        yield cue
+                elif key == "heading" and (is_same_clause or not self._is_done(mention)):
+                    yield cue
+            stopped.update(match.role.owner for match in here if match.role.key == "stopped_by")
+            if self._has(position, "clause_ends") and not (is_procedure and self._joins_list(position)):
+                if step > 0:
+                    return
+                is_same_clause = False
+            if self._is_procedure(position):
+                # In "cardiac arrest CPR not attempted" the veto belongs to the CPR.
+                if step > 0 and not is_procedure:
+                    return
+            else:
+                words += _WORDS.get(self._tokens[position].kind, 1.0)
+
+    def _is_done(self, mention: Found) -> bool:
+        return any(self._has(position, "done") for position in self._clause(mention))
+
+    def _is_lifted(self, mention: Found, cue: Found) -> bool:
+        lifts = Role("unless", cue.role.owner)
+        return any(match.role == lifts for position in self._clause(mention) for match in self._at[position])
+
+    def _is_alone(self, mention: Found) -> bool:
+        return all(
+            self._tokens[position].kind == "mark" or self._has(position, "fillers", "done", "phrases", "alone")
+            for position in self._clause(mention)
+        )

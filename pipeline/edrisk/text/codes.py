@@ -1,0 +1,57 @@
+"""ICD-9 and ICD-10 codes, however they are written."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+from edrisk.text.phrases import Notation
+
+_CODE = re.compile(r"(?:icd[- ]?(9|10)(?:-?cm)?[: ] ?)?([a-z]\d[\da][\da-z]{0,5}|\d{3,})(?:\.([\da-z]{1,6}))?")
+
+Meaning = TypeVar("Meaning")
+
+
+class Code(NamedTuple):
+    """Both parts are undotted. ICD-9's V and E codes keep their prefix, since ICD-10 uses those letters too."""
+
+    full: str
+    category: str
+
+
+def read_code(text: str) -> Code | None:
+    found = _CODE.fullmatch(text.lower())
+    if not found:
+        return None
+    version, stem, detail = found.groups("")
+    full = (stem + detail).upper()
+    if stem.isdigit():
+        if detail and len(stem) > 3:
+            return None
+        # Five bare digits may belong to any code system.
+        return Code(full, full[:3] if version or len(stem) < 5 else full)
+    if version == "9" or (detail and re.fullmatch(r"e\d{3}", stem)):
+        return Code(f"ICD9:{full}", f"ICD9:{full[: 4 if full[0] == 'E' else 3]}")
+    return Code(full, full[:3])
+
+
+class CodeTable(Generic[Meaning]):
+    """A listed code stands for every code beneath it, and the longest listed one wins."""
+
+    def __init__(self, meanings: Mapping[Code, Meaning]) -> None:
+        self._meanings = {code.full: meaning for code, meaning in meanings.items()}
+
+    def get(self, code: Code) -> Meaning | None:
+        for length in range(len(code.full), len(code.category) - 1, -1):
+            if code.full[:length] in self._meanings:
+                return self._meanings[code.full[:length]]
+        return None
+
+
+def listed_codes(notation: Notation, entry: str, written: Iterable[str]) -> dict[Code, str]:
+    codes = {}
+    for text in written:
+        code = read_code(text.strip())
+        if code is None:
+            raise notation.fault(entry, f'{text!r} is not a code. Write it as "I46", "427.5" or "ICD9:V12.53".')
+        codes[code] = text
+    return codes

@@ -1,0 +1,125 @@
+"""Names the terms in one sentence of a diagnosis or complaint list."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edrisk.text.codes import Code, CodeTable, listed_codes, read_code
+from edrisk.text.items import CUE_TABLES, Item, Part, Role, cut_items, longest_parts
+from edrisk.text.phrases import Notation, PhraseBook
+from edrisk.text.synonyms import Synonyms
+from edrisk.text.term_file import TermFile
+from edrisk.text.tokens import Token, tokenise
+
+
+class Finding(NamedTuple):
+    term: str
+    is_denied: bool
+    is_history: bool
+    is_known: bool
+
+
+class DiagnosisReader:
+    def __init__(self, file: TermFile, notation: Notation, synonyms: Synonyms, event_wordings: Sequence[str]) -> None:
+        self._outcome, self._as_history, self._terms = file.outcome, file.history.terms, synonyms.terms
+        self._past_terms = {file.outcome.past_arrest, *self._as_history.values()}
+        for term in (*self._past_terms, *self._as_history, file.outcome.family_sudden_death):
+            if term not in self._terms:
+                raise notation.fault(
+                    repr(term), "this is not a term of synonyms.csv. Add it there, or correct it here."
+                )
+        entries = [
+            (wording, Role(table, key))
+            for table in ("outcome", "lists", *CUE_TABLES)
+            for key, phrases in getattr(file, table)
+            if isinstance(phrases, list) and key != "codes"
+            for wording in notation.wordings(f"{table}.{key}", phrases)
+        ]
+        # A synonym of an outcome, or of an event, states the outcome too.
+        entries += [(wording, Role("outcome", "other")) for wording in event_wordings]
+        outcomes = {wording: role for wording, role in reversed(entries) if role.table == "outcome"}
+        entries += [(wording, outcomes.get(term, Role("term", term))) for wording, term in synonyms.wordings.items()]
+        self._book = PhraseBook(entries)
+        self.wordings_with_commas = [wording for wording, _ in entries if "," in wording.strip(",")]
+        self.names = {wording: term for wording, term in synonyms.wordings.items() if term not in outcomes}
+        self._code_terms = CodeTable(synonyms.codes)
+        self._code_tables = CodeTable(
+            {
+                code: table
+                for table in (*CUE_TABLES, "outcome")
+                for code in listed_codes(notation, f"{table}.codes", getattr(file, table).codes)
+            }
+            | {code: "outcome" for code, term in synonyms.codes.items() if term in outcomes}
+        )
+
+    def read(self, sentence: str) -> tuple[list[Finding], bool]:
+        """The findings, and whether any word of the sentence could bear on its neighbours across a comma."""
+        tokens = tokenise(sentence)
+        parts = longest_parts(tokens, self._book.find(tokens))
+        has_outcome = any(part.key_in("outcome") for part in parts)
+        findings = [finding for item in cut_items(parts) for finding in self._findings(item, tokens, sentence)]
+        if has_outcome:
+            # The rest of "cardiac arrest, out of hospital" would give the outcome away.
+            findings = [finding for finding in findings if finding.is_known]
+        return findings, has_outcome or any(part.cues or part.separator == "versus" for part in parts)
+
+    def _findings(self, item: Item, tokens: Sequence[Token], sentence: str) -> list[Finding]:
+        if item.is_under("uncertain"):
+            return []
+        outcomes = {key for part in item.parts if (key := part.key_in("outcome"))}
+        if outcomes:
+            return self._earlier_outcome(item, outcomes)
+        if item.is_under("relatives"):
+            named = [part.key_in("term") for part in item.parts]
+            return [self._finding(term, item) for term in named if term and term == self._outcome.family_sudden_death]
+        content = [part for part in item.parts if not part.is_filler]
+        if codes := self._codes(content, tokens):
+            return [finding for code in codes for finding in self._coded(code, item)]
+        content = [part for part in content if part.roles or tokens[part.start].kind not in ("number", "count")]
+        terms = [term for part in content if (term := part.key_in("term"))]
+        # "Portal hypertension" is not hypertension: one unexplained word keeps the item as it was written.
+        if len(terms) == len(content):
+            return [self._finding(term, item) for term in terms]
+        written = [p for p in item.parts if p.key_in("lists") != "durations" and tokens[p.start].kind != "mark"]
+        term = sentence[tokens[written[0].start].start : tokens[written[-1].end - 1].end] if written else ""
+        return [self._finding(term, item)] if len(term.encode()) > 1 else []
+
+    def _earlier_outcome(self, item: Item, outcomes: set[str]) -> list[Finding]:
+        if item.is_under("relatives"):
+            is_sudden = outcomes & {"arrest", "sudden_death"}
+            return [self._finding(self._outcome.family_sudden_death, item)] if is_sudden else []
+        # Only its own cue makes an arrest history: "s/p arrest" and "h/o CAD, cardiac arrest" are today's.
+        is_past = any(cue.table == "history" and cue.key != "recent" for cue in item.cues) and not item.has_duration
+        is_denied = item.is_under("denied") and item.is_under("history")
+        return (
+            [self._finding(self._outcome.past_arrest, item)] if "arrest" in outcomes and (is_past or is_denied) else []
+        )
+
+    def _codes(self, content: Sequence[Part], tokens: Sequence[Token]) -> list[Code]:
+        """The item's codes, when it has nothing else or the rest is their title. "B12 deficiency" has none."""
+        written = [tokens[part.start] for part in content]
+        codes = [
+            (token, code) for token in written if token.kind in ("code", "number") and (code := read_code(token.text))
+        ]
+        if len(codes) == len(written):
+            return [code for _, code in codes]
+        return [
+            code
+            for token, code in codes
+            if token.kind == "code"
+            and (len(token.text) > 4 or self._code_terms.get(code) or self._code_tables.get(code))
+        ]
+
+    def _coded(self, code: Code, item: Item) -> list[Finding]:
+        table, term = self._code_tables.get(code), self._code_terms.get(code)
+        if table == "outcome":
+            return self._earlier_outcome(item, {"other"})
+        if table == "uncertain" or (table == "relatives" and term != self._outcome.family_sudden_death):
+            return []
+        cues = item.cues | {Role(table, "codes")} if table else item.cues
+        return [self._finding(term or code.category, Item(cues=cues, carried=item.carried))]
+
+    def _finding(self, term: str, item: Item) -> Finding:
+        is_history = item.is_under("history") and term != self._outcome.family_sudden_death
+        if is_history:
+            term = self._as_history.get(term, term)
+        return Finding(term, item.is_under("denied"), is_history or term in self._past_terms, term in self._terms)

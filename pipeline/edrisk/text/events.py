@@ -1,0 +1,102 @@
+"""Finds rescue and death in clinical records, and arrival in arrest in complaints."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from edrisk.settings.base import Section, read_toml
+from edrisk.text.clauses import Clauses, Role
+from edrisk.text.codes import CodeTable, listed_codes, read_code
+from edrisk.text.event_file import EventFile, EventGroup, Veto
+from edrisk.text.phrases import Notation, PhraseBook, may_contain
+from edrisk.text.tokens import Token, normalise, tokenise
+
+_ARRIVAL = "arrival"
+_NOT_PHRASES = ("events", "codes")
+
+
+class EventRules:
+    def __init__(self, path: Path) -> None:
+        self._file = file = read_toml(path, EventFile)
+        notation = Notation(path, file.words)
+        sections: list[tuple[str, str, Section]] = [
+            *((f"events.{name}", name, group) for name, group in file.events.items()),
+            *((f"vetoes.{name}", name, veto) for name, veto in file.vetoes.items()),
+            ("reading", "", file.reading),
+            (_ARRIVAL, _ARRIVAL, file.arrival),
+        ]
+        self._entries = [
+            (wording, Role(key, owner))
+            for table, owner, section in sections
+            for key, phrases in section
+            if isinstance(phrases, list) and key not in _NOT_PHRASES
+            for wording in notation.wordings(f"{table}.{key}", phrases)
+        ]
+        self._book = PhraseBook(self._entries)
+        self._arrest_codes = listed_codes(notation, "arrival.codes", file.arrival.codes)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(folder / "events.toml")
+
+    def wordings(self, key: str) -> list[str]:
+        """Every wording under one key of events.toml, such as "phrases"."""
+        return [wording for wording, role in self._entries if role.key == key]
+
+    def classify(self, texts: pl.Series) -> pl.DataFrame:
+        """A row per text with an event phrase. `phrase` and `veto` are the rules' words, never the text's."""
+        groups = self._file.events
+        rows = []
+        for text, tokens in self._candidates(texts, groups, []):
+            verdicts = list(self._verdicts(tokens, groups, self._file.vetoes))
+            if verdicts:
+                kind, phrase, veto = min(verdicts, key=lambda verdict: (verdict[2] is not None, verdict[0] != "death"))
+                rows.append((text, None if veto else kind, phrase, veto))
+        return pl.DataFrame(rows, schema=dict.fromkeys(["text", "kind", "phrase", "veto"], pl.String), orient="row")
+
+    def arrived_in_arrest(self, complaints: pl.Series) -> pl.DataFrame:
+        """The complaints of patients who arrive in arrest, just resuscitated from it, or dead."""
+        groups = {name: group for name, group in self._file.events.items() if group.is_arrest}
+        vetoes = {
+            name: veto.model_copy(update={"events": [*veto.events, _ARRIVAL]}) if groups.keys() & veto.events else veto
+            for name, veto in self._file.vetoes.items()
+            if veto.in_complaints
+        }
+        groups[_ARRIVAL] = EventGroup(kind="rescue")
+        codes = CodeTable(self._arrest_codes)
+        rows = []
+        for text, tokens in self._candidates(complaints, groups, [code.category for code in self._arrest_codes]):
+            phrases = [phrase for _, phrase, veto in self._verdicts(tokens, groups, vetoes) if veto is None]
+            phrases += [listed for code in map(read_code, _listed(tokens)) if code and (listed := codes.get(code))]
+            if phrases:
+                rows.append((text, phrases[0]))
+        return pl.DataFrame(rows, schema=dict.fromkeys(["text", "phrase"], pl.String), orient="row")
+
+    def _candidates(
+        self, texts: pl.Series, groups: dict[str, EventGroup], codes: list[str]
+    ) -> Iterator[tuple[str, list[Token]]]:
+        wordings = [w for w, role in self._entries if role.key in ("phrases", "alone") and role.owner in groups]
+        frame = texts.cast(pl.String).to_frame("text").with_columns(normal=normalise(pl.col("text")))
+        for text, normal in frame.filter(may_contain(pl.col("normal"), wordings + codes)).iter_rows():
+            # The closing line break lets a rule ask for the end of a sentence.
+            yield text, tokenise(normal + "\n")
+
+    def _verdicts(
+        self, tokens: list[Token], groups: dict[str, EventGroup], vetoes: dict[str, Veto]
+    ) -> Iterator[tuple[str, str, str | None]]:
+        matches = [
+            m for m in self._book.find(tokens) if m.role.key not in ("phrases", "alone") or m.role.owner in groups
+        ]
+        if any(match.role.key in ("phrases", "alone") for match in matches):
+            clauses = Clauses(tokens, matches, groups, vetoes)
+            for mention in clauses.mentions:
+                yield groups[mention.role.owner].kind, mention.wording, clauses.veto(mention)
+
+
+def _listed(tokens: list[Token]) -> Iterator[str]:
+    """Codes, and numbers that stand between punctuation: the 798 of "glucose 798" is no code."""
+    for position, token in enumerate(tokens[:-1]):
+        if token.kind == "code" or tokens[position - 1].kind == tokens[position + 1].kind == "mark":
+            yield token.text

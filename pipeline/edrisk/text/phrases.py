@@ -1,0 +1,124 @@
+"""The phrases of the rule files: their small notation, and finding them in a text in linear time."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+import polars as pl
+
+from edrisk.errors import EdriskError
+from edrisk.text.tokens import WILDCARDS, Token, normalise, squash, tokenise
+
+MAX_WORDINGS = 5_000
+_CHOICE = re.compile(r"(\[[^\[\]]*\]|<[^<>]*>)")
+_WILDCARD = re.compile(f"({'|'.join(sorted(WILDCARDS))})")
+
+Role = TypeVar("Role")
+
+
+class Notation:
+    """Spells out "[a|b]" and the file's named word lists."""
+
+    def __init__(self, path: Path, words: Mapping[str, Sequence[str]]) -> None:
+        self._path = path
+        self._words = {f"<{name}>": list(members) for name, members in words.items()}
+
+    def fault(self, entry: str, problem: str) -> EdriskError:
+        return EdriskError(f"{self._path}: {entry}: {problem}")
+
+    def wordings(self, entry: str, phrases: Iterable[str]) -> list[str]:
+        return [wording for phrase in phrases for wording in self._spell_out(entry, phrase)]
+
+    def _spell_out(self, entry: str, phrase: str) -> list[str]:
+        choices = [self._choices(entry, phrase, part) for part in _CHOICE.split(phrase)]
+        if prod(map(len, choices)) > MAX_WORDINGS:
+            raise self.fault(entry, f"{phrase!r} has over {MAX_WORDINGS} wordings. Write it as several phrases.")
+        wordings = [" ".join(filter(None, "".join(parts).split(" "))) for parts in product(*choices)]
+        if not all(wording.strip(" -_") for wording in wordings):
+            raise self.fault(entry, f"{phrase!r} can be empty. Remove it, or give it a word.")
+        return wordings
+
+    def _choices(self, entry: str, phrase: str, part: str) -> list[str]:
+        if part in WILDCARDS:
+            return [part]
+        if part in self._words:
+            return self._words[part]
+        if not _CHOICE.fullmatch(part):
+            if re.search(r"[\[\]|*\\^$]", part):
+                raise self.fault(entry, f"{phrase!r} is not a plain phrase. Write choices as [one|other].")
+            return [part]
+        if part.startswith("<"):
+            raise self.fault(entry, f"{phrase!r} uses {part}, which is not a list under [words]. Add or correct it.")
+        return [
+            wording
+            for choice in part[1:-1].split("|")
+            for wording in (self._spell_out(entry, choice) if choice else [""])
+        ]
+
+
+class Match(NamedTuple, Generic[Role]):
+    start: int
+    end: int
+    role: Role
+    wording: str
+
+    def covers(self, other: "Match[Role]") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+
+@dataclass(slots=True)
+class _Node(Generic[Role]):
+    following: dict[str, "_Node[Role]"] = field(default_factory=dict)
+    entries: dict[Role, str] = field(default_factory=dict)
+
+
+def normal_forms(wordings: Sequence[str]) -> list[str]:
+    return pl.select(normalise(pl.lit(pl.Series(wordings, dtype=pl.String)))).to_series().to_list()
+
+
+def token_keys(normal: str) -> tuple[str, ...]:
+    return tuple(
+        key
+        for part in _WILDCARD.split(normal)
+        for key in ([part] if part in WILDCARDS else [token.text for token in tokenise(part)])
+    )
+
+
+def may_contain(normal: pl.Expr, wordings: Sequence[str]) -> pl.Expr:
+    """True for every text with one of the wordings, and for some without."""
+    literals = {max(_WILDCARD.split(form)[::2], key=len) for form in normal_forms(wordings)}
+    needles = pl.select(squash(pl.lit(pl.Series(sorted(literals), dtype=pl.String)))).to_series().to_list()
+    return squash(normal).str.contains_any(needles) if needles else pl.lit(False)
+
+
+class PhraseBook(Generic[Role]):
+    """Wordings and the role of each, as a tree of tokens."""
+
+    def __init__(self, entries: Sequence[tuple[str, Role]]) -> None:
+        self._root: _Node[Role] = _Node()
+        for (wording, role), normal in zip(entries, normal_forms([wording for wording, _ in entries]), strict=True):
+            node = self._root
+            for key in token_keys(normal):
+                if key not in node.following:
+                    node.following[key] = _Node()
+                node = node.following[key]
+            node.entries.setdefault(role, wording)
+
+    def find(self, tokens: Sequence[Token]) -> list[Match[Role]]:
+        """Every match, overlapping ones too, in order of where they end and then of where they start."""
+        matches: list[Match[Role]] = []
+        begun: list[tuple[int, _Node[Role]]] = []
+        for position, token in enumerate(tokens):
+            begun.append((position, self._root))
+            spellings = token.spellings
+            begun = [
+                (start, node.following[key]) for start, node in begun for key in spellings if key in node.following
+            ]
+            for start, node in begun:
+                for role, wording in node.entries.items():
+                    matches.append(Match(start, position + 1, role, wording))
+        return matches

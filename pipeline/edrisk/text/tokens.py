@@ -1,0 +1,65 @@
+"""Cuts text into words, numbers, codes, punctuation marks and single Chinese characters."""
+
+import re
+from typing import NamedTuple
+
+import polars as pl
+
+_LETTER = r"[^\W\d_\u2e80-\u9fff]"
+_TOKEN = re.compile(
+    r"(?P<code>icd[- ]?(?:9|10)(?:-?cm)?[: ] ?[a-z]?\d[\da-z]*(?:\.[\da-z]+)?"
+    # "x10 days" is a duration.
+    r"|(?!x\d+ ?[dhmswy])[a-z]\d[\da][\da-z]{0,5}(?:\.[\dx][\da-z]{0,5})?(?![\da-z]))"
+    r"|(?P<date>\d{4}[-/]\d\d?[-/]\d\d?|\d{4}\.\d\d?\.\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4}|\d{4}年\d\d?月\d\d?[日号])"
+    r"|(?P<time>\d\d?:\d\d(?::\d\d)?(?!\d))"
+    r"|(?P<year>(?:19[5-9]|20[0-4])\d(?!\.?\d))"
+    r"|(?P<count>\d\d?(?!\.?\d))"
+    r"|(?P<number>\d+(?:\.\d+)?)"
+    rf"|(?P<word>{_LETTER}+(?:'{_LETTER}+)?)"
+    r"|(?P<character>[\u3400-\u9fff])"
+    # Hyphens are skipped, so that "v-tach" is "v tach".
+    r"|(?P<mark>[^ -])"
+)
+_WILDCARDS = {
+    "code": ("<code>",),
+    "date": ("<date>",),
+    "time": ("<time>",),
+    "year": ("<year>", "<number>"),
+    "count": ("<count>", "<number>"),
+    "number": ("<number>",),
+}
+WILDCARDS = frozenset(name for names in _WILDCARDS.values() for name in names)
+
+
+class Token(NamedTuple):
+    text: str
+    kind: str
+    start: int
+    end: int
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """What a phrase may say to match this token."""
+        return (self.text, *_WILDCARDS.get(self.kind, ()))
+
+
+def normalise(text: pl.Expr) -> pl.Expr:
+    return (
+        text.str.replace_all("[①-⑳]", ";")
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace_all(r"\p{Cf}", "")
+        .str.replace_many({"’": "'", "‐": "-", "–": "-", "\r": "\n"})
+        .str.replace_all(r"(?:[^\S\n]|_)+", " ")
+        .str.replace_all(" -+ |--+", " — ")
+        .str.strip_chars(" ")
+    )
+
+
+def squash(normal: pl.Expr) -> pl.Expr:
+    """Drops what tokens skip, so that a plain substring search finds every text that a phrase could match."""
+    return normal.str.replace_many([" ", "-"], [""])
+
+
+def tokenise(normal: str) -> list[Token]:
+    return [Token(found[0], found.lastgroup or "", *found.span()) for found in _TOKEN.finditer(normal)]
