@@ -48,6 +48,7 @@ class Pair(Section):
 
 class ItemsFile(Section):
     ignored_words: list[Word]
+    no_specimen: list[Word]
     specimens: dict[Word, list[Word]]
     pairs: list[Pair] = Field(default_factory=list)
     items: dict[Word, Entry]

@@ -56,6 +56,7 @@ class Vocabulary:
     def __init__(self, file: ItemsFile, units: Units) -> None:
         self.entries = file.items
         self._units = units
+        self._no_specimen = {"", *map(fold_name, file.no_specimen)}
         self._affixes: dict[str, str | None] = dict.fromkeys(map(fold_name, file.ignored_words))
         for specimen, words in file.specimens.items():
             for word in [specimen, *words]:
@@ -123,8 +124,12 @@ class Vocabulary:
         return None
 
     def _find(self, label: str, specimens: frozenset[str]) -> tuple[list[_Meaning], frozenset[str]]:
-        for words, named in cores(words_of(label), self._affixes):
+        whole = words_of(label)
+        for words, named in cores(whole, self._affixes):
             core, found = "".join(words), specimens | named
+            # "Urine" alone is the urine output, but not in "Urine blood".
+            if core in self._affixes and words != whole:
+                continue
             # Some labels mean another item when measured in blood, as oxygen saturation does.
             if meanings := (found & BLOOD and self._meanings.get(core + "blood")) or self._meanings.get(core):
                 return meanings, found
@@ -150,7 +155,7 @@ class Vocabulary:
     def _specimens(self, specimen: str | None) -> frozenset[str]:
         words = words_of(specimen or "")
         for core, named in cores(words, self._affixes):
-            if (folded := "".join(core)) in self._affixes or not folded:
+            if (folded := "".join(core)) in self._affixes or folded in self._no_specimen:
                 return named | {kind} if (kind := self._affixes.get(folded)) else named
         return frozenset({plain_name(words)})
 

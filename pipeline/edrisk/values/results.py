@@ -92,7 +92,8 @@ class ValueRules(Section):
         symbol = _either([word for word in flags if not (word.isascii() and word.isalpha())] or ["*"])
         pattern = (
             rf"^(?:{symbol} ?)*(?:(?P<bound>{_either(bounds)})|[=~≈])? ?(?P<sign>[-+])?(?P<digits>{DIGITS})"
-            rf"(?: ?/ ?(?P<second>{DIGITS}))?(?:(?: ?{flag})*|(?: {flag} | ?)(?P<unit>.+?)(?: {flag}|{symbol}|\({flag}\))*)$"
+            rf"(?: ?/ ?(?P<second>{DIGITS}))?"
+            rf"(?:(?: ?{flag})*|(?: {flag} | ?)(?P<unit>.+?)(?: {flag}|{symbol}|\({flag}\))*)$"
         )
         unit = pl.col("unit")
         parts = (
@@ -159,6 +160,6 @@ def _settle_decimal(parts: pl.DataFrame, texts: pl.Series, where: str) -> Decima
     if mark := decimal_mark(texts):
         return mark
     raise EdriskError(
-        f"{where} has numbers written like {'1,200' if has_comma else '1.200'}, and its other values do not show whether"
-        ' that is 1.2 or 1200. Set decimal = "." or decimal = "," for this source in edrisk.toml.'
+        f"{where} has numbers written like {'1,200' if has_comma else '1.200'}, and its other values do not show"
+        ' whether that is 1.2 or 1200. Set decimal = "." or decimal = "," for this source in edrisk.toml.'
     )
