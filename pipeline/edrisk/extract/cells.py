@@ -34,7 +34,7 @@ def as_text(cells: pl.Series, where: str) -> pl.Series:
         raise EdriskError(f"{where} has a cell of more than 10 MB. Shorten it, or leave it out with a select.")
     is_key = cells.name.endswith(("_id", "_at", "_date"))
     text = text.str.strip_chars()
-    return text.set(text.is_in(_NULL_IDS_AND_TIMES if is_key else _NULLS), None)  # type: ignore[arg-type]
+    return text.set(text.is_in(_NULL_IDS_AND_TIMES if is_key else _NULLS), None)
 
 
 def as_id(cells: pl.Series, where: str) -> pl.Series:

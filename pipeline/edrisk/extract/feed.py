@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
+from decimal import Decimal
 
 import polars as pl
 
 from edrisk.errors import EdriskError
 from edrisk.extract.cells import as_id, as_text, without_trailing_zeros
 from edrisk.extract.files import name_key
-from edrisk.extract.store import Column, Store
+from edrisk.extract.store import PADDED, Column, Store
 from edrisk.extract.tables import Table, sql_type
 from edrisk.extract.times import TimeReader
 from edrisk.settings.source import TableSource
@@ -17,7 +18,8 @@ from edrisk.settings.source import TableSource
 _TYPES: dict[str, pl.DataType] = {"TIMESTAMP": pl.Datetime("us"), "DATE": pl.Date(), "VARCHAR": pl.String()}
 # No zone is further from UTC, so bounds this wide hold however the server understands a time.
 _ANY_OFFSET = timedelta(hours=15)
-_NUMBER_PATTERNS = {"integer": r"0|-?[1-9][0-9]{0,18}", "decimal": r"-?(0|[1-9][0-9]{0,37})", "float": r"-?[0-9]{1,16}"}
+_WHOLE = r"-?(0|[1-9][0-9]{0,37})"
+_NUMBER_PATTERNS = {"integer": _WHOLE, **dict.fromkeys(("decimal", "float"), rf"{_WHOLE}(\.[0-9]{{1,18}})?")}
 SEARCH_DATE = "search_date"
 
 
@@ -28,6 +30,10 @@ def unread(column: str) -> str:
 
 def utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None)
+
+
+def _number(text: str) -> int | Decimal:
+    return Decimal(text) if "." in text else int(text)
 
 
 def _match_columns(table: Table, found: Sequence[Column], renames: dict[str, str], section: str) -> dict[str, Column]:
@@ -70,7 +76,7 @@ class Feed:
         self.schema = {name: _TYPES[sql_type(name)] for name in table.columns}
         self.schema |= {unread(name): pl.String() for name in self.times}
         self._time_reader = TimeReader(timezone, settings.date_order, table=table.name, section=section)
-        self._untidy_ids: set[str] = set()
+        self._has_tidy_ids: dict[str, bool] = {}
         self._is_read_whole = False
 
     def prepare_for_searches(self) -> None:
@@ -92,8 +98,8 @@ class Feed:
         if column.kind != "text":
             return self._fetch(f"{after} AND {before}" if end else after, days)
         is_not_iso = f"{cell} NOT LIKE '____-__-__%'"
-        # In byte order, only earlier dates that start with their year lie between '2000' and the bound.
-        after = f"({after} OR {cell} < '2000')" if self._store.sorts_text_by_bytes else f"({after} OR {is_not_iso})"
+        # In byte order, only earlier dates that start with their year lie between '2000-' and the bound.
+        after = f"({after} OR {cell} < '2000-')" if self._store.sorts_text_by_bytes else f"({after} OR {is_not_iso})"
         return self._fetch(f"{after} AND ({before} OR {is_not_iso})" if end else after, [f"{day:%F}" for day in days])
 
     def having(self, name: str, ids: pl.Series) -> Iterator[pl.DataFrame]:
@@ -104,13 +110,13 @@ class Feed:
             ids = ids.filter(ids.str.contains(f"^(?:{_NUMBER_PATTERNS[column.kind]})$"))
         elif column.type_name == "uuid":
             ids = ids.filter(ids.str.contains(r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"))
-        # Trimming in the server costs it its index, so that is done only where ids were seen to need it.
-        is_untidy = column.kind == "text" and (self._is_read_whole or name in self._untidy_ids)
+        # Trimming in the server costs it its index, so it is left out where the ids seen so far needed none.
+        is_untidy = column.kind == "text" and (self._is_read_whole or not self._has_tidy_ids.get(name))
         cell = self._store.trimmed(column) if is_untidy else self._store.quote(column.name)
         step = self._store.max_keys // (2 if is_untidy else 1)
         for offset in range(0, len(ids), step):
             chunk = ids.slice(offset, step)
-            keys: list[object] = [int(key) for key in chunk] if column.kind in _NUMBER_PATTERNS else list(chunk)
+            keys: list[object] = list(map(_number, chunk) if column.kind in _NUMBER_PATTERNS else chunk)
             if is_untidy:
                 keys += [f"{key}.0" for key in chunk if re.fullmatch(r"\d+", key)]
             for rows in self._fetch(*self._store.among(cell, column, keys)):
@@ -126,7 +132,8 @@ class Feed:
 
     def _typed(self, batch: pl.DataFrame) -> pl.DataFrame:
         cells = pl.DataFrame(self._tidy(column) for column in batch)
-        cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+        if all(column.has_nulls() for column in cells):
+            cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
         written = cells.select(name for name in self.times if name in self._columns)
         times = self._time_reader.read(written)
         rows = cells.with_columns(times).with_columns(
@@ -139,14 +146,18 @@ class Feed:
 
     def _tidy(self, cells: pl.Series) -> pl.Series:
         name, where = cells.name, f"{self.table.name}.{cells.name}"
-        kind = self._columns[name].kind
+        column = self._columns[name]
         if name in self.times and cells.dtype in (pl.Datetime, pl.Date):
             return cells
-        if kind == "decimal" and cells.dtype == pl.String:
+        if column.kind == "decimal" and cells.dtype == pl.String:
             cells = without_trailing_zeros(cells)
+        elif column.kind == "float" and cells.dtype == pl.String:
+            cells = cells.cast(pl.Float64)
         if not name.endswith("_id"):
             return as_text(cells, where)
         ids = as_id(cells, where)
-        if cells.dtype == pl.String and (ids != cells).any():
-            self._untidy_ids.add(name)
+        if ids.count():
+            compared = cells.cast(pl.String).str.strip_chars_end(" " if column.type_name == PADDED else "")
+            is_tidy = cells.dtype.is_numeric() or (ids == compared).all()
+            self._has_tidy_ids[name] = self._has_tidy_ids.get(name, True) and is_tidy
         return ids

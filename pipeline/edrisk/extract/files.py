@@ -49,7 +49,7 @@ def read_text_table(
     """A whole file as trimmed text, without its empty rows. Unnamed columns are column_1, column_2 and so on."""
     with TemporaryDirectory() as scratch, connect() as connection, file_faults(path.name):
         relation = open_file(connection, path, Path(scratch), encoding=encoding, sheet=sheet, has_header=has_header)
-        cells = connection.execute(f"FROM {relation}").pl()
+        cells = connection.sql(f"FROM {relation}").pl()
     text = pl.DataFrame(as_text(column, f"{path.name}, column {column.name},") for column in cells)
     return text.filter(pl.any_horizontal(pl.all().is_not_null()))
 

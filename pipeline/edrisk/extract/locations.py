@@ -3,12 +3,15 @@
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from edrisk.errors import EdriskError
 from edrisk.extract.feed import Feed
 from edrisk.extract.folder import Folder
 from edrisk.extract.store import MissingTable, Store
 from edrisk.extract.tables import TABLES
-from edrisk.resources import read_sql
-from edrisk.settings.source import Source, TableSource
+from edrisk.resources import SQL, read_sql
+from edrisk.settings.source import Source, TableSource, is_url
+
+_PRESET_SCHEMAS = {"mimic-iv-ed": ("mimiciv_ed", "mimiciv_hosp")}
 
 
 def _table_settings(source: Source, table: str) -> TableSource:
@@ -21,21 +24,39 @@ def _table_settings(source: Source, table: str) -> TableSource:
     return own.model_copy(update=inherited)
 
 
+def _open_store(source: Source, table: TableSource, scratch: Path, *, base: Path, timezone: str, section: str) -> Store:
+    location = table.location or source.location
+    if not is_url(location):
+        return Folder((base / Path(location).expanduser()).absolute(), scratch, timezone=timezone, section=section)
+    # SQLAlchemy takes a while to import, and a folder does not need it.
+    from edrisk.extract.databases.urls import open_database
+
+    schemas = source.schemas if location == source.location else ()
+    if source.preset and location.startswith("postgres"):
+        schemas = schemas or _PRESET_SCHEMAS.get(source.preset, ())
+    elif source.preset and location == source.location:
+        raise EdriskError(
+            f"preset under [{section}] is written for folders and PostgreSQL. Remove it, and give each table a select "
+            f"adapted from those in {SQL / 'presets' / source.preset}."
+        )
+    return open_database(location, table.password_env, base=base, schemas=schemas, timezone=timezone, section=section)
+
+
 def open_feeds(
     source: Source, stack: ExitStack, scratch: Path, *, site: str, base: Path, timezone: str
 ) -> dict[str, Feed]:
     """Tables in the same location share one connection, and so one transaction. `stack` closes them."""
     section = f"sources.{site}"
-    stores: dict[str, Store] = {}
+    stores: dict[object, Store] = {}
     feeds = {}
     for name, table in TABLES.items():
         settings = _table_settings(source, name)
-        location = settings.location or source.location
+        zone = settings.timezone or timezone
+        location = (settings.location, zone)
         if location not in stores:
-            store = Folder(base / Path(location).expanduser(), scratch, timezone=timezone, section=section)
+            store = _open_store(source, settings, scratch, base=base, timezone=zone, section=section)
             stores[location] = stack.enter_context(closing(store))
         try:
-            zone = settings.timezone or timezone
             feeds[name] = Feed(table, stores[location], settings, timezone=zone, section=section)
         except MissingTable:
             if not table.is_optional or name in source.tables or source.preset:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,6 +47,8 @@ def _stage(source: Source, scope: Scope, target: Path, site: str, base: Path, ti
         with ExitStack() as stack, connect(draft) as staged:
             feeds = open_feeds(source, stack, Path(scratch), site=site, base=base, timezone=timezone)
             night = read_window(feeds, scope.window, scope.as_of) if scope.window else None
+            # In one transaction, rows go straight to the file and not through its log first.
+            staged.begin()
             staged.execute(read_sql("extract/create_records"))
             for name, table in track(TABLES.items(), f"Reading {site}"):
                 staged.execute(f"CREATE TABLE {name} ({', '.join(f'{c} {sql_type(c)}' for c in table.columns)})")
@@ -56,7 +59,7 @@ def _stage(source: Source, scope: Scope, target: Path, site: str, base: Path, ti
             if staged.execute("FROM rejects LIMIT 1").fetchall():
                 staged.execute(read_sql("extract/follow_rejected_parents"))
             counts = {name: len(staged.table(name)) for name in TABLES}
-            staged.execute("CHECKPOINT")
+            staged.execute("COMMIT; CHECKPOINT")
         draft.replace(target)
     return counts
 
@@ -64,9 +67,18 @@ def _stage(source: Source, scope: Scope, target: Path, site: str, base: Path, ti
 def _copy(staged: duckdb.DuckDBPyConnection, feed: Feed, batches: Iterable[pl.DataFrame], tolerated: int) -> None:
     name, sieve = feed.table.name, Sieve(feed)
     staged.execute("INSERT INTO supplied SELECT ?, unnest(?)", [name, feed.supplied])
-    for batch in batches:
+
+    def store(batch: pl.DataFrame) -> None:
         rows, rejects = sieve.split(batch)
         staged.from_arrow(rows.to_arrow()).insert_into(name)
         for entries in rejects:
             staged.from_arrow(entries.to_arrow()).insert_into("rejects")
+
+    # One batch is stored while the next is fetched, and never more, which bounds the memory.
+    with ThreadPoolExecutor(1) as writer:
+        storing = writer.submit(lambda: None)
+        for batch in batches:
+            storing.result()
+            storing = writer.submit(store, batch)
+        storing.result()
     sieve.check(tolerated)

@@ -15,6 +15,9 @@ from edrisk.settings.source import TableSource
 # A "time" is a wall-clock time and an "instant" knows its zone. A "decimal" may travel as text.
 Kind = Literal["time", "instant", "date", "integer", "decimal", "float", "text", "other"]
 
+# The type name of text that the server compares without its trailing spaces.
+PADDED = "character"
+
 
 @dataclass(frozen=True)
 class Column:
@@ -61,6 +64,10 @@ class Store(ABC):
 
     def trimmed(self, column: Column) -> str:
         return f"LTRIM(RTRIM({self.quote(column.name)}))"
+
+
+def within_64_bits(keys: Sequence[object]) -> list[object]:
+    return [key for key in keys if isinstance(key, int) and -(2**63) <= key < 2**63]
 
 
 def subquery(select: str) -> str:

@@ -90,7 +90,7 @@ class TimeReader:
     def _split(self, text: pl.Series) -> tuple[pl.Series, pl.DataFrame | None]:
         """The times in the commonest spelling, which parses far faster, and the parts of the others."""
         plain = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
-        plain = plain.set((plain.dt.year() < 1000) | (text.str.find("-", literal=True) != 4), None)  # type: ignore[arg-type]
+        plain = plain.set((plain.dt.year() < 1000) | (text.str.find("-", literal=True) != 4), None)
         others = text.filter(plain.is_null()).drop_nulls().unique()
         if others.is_empty():
             return plain, None
@@ -166,12 +166,18 @@ class TimeReader:
             return wall
         is_early = column == "arrived_at"
 
-        def in_utc(time: pl.Expr) -> pl.Expr:
-            zoned = time.dt.replace_time_zone(
+        def in_utc(times: pl.Series) -> pl.Series:
+            zoned = times.dt.replace_time_zone(
                 self._zone, ambiguous="earliest" if is_early else "latest", non_existent="null"
             )
             return zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
 
-        # A time that the clocks skipped borrows the offset of the day before or after.
-        step = _DAY if is_early else -_DAY
-        return pl.coalesce(in_utc(wall), in_utc(wall + step) - step)
+        def convert(times: pl.Series) -> pl.Series:
+            instants = in_utc(times)
+            if instants.null_count() == times.null_count():
+                return instants
+            # A time that the clocks skipped borrows the offset of the day before or after.
+            step = _DAY if is_early else -_DAY
+            return instants.fill_null(in_utc(times + step) - step)
+
+        return wall.map_batches(convert, return_dtype=pl.Datetime("us"), is_elementwise=True)

@@ -1,0 +1,63 @@
+"""Databases whose drivers hand over rows of Python values."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from edrisk.extract.databases.server import BATCH_ROWS, Server
+from edrisk.extract.store import Column
+
+
+def _spelled(value: object) -> str | None:
+    if isinstance(value, float | Decimal):
+        digits = f"{Decimal(str(value)):f}"
+        return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+    return None if value is None else str(value)
+
+
+def to_series(name: str, values: Sequence[Any]) -> pl.Series:
+    """A column of one plain type keeps it. Any other becomes text, with no digit lost."""
+    types = set(map(type, values)) - {type(None)}
+    if types == {datetime} and next(filter(None, values)).tzinfo:
+        return pl.Series(name, pa.array(values, pa.timestamp("us", "UTC")))
+    if len(types) == 1 and types <= {str, int, float, bool, bytes, date, datetime}:
+        return pl.Series(name, pa.array(values))
+    return pl.Series(name, list(map(_spelled, values)), pl.String)
+
+
+class RowServer(Server):
+    _connection: Any
+
+    @abstractmethod
+    def _column(self, name: str, type_code: Any) -> Column: ...
+
+    def close(self) -> None:
+        # A connection that was lost has nothing left to close.
+        with suppress(*self.errors):
+            self._connection.close()
+
+    def _execute(self, cursor: Any, sql: str, parameters: Sequence[object]) -> None:
+        cursor.execute(sql, parameters)
+
+    def _run(self, sql: str) -> None:
+        with closing(self._connection.cursor()) as cursor:
+            cursor.execute(sql)
+
+    def _columns(self, relation: str) -> list[Column]:
+        with closing(self._connection.cursor()) as cursor:
+            cursor.execute(f"SELECT * FROM {relation} t WHERE 1 = 0")
+            return [self._column(entry[0], entry[1]) for entry in cursor.description]
+
+    def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
+        cursor = self._connection.cursor()
+        self._execute(cursor, sql, parameters)
+        names = [entry[0] for entry in cursor.description]
+        while rows := cursor.fetchmany(BATCH_ROWS):
+            yield pl.DataFrame(map(to_series, names, zip(*rows, strict=True)))
+        cursor.close()

@@ -1,0 +1,34 @@
+"""SQLite, where any cell may hold any type."""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+
+from edrisk.extract.databases.row_server import RowServer
+from edrisk.extract.databases.server import Fault
+from edrisk.extract.store import Column, within_64_bits
+
+
+class SQLite(RowServer):
+    errors = (sqlite3.Error,)
+    max_keys = 10_000
+    sorts_text_by_bytes = True
+
+    def _begin(self) -> None:
+        self._connection = sqlite3.connect(f"{Path(self._url.database or '').as_uri()}?mode=ro", uri=True)
+        self._run("BEGIN")
+
+    def _column(self, name: str, type_code: None) -> Column:
+        return Column(name, "text")
+
+    def among(self, cell: str, column: Column, keys: Sequence[object]) -> tuple[str, Sequence[object]]:
+        # In a column without a declared type, 123 and '123' differ.
+        numbers = [int(key) for key in map(str, keys) if re.fullmatch(r"-?[0-9]{1,19}", key)]
+        return super().among(cell, column, [*keys, *within_64_bits(numbers)])
+
+    def _classify(self, error: Exception) -> tuple[Fault, str]:
+        code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
+        if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            return "passing", code
+        return "missing" if str(error).startswith("no such table") else "other", code

@@ -1,0 +1,10 @@
+-- A test is a specimen, described by its first row. Labs name no stay, so they are matched by patient and time.
+SELECT l.specimen_id AS test_id, s.stay_id AS visit_id, l.charttime AS collected_at, i.fluid AS specimen
+FROM labevents l
+JOIN edstays s ON s.subject_id = l.subject_id AND l.charttime >= s.intime AND l.charttime < s.outtime
+LEFT JOIN d_labitems i ON i.itemid = l.itemid
+WHERE NOT EXISTS (
+    SELECT 1
+    FROM labevents earlier
+    WHERE earlier.specimen_id = l.specimen_id AND CAST(earlier.labevent_id AS BIGINT) < CAST(l.labevent_id AS BIGINT)
+)

@@ -1,0 +1,13 @@
+-- A result is known at storetime; charttime is when the specimen was taken.
+-- De-identification blanked some values to ___ and left their number in valuenum.
+SELECT
+    l.specimen_id AS test_id,
+    COALESCE(i.label, CAST(l.itemid AS TEXT)) AS item,
+    COALESCE(NULLIF(l.value, '___'), CAST(l.valuenum AS TEXT), l.value) AS value,
+    l.valueuom AS unit,
+    l.storetime AS resulted_at
+FROM labevents l
+LEFT JOIN d_labitems i ON i.itemid = l.itemid
+WHERE EXISTS (
+    SELECT 1 FROM edstays s WHERE s.subject_id = l.subject_id AND l.charttime >= s.intime AND l.charttime < s.outtime
+)

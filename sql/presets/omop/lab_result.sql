@@ -1,0 +1,24 @@
+-- OMOP records when a sample was taken, not when its result came. An hour's turnaround is assumed.
+SELECT
+    m.measurement_id AS test_id,
+    COALESCE(c.concept_name, m.measurement_source_value) AS item,
+    COALESCE(
+        CASE m.operator_concept_id
+            WHEN '4171756' THEN '<' WHEN '4171754' THEN '<=' WHEN '4172704' THEN '>' WHEN '4171755' THEN '>=' ELSE ''
+        END || CAST(m.value_as_number AS TEXT),
+        a.concept_name,
+        m.value_source_value
+    ) AS value,
+    COALESCE(u.concept_code, m.unit_source_value) AS unit,
+    COALESCE(
+        NULLIF(CAST(m.measurement_datetime AS TIMESTAMP), CAST(m.measurement_date AS TIMESTAMP)) + INTERVAL '1 hour',
+        CAST(m.measurement_date AS DATE) + TIME '23:59:59'
+    ) AS resulted_at,
+    m.measurement_date AS search_date
+FROM measurement m
+JOIN visit_occurrence v ON v.visit_occurrence_id = m.visit_occurrence_id
+LEFT JOIN concept c ON c.concept_id = m.measurement_concept_id AND c.concept_id <> '0'
+LEFT JOIN concept a ON a.concept_id = m.value_as_concept_id AND a.concept_id <> '0'
+LEFT JOIN concept u ON u.concept_id = m.unit_concept_id AND u.concept_id <> '0'
+WHERE v.visit_concept_id IN ('9203', '262')
+    AND m.measurement_concept_id NOT IN ('3027018', '3024171', '3004249', '3012888', '3020891', '40762499', '3025315', '3036277')
