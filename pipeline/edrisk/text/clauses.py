@@ -13,7 +13,8 @@ NOT_ALONE = "(counts only on its own)"
 _WINDOW = 3 * MAX_REACH
 # Two Chinese characters make about one word.
 _WORDS = {"mark": 0.0, "character": 0.5}
-_HIDDEN_BY_LONGER = {"before", "after", "heading", "clause_ends", "sentence_ends"}
+_CUE_KEYS = ("before", "after", "heading", "anywhere")
+EVENT_KEYS = ("phrases", "alone")
 
 
 class Role(NamedTuple):
@@ -42,39 +43,43 @@ class Clauses:
         hidden = {match for match in matches if self._is_hidden(match)}
         for position, found in self._at.items():
             self._at[position] = [match for match in found if match not in hidden]
-        self.mentions = [m for m in matches if m.role.key in ("phrases", "alone") and m not in hidden]
+        self.mentions = [m for m in matches if m.role.key in EVENT_KEYS and m not in hidden]
 
     def veto(self, mention: Found) -> str | None:
         for position in range(mention.start, mention.end):
             for match in self._at[position]:
                 if match.role.key == "look_alikes":
                     return match.wording
+        clause = self._clause(mention)
+        roles = {match.role for position in clause for match in self._at[position]}
         for step in (-1, 1):
-            for cue in self._cues(mention, step):
-                if not self._is_lifted(mention, cue):
+            for cue in self._cues(mention, step, is_done=Role("done") in roles):
+                if Role("unless", cue.role.owner) not in roles:
                     return cue.wording
-        if mention.role.key == "alone" and not self._is_alone(mention):
+        if mention.role.key == "alone" and not all(map(self._is_filler, clause)):
             return NOT_ALONE
         return None
 
     def _is_hidden(self, match: Found) -> bool:
         """The "no" of "no pulse" negates nothing, and the "arrest" of "cardiac arrest" is no second mention."""
-        for other in self._at[match.start]:
-            if other.covers(match):
-                is_longer = not match.covers(other)
-                if match.role.key in _HIDDEN_BY_LONGER and other.role.key in ("harmless", "phrases", "alone"):
-                    return True
-                if match.role.key in ("phrases", "alone") and other.role.key in ("phrases", "alone") and is_longer:
-                    return True
-        return False
+        covering = [other for other in self._at[match.start] if other.covers(match)]
+        if match.role.key in EVENT_KEYS:
+            return any(other.role.key in EVENT_KEYS and not match.covers(other) for other in covering)
+        return match.role.key in (*_CUE_KEYS, "clause_ends", "sentence_ends") and any(
+            other.role.key in EVENT_KEYS or (other.role.key == "harmless" and not self._cuts_into_event(other))
+            for other in covering
+        )
+
+    def _cuts_into_event(self, match: Found) -> bool:
+        """As "无心跳" does in "无心跳骤停", where it is not what was meant."""
+        return any(other.role.key in EVENT_KEYS and other.end > match.end for other in self._at[match.end - 1])
 
     def _has(self, position: int, *keys: str) -> bool:
         return any(match.role.key in keys for match in self._at[position])
 
     def _is_procedure(self, position: int) -> bool:
         return any(
-            match.role.key in ("phrases", "alone") and self._groups[match.role.owner].is_procedure
-            for match in self._at[position]
+            match.role.key in EVENT_KEYS and self._groups[match.role.owner].is_procedure for match in self._at[position]
         )
 
     def _joins_list(self, comma: int) -> bool:
@@ -82,9 +87,7 @@ class Clauses:
         if self._tokens[comma].text != "," or not self._is_procedure(comma - 1):
             return False
         rest = list(self._walk(comma + 1, 1, "clause_ends"))
-        opens_with_procedure = any(map(self._is_procedure, rest[:2])) and self._has(
-            rest[0], "phrases", "alone", "fillers"
-        )
+        opens_with_procedure = any(map(self._is_procedure, rest[:2])) and self._has(rest[0], *EVENT_KEYS, "fillers")
         return opens_with_procedure and not any(self._has(position, "done") for position in [comma - 1, *rest])
 
     def _walk(self, first: int, step: int, *ends: str) -> Iterator[int]:
@@ -97,47 +100,31 @@ class Clauses:
         before, after = self._walk(mention.start - 1, -1, "clause_ends"), self._walk(mention.end, 1, "clause_ends")
         return [*before, *range(mention.start, mention.end), *after]
 
-    def _cues(self, mention: Found, step: int) -> Iterator[Found]:
+    def _cues(self, mention: Found, step: int, *, is_done: bool) -> Iterator[Found]:
         """The vetoing phrases that reach the mention from one side, nearest first."""
         is_procedure = self._groups[mention.role.owner].is_procedure
-        words, is_same_clause = 0.0, True
+        words, is_near = 0.0, True
         stopped: set[str] = set()
         for position in self._walk(mention.start - 1 if step < 0 else mention.end, step):
             here = sorted(self._at[position], key=lambda match: match.start - match.end)
             for cue in here:
                 key, name = cue.role
                 veto = self._vetoes.get(name)
-                if key not in _HIDDEN_BY_LONGER or not veto or name in stopped or mention.role.owner not in veto.events:
+                if key not in _CUE_KEYS or not veto or name in stopped or mention.role.owner not in veto.events:
                     continue
-                if step > 0:
-                    if key == "after" and words <= veto.reach_after:
-                        yield cue
-                elif key == "before":
-                    if is_same_clause and words <= veto.reach_before:
-                        yield cue
-                elif key == "heading" and (is_same_clause or not self._is_done(mention)):
+                near_key, reach = ("before", veto.reach_before) if step < 0 else ("after", veto.reach_after)
+                is_close = key == near_key and is_near and words <= reach
+                is_wide = key == "anywhere" or (key == "heading" and step < 0)
+                if is_close or (is_wide and (is_near or not is_done)):
                     yield cue
             stopped.update(match.role.owner for match in here if match.role.key == "stopped_by")
             if self._has(position, "clause_ends") and not (is_procedure and self._joins_list(position)):
-                if step > 0:
-                    return
-                is_same_clause = False
-            if self._is_procedure(position):
-                # In "cardiac arrest CPR not attempted" the veto belongs to the CPR.
-                if step > 0 and not is_procedure:
-                    return
-            else:
+                is_near = False
+            if not self._is_procedure(position):
                 words += _WORDS.get(self._tokens[position].kind, 1.0)
+            elif step > 0 and not is_procedure:
+                # In "cardiac arrest CPR not attempted" the veto belongs to the CPR.
+                is_near = False
 
-    def _is_done(self, mention: Found) -> bool:
-        return any(self._has(position, "done") for position in self._clause(mention))
-
-    def _is_lifted(self, mention: Found, cue: Found) -> bool:
-        lifts = Role("unless", cue.role.owner)
-        return any(match.role == lifts for position in self._clause(mention) for match in self._at[position])
-
-    def _is_alone(self, mention: Found) -> bool:
-        return all(
-            self._tokens[position].kind == "mark" or self._has(position, "fillers", "done", "phrases", "alone")
-            for position in self._clause(mention)
-        )
+    def _is_filler(self, position: int) -> bool:
+        return self._tokens[position].kind == "mark" or self._has(position, "fillers", "done", *EVENT_KEYS)

@@ -19,7 +19,9 @@ class Finding(NamedTuple):
 
 
 class DiagnosisReader:
-    def __init__(self, file: TermFile, notation: Notation, synonyms: Synonyms, event_wordings: Sequence[str]) -> None:
+    def __init__(
+        self, file: TermFile, notation: Notation, synonyms: Synonyms, events: Sequence[tuple[str, Role]]
+    ) -> None:
         self._outcome, self._as_history, self._terms = file.outcome, file.history.terms, synonyms.terms
         self._past_terms = {file.outcome.past_arrest, *self._as_history.values()}
         for term in (*self._past_terms, *self._as_history, file.outcome.family_sudden_death):
@@ -31,11 +33,11 @@ class DiagnosisReader:
             (wording, Role(table, key))
             for table in ("outcome", "lists", *CUE_TABLES)
             for key, phrases in getattr(file, table)
-            if isinstance(phrases, list) and key != "codes"
+            if isinstance(phrases, tuple) and key != "codes"
             for wording in notation.wordings(f"{table}.{key}", phrases)
         ]
-        # A synonym of an outcome, or of an event, states the outcome too.
-        entries += [(wording, Role("outcome", "other")) for wording in event_wordings]
+        entries += events
+        # A synonym of an outcome states the outcome too.
         outcomes = {wording: role for wording, role in reversed(entries) if role.table == "outcome"}
         entries += [(wording, outcomes.get(term, Role("term", term))) for wording, term in synonyms.wordings.items()]
         self._book = PhraseBook(entries)

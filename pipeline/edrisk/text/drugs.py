@@ -9,6 +9,8 @@ from edrisk.text.phrases import Notation, PhraseBook, normal_forms, token_keys
 from edrisk.text.term_file import TermFile
 from edrisk.text.tokens import Token, tokenise
 
+_SHORTEST_STUMP = 6
+
 
 @dataclass
 class _Order:
@@ -17,9 +19,9 @@ class _Order:
 
 
 class DrugReader:
-    def __init__(self, file: TermFile, notation: Notation, outcome_wordings: Sequence[str]) -> None:
+    def __init__(self, file: TermFile, notation: Notation, events: Sequence[tuple[str, Role]]) -> None:
         self._rules = rules = file.medications
-        entries = [(wording, Role("outcome", "other")) for wording in outcome_wordings]
+        entries = list(events)
         for key, phrases in rules:
             if key not in ("diluents", "vasopressors"):
                 entries += [(wording, Role(key, key)) for wording in notation.wordings(f"medications.{key}", phrases)]
@@ -32,6 +34,11 @@ class DrugReader:
                     raise notation.fault(f"drugs.{drug}", f"{wording!r} also names {other}. Remove one of them.")
                 entries.append((wording, Role("term", drug)))
         self._book = PhraseBook(entries)
+        self._completions: dict[str, set[str]] = {}
+        for drug in file.drugs:
+            for length in range(_SHORTEST_STUMP, len(drug)):
+                if drug[length].isalpha():
+                    self._completions.setdefault(drug[:length], set()).add(drug)
 
     def read(self, text: str) -> list[str]:
         tokens = tokenise(text)
@@ -41,12 +48,16 @@ class DrugReader:
             return []
         orders: list[_Order] = []
         is_given = True
-        for is_separator, run in groupby(parts, key=lambda part: bool(part.key_in("separators"))):
-            if is_separator:
-                continue
+        for run in _between(parts, "separators"):
             piece = list(takewhile(lambda part: not part.key_in("instructions"), run))
             is_given &= not any(part.key_in("not_given") for part in piece)
-            if names := self._known(piece) or self._unknown(piece, tokens, text, is_first=not orders):
+            is_local = any(part.key_in("local_use") for part in piece)
+            names: list[str] = []
+            for joined in _between(piece, "joins"):
+                known = [name for part in joined if (name := part.key_in("term"))]
+                names += known or map(self._complete, _unknown(joined, tokens, text, is_first=not (orders or names)))
+            if names:
+                names = [f"{name} (local)" if is_local and name in self._rules.vasopressors else name for name in names]
                 orders.append(_Order(names, is_given))
                 is_given = True
             elif orders:
@@ -56,29 +67,34 @@ class DrugReader:
         names = list(dict.fromkeys(name for order in orders if order.is_given for name in order.names))
         return [name for name in names if name not in self._rules.diluents] or names
 
-    def _known(self, piece: Sequence[Part]) -> list[str]:
-        is_local = any(part.key_in("local_use") for part in piece)
-        names = [name for part in piece if (name := part.key_in("term"))]
-        return [f"{name} (local)" if is_local and name in self._rules.vasopressors else name for name in names]
+    def _complete(self, name: str) -> str:
+        """Dispensing cabinets cut names short to fit the dose: "NORepinephri 8mg/250mL"."""
+        drugs = self._completions.get(name, set())
+        return min(drugs) if len(drugs) == 1 else name
 
-    def _unknown(self, piece: Sequence[Part], tokens: Sequence[Token], text: str, *, is_first: bool) -> list[str]:
-        """The words before the first detail. After a comma they are a drug only if a dose follows."""
 
-        def is_detail(part: Part) -> bool:
-            return bool(part.key_in("details") or part.key_in("not_given")) or tokens[part.start].text in (
-                "(",
-                "[",
-                ":",
-            )
+def _between(parts: Sequence[Part], key: str) -> list[list[Part]]:
+    return [list(run) for is_cut, run in groupby(parts, key=lambda part: bool(part.key_in(key))) if not is_cut]
 
-        def is_no_word(part: Part) -> bool:
-            return is_detail(part) or tokens[part.start].kind == "mark"
 
-        rest = list(dropwhile(is_no_word, piece))
-        name = list(takewhile(lambda part: not is_detail(part), rest))
-        while name and is_no_word(name[-1]):
-            name.pop()
-        has_dose = any(part.key_in("details") and tokens[part.start].text[0].isdigit() for part in rest)
-        if not name or not (is_first or has_dose):
-            return []
-        return [text[tokens[name[0].start].start : tokens[name[-1].end - 1].end]]
+def _unknown(piece: Sequence[Part], tokens: Sequence[Token], text: str, *, is_first: bool) -> list[str]:
+    """The words before the first detail. Later in an order they are a drug only if a dose follows."""
+
+    def is_detail(part: Part) -> bool:
+        return bool(part.key_in("details") or part.key_in("not_given")) or tokens[part.start].text in (
+            "(",
+            "[",
+            ":",
+        )
+
+    def is_no_word(part: Part) -> bool:
+        return is_detail(part) or tokens[part.start].kind == "mark"
+
+    rest = list(dropwhile(is_no_word, piece))
+    name = list(takewhile(lambda part: not is_detail(part), rest))
+    while name and is_no_word(name[-1]):
+        name.pop()
+    has_dose = any(part.key_in("details") and tokens[part.start].text[0].isdigit() for part in rest)
+    if not name or not (is_first or has_dose):
+        return []
+    return [text[tokens[name[0].start].start : tokens[name[-1].end - 1].end]]

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from edrisk.settings.base import Section
+from edrisk.text.phrases import Phrases
 
 MAX_REACH = 30
 
@@ -13,43 +14,44 @@ class EventGroup(Section):
     kind: Literal["rescue", "death"]
     is_arrest: bool = False
     is_procedure: bool = False
-    phrases: list[str] = []
-    alone: list[str] = []
+    phrases: Phrases = ()
+    alone: Phrases = ()
 
 
 class Veto(Section):
-    events: list[str]
-    before: list[str] = []
-    after: list[str] = []
-    heading: list[str] = []
+    events: Phrases
+    before: Phrases = ()
+    after: Phrases = ()
+    heading: Phrases = ()
+    anywhere: Phrases = ()
     reach_before: int = Field(default=5, ge=0, le=MAX_REACH)
     reach_after: int = Field(default=2, ge=0, le=MAX_REACH)
-    stopped_by: list[str] = []
-    unless: list[str] = []
+    stopped_by: Phrases = ()
+    unless: Phrases = ()
     in_complaints: bool = True
 
 
 class Reading(Section):
-    look_alikes: list[str] = []
-    harmless: list[str] = []
-    fillers: list[str] = []
-    done: list[str] = []
-    clause_ends: list[str] = []
-    sentence_ends: list[str] = []
+    look_alikes: Phrases = ()
+    harmless: Phrases = ()
+    fillers: Phrases = ()
+    done: Phrases = ()
+    clause_ends: Phrases = ()
+    sentence_ends: Phrases = ()
 
 
 class Arrival(Section):
-    phrases: list[str] = []
-    alone: list[str] = []
-    codes: list[str] = []
+    phrases: Phrases = ()
+    alone: Phrases = ()
+    codes: Phrases = ()
 
 
 class EventFile(Section):
-    words: dict[str, list[str]] = {}
+    words: dict[str, Phrases] = Field(default_factory=dict)
     events: dict[str, EventGroup]
     arrival: Arrival
     reading: Reading
-    vetoes: dict[str, Veto] = {}
+    vetoes: dict[str, Veto] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _groups_exist(self) -> Self:

@@ -7,10 +7,10 @@ from typing import Self
 import polars as pl
 
 from edrisk.settings.base import Section, read_toml
-from edrisk.text.clauses import Clauses, Role
+from edrisk.text.clauses import EVENT_KEYS, Clauses, Role
 from edrisk.text.codes import CodeTable, listed_codes, read_code
 from edrisk.text.event_file import EventFile, EventGroup, Veto
-from edrisk.text.phrases import Notation, PhraseBook, may_contain
+from edrisk.text.phrases import Notation, PhraseBook, may_contain, rule_file
 from edrisk.text.tokens import Token, normalise, tokenise
 
 _ARRIVAL = "arrival"
@@ -31,7 +31,7 @@ class EventRules:
             (wording, Role(key, owner))
             for table, owner, section in sections
             for key, phrases in section
-            if isinstance(phrases, list) and key not in _NOT_PHRASES
+            if isinstance(phrases, tuple) and key not in _NOT_PHRASES
             for wording in notation.wordings(f"{table}.{key}", phrases)
         ]
         self._book = PhraseBook(self._entries)
@@ -39,7 +39,7 @@ class EventRules:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(folder / "events.toml")
+        return cls(rule_file(folder, "events.toml"))
 
     def wordings(self, key: str) -> list[str]:
         """Every wording under one key of events.toml, such as "phrases"."""
@@ -60,7 +60,7 @@ class EventRules:
         """The complaints of patients who arrive in arrest, just resuscitated from it, or dead."""
         groups = {name: group for name, group in self._file.events.items() if group.is_arrest}
         vetoes = {
-            name: veto.model_copy(update={"events": [*veto.events, _ARRIVAL]}) if groups.keys() & veto.events else veto
+            name: veto.model_copy(update={"events": (*veto.events, _ARRIVAL)}) if groups.keys() & veto.events else veto
             for name, veto in self._file.vetoes.items()
             if veto.in_complaints
         }
@@ -77,7 +77,7 @@ class EventRules:
     def _candidates(
         self, texts: pl.Series, groups: dict[str, EventGroup], codes: list[str]
     ) -> Iterator[tuple[str, list[Token]]]:
-        wordings = [w for w, role in self._entries if role.key in ("phrases", "alone") and role.owner in groups]
+        wordings = [w for w, role in self._entries if role.key in EVENT_KEYS and role.owner in groups]
         frame = texts.cast(pl.String).to_frame("text").with_columns(normal=normalise(pl.col("text")))
         for text, normal in frame.filter(may_contain(pl.col("normal"), wordings + codes)).iter_rows():
             # The closing line break lets a rule ask for the end of a sentence.
@@ -86,10 +86,8 @@ class EventRules:
     def _verdicts(
         self, tokens: list[Token], groups: dict[str, EventGroup], vetoes: dict[str, Veto]
     ) -> Iterator[tuple[str, str, str | None]]:
-        matches = [
-            m for m in self._book.find(tokens) if m.role.key not in ("phrases", "alone") or m.role.owner in groups
-        ]
-        if any(match.role.key in ("phrases", "alone") for match in matches):
+        matches = [m for m in self._book.find(tokens) if m.role.key not in EVENT_KEYS or m.role.owner in groups]
+        if any(match.role.key in EVENT_KEYS for match in matches):
             clauses = Clauses(tokens, matches, groups, vetoes)
             for mention in clauses.mentions:
                 yield groups[mention.role.owner].kind, mention.wording, clauses.veto(mention)

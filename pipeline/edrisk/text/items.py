@@ -94,6 +94,8 @@ def cut_items(parts: Sequence[Part]) -> list[Item]:
         # "Denies fever, chest pain for 2 hours": what has a duration is there.
         if item.has_duration or Role("history", "dated") in item.cues:
             item.carried = {cue for cue in item.carried if cue.table == "relatives"}
+        if item.has_duration and item.is_joined:
+            item.cues = {cue for cue in item.cues if cue.table != "history"}
     return [item for item in items if item.has_content]
 
 

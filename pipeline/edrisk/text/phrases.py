@@ -11,13 +11,23 @@ from typing import Generic, NamedTuple, TypeVar
 import polars as pl
 
 from edrisk.errors import EdriskError
+from edrisk.resources import RULES
 from edrisk.text.tokens import WILDCARDS, Token, normalise, squash, tokenise
 
 MAX_WORDINGS = 5_000
 _CHOICE = re.compile(r"(\[[^\[\]]*\]|<[^<>]*>)")
+_NOT_PLAIN = re.compile(r"[\[\]|*\\^$]")
 _WILDCARD = re.compile(f"({'|'.join(sorted(WILDCARDS))})")
 
+Phrases = tuple[str, ...]
 Role = TypeVar("Role")
+
+
+def rule_file(folder: Path, name: str) -> Path:
+    path = folder / name
+    if not path.is_file():
+        raise EdriskError(f"{path} is missing. Restore it, or copy the original from {RULES}.")
+    return path
 
 
 class Notation:
@@ -26,6 +36,10 @@ class Notation:
     def __init__(self, path: Path, words: Mapping[str, Sequence[str]]) -> None:
         self._path = path
         self._words = {f"<{name}>": list(members) for name, members in words.items()}
+        for name, members in words.items():
+            for member in members:
+                if not member.strip(" ") or _NOT_PLAIN.search(member) or _CHOICE.search(_WILDCARD.sub("", member)):
+                    raise self.fault(f"words.{name}", f"{member!r} is not a plain word. List each wording by itself.")
 
     def fault(self, entry: str, problem: str) -> EdriskError:
         return EdriskError(f"{self._path}: {entry}: {problem}")
@@ -48,7 +62,7 @@ class Notation:
         if part in self._words:
             return self._words[part]
         if not _CHOICE.fullmatch(part):
-            if re.search(r"[\[\]|*\\^$]", part):
+            if _NOT_PLAIN.search(part):
                 raise self.fault(entry, f"{phrase!r} is not a plain phrase. Write choices as [one|other].")
             return [part]
         if part.startswith("<"):

@@ -53,7 +53,7 @@ def _read_rows(path: Path) -> dict[int, list[str]]:
     header = next((line for line in text.splitlines() if line.strip(",; \t")), "")
     reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=header.count), strict=True)
     try:
-        rows = {reader.line_num: [cell.strip() for cell in row] for row in reader if "".join(row).strip()}
+        rows = {line: [cell.strip() for cell in row] for line, row in enumerate(reader, 1) if "".join(row).strip()}
     except csv.Error:
         raise EdriskError(f"{path}, row {reader.line_num}: a quotation mark is unmatched. Correct it.") from None
     names = [name.lower() for name in rows.pop(min(rows))] if rows else []

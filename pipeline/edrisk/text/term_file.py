@@ -1,57 +1,61 @@
 """The shape of terms.toml, whose comments explain each key."""
 
+from pydantic import Field
+
 from edrisk.settings.base import Section
+from edrisk.text.phrases import Phrases
 
 
 class Lists(Section):
-    commas: list[str] = []
-    joins: list[str] = []
-    alternatives: list[str] = []
-    stops: list[str] = []
-    versus: list[str] = []
-    fillers: list[str] = []
-    durations: list[str] = []
-    plain: list[str] = []
+    commas: Phrases = ()
+    joins: Phrases = ()
+    alternatives: Phrases = ()
+    stops: Phrases = ()
+    versus: Phrases = ()
+    fillers: Phrases = ()
+    durations: Phrases = ()
+    plain: Phrases = ()
 
 
 class Cues(Section):
-    before: list[str] = []
-    heading: list[str] = []
-    after: list[str] = []
-    codes: list[str] = []
+    before: Phrases = ()
+    heading: Phrases = ()
+    after: Phrases = ()
+    codes: Phrases = ()
 
 
 class History(Cues):
-    dated: list[str] = []
-    recent: list[str] = []
-    terms: dict[str, str] = {}
+    dated: Phrases = ()
+    recent: Phrases = ()
+    terms: dict[str, str] = Field(default_factory=dict)
 
 
 class Outcome(Section):
     past_arrest: str
     family_sudden_death: str
-    arrest: list[str]
-    sudden_death: list[str]
-    other: list[str]
-    codes: list[str]
+    arrest: Phrases
+    sudden_death: Phrases
+    other: Phrases
+    codes: Phrases
 
 
 class Medications(Section):
-    not_given: list[str] = []
-    instructions: list[str] = []
-    details: list[str] = []
-    separators: list[str] = []
-    diluents: list[str] = []
-    vasopressors: list[str] = []
-    local_use: list[str] = []
+    not_given: Phrases = ()
+    instructions: Phrases = ()
+    details: Phrases = ()
+    separators: Phrases = ()
+    joins: Phrases = ()
+    diluents: Phrases = ()
+    vasopressors: Phrases = ()
+    local_use: Phrases = ()
 
 
 class Suggestions(Section):
-    opposites: list[tuple[str, str]] = []
+    opposites: tuple[tuple[str, str], ...] = ()
 
 
 class TermFile(Section):
-    words: dict[str, list[str]] = {}
+    words: dict[str, Phrases] = Field(default_factory=dict)
     lists: Lists
     denied: Cues
     uncertain: Cues
@@ -60,4 +64,4 @@ class TermFile(Section):
     outcome: Outcome
     suggestions: Suggestions
     medications: Medications
-    drugs: dict[str, list[str]]
+    drugs: dict[str, Phrases]

@@ -11,23 +11,26 @@ from edrisk.text.codes import read_code
 from edrisk.text.diagnoses import DiagnosisReader
 from edrisk.text.drugs import DrugReader
 from edrisk.text.events import EventRules
-from edrisk.text.phrases import Notation, may_contain
+from edrisk.text.items import Role
+from edrisk.text.phrases import Notation, may_contain, rule_file
 from edrisk.text.synonyms import read_synonyms
 from edrisk.text.term_file import TermFile
 from edrisk.text.tokens import normalise
 
 MIN_SIMILARITY = 0.85
 _FLAGS = ["is_denied", "is_history", "is_known"]
-_FINDINGS = pl.Schema({"piece": pl.String, "term": pl.String} | dict.fromkeys(_FLAGS, pl.Boolean))
+_FINDINGS = pl.Schema({"id": pl.get_index_type(), "term": pl.String} | dict.fromkeys(_FLAGS, pl.Boolean))
 
 
 class TermRules:
     def __init__(self, folder: Path) -> None:
-        path = folder / "terms.toml"
+        path = rule_file(folder, "terms.toml")
         file = read_toml(path, TermFile)
         notation = Notation(path, file.words)
-        events = EventRules.load(folder).wordings("phrases")
-        self._diagnoses = DiagnosisReader(file, notation, read_synonyms(folder / "synonyms.csv"), events)
+        event_rules = EventRules.load(folder)
+        events = [(wording, Role("outcome", "other")) for wording in event_rules.wordings("phrases")]
+        events += [(wording, Role("lists", "plain")) for wording in event_rules.wordings("look_alikes")]
+        self._diagnoses = DiagnosisReader(file, notation, read_synonyms(rule_file(folder, "synonyms.csv")), events)
         self._drugs = DrugReader(file, notation, events)
         self._opposites = file.suggestions.opposites
 
@@ -38,20 +41,16 @@ class TermRules:
     def split(self, texts: pl.Series) -> pl.DataFrame:
         """A row per text and term. Where a text both affirms and denies a term, the affirmation stands."""
         frame = texts.cast(pl.String).to_frame("text").with_row_index("row")
-        sentences = _cut(frame.select("row", piece=normalise(pl.col("text"))), r"[^;|\n。]+").with_row_index("sentence")
+        # Chinese has no spaces within a name, so one there separates two.
+        normal = normalise(pl.col("text")).str.replace_all(r"(\p{Han}) (\p{Han})", "$1,$2")
+        sentences = _cut(frame.select("row", piece=normal), r"[^;|\n。]+").with_row_index("sentence")
         # Lists repeat their items far more often than they repeat whole, so each item is read once, and a
         # sentence is read whole only where its items bear on each other.
-        pieces = _cut(sentences, "[^,]+")
-        piece_findings, binding = self._read(pieces["piece"])
-        is_whole = pl.col("sentence").is_in(pieces.filter(pl.col("piece").is_in(binding))["sentence"].implode())
+        by_item, bound = self._read(_cut(sentences, "[^,]+"))
+        is_whole = pl.col("sentence").is_in(bound.implode())
         is_whole |= may_contain(pl.col("piece"), self._diagnoses.wordings_with_commas)
         whole = sentences.filter(is_whole & pl.col("piece").str.contains(",", literal=True))
-        found = pl.concat(
-            [
-                pieces.join(whole, on="sentence", how="anti").join(piece_findings, on="piece"),
-                whole.join(self._read(whole["piece"])[0], on="piece"),
-            ]
-        )
+        found = pl.concat([by_item.join(whole, on="sentence", how="anti"), self._read(whole)[0]])
         return (
             found.sort("row", "term", "is_denied", "is_history")
             .unique(["row", "term"], keep="first", maintain_order=True)
@@ -59,21 +58,24 @@ class TermRules:
             .select("text", "term", *_FLAGS)
         )
 
-    def _read(self, pieces: pl.Series) -> tuple[pl.DataFrame, list[str]]:
+    def _read(self, pieces: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+        """The pieces' findings, and the sentences in which a piece bears on its neighbours."""
+        distinct = pieces.select("piece").unique().with_row_index("id")
         rows, binding = [], []
-        for piece in pieces.unique():
+        for piece_id, piece in distinct.iter_rows():
             findings, is_binding = self._diagnoses.read(piece)
-            rows += [(piece, *finding) for finding in findings]
+            rows += [(piece_id, *finding) for finding in findings]
             if is_binding:
-                binding.append(piece)
-        return pl.DataFrame(rows, schema=_FINDINGS, orient="row"), binding
+                binding.append(piece_id)
+        uses = pieces.join(distinct, on="piece").drop("piece")
+        found = uses.join(pl.DataFrame(rows, schema=_FINDINGS, orient="row"), on="id")
+        return found, uses.filter(pl.col("id").is_in(binding))["sentence"]
 
     def medications(self, texts: pl.Series) -> pl.DataFrame:
         """A row per text and drug that it gives."""
-        frame = texts.cast(pl.String).to_frame("text").with_columns(normal=normalise(pl.col("text")))
-        rows = [(normal, drug) for normal in frame["normal"].unique() for drug in self._drugs.read(normal)]
-        drugs = pl.DataFrame(rows, schema={"normal": pl.String, "term": pl.String}, orient="row")
-        return frame.join(drugs, on="normal", maintain_order="left_right").select("text", "term")
+        frame = texts.cast(pl.String).to_frame("text")
+        drugs = [self._drugs.read(normal) for normal in frame.select(normalise(pl.col("text"))).to_series()]
+        return frame.with_columns(term=pl.Series(drugs, dtype=pl.List(pl.String))).explode("term").drop_nulls()
 
     def suggest(self, terms: list[str]) -> list[tuple[str, str, float]]:
         """(unknown term, canonical term, similarity from 0 to 1), the most similar first."""

@@ -27,6 +27,7 @@ _WILDCARDS = {
     "year": ("<year>", "<number>"),
     "count": ("<count>", "<number>"),
     "number": ("<number>",),
+    "word": ("<word>",),
 }
 WILDCARDS = frozenset(name for names in _WILDCARDS.values() for name in names)
 
