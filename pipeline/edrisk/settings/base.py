@@ -51,6 +51,8 @@ S = TypeVar("S", bound=BaseModel)
 def read_toml(path: Path, shape: type[S]) -> S:
     try:
         return shape.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise EdriskError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise EdriskError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:

@@ -1,0 +1,1 @@
+"""Receives the workspace's published files; hands on SQL views of them."""

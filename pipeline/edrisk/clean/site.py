@@ -1,0 +1,28 @@
+"""Cleans one site's staged rows in place."""
+
+from datetime import datetime
+
+from duckdb import DuckDBPyConnection
+
+from edrisk.clean.habits import Habits
+from edrisk.clean.measurements import clean_measurements
+from edrisk.clean.records import clean_records
+from edrisk.clean.rules import Rules
+from edrisk.clean.visits import abandon_unclosed, clean_visits, leave_out, stay_limit
+from edrisk.engine import set_variables
+from edrisk.settings.config import Site
+
+
+def clean(db: DuckDBPyConnection, rules: Rules, site: Site, as_of: datetime, habits: Habits) -> Habits:
+    """Add the clean tables, holding nothing from after the as-of. Return `habits`, completed from these rows."""
+    set_variables(db, as_of=as_of)
+    # One transaction, so that a retried task starts from the raw rows again.
+    db.begin()
+    clean_visits(db, site)
+    longest_stay = site.longest_stay or habits.longest_stay or stay_limit(db)
+    abandon_unclosed(db, longest_stay)
+    marks = clean_measurements(db, rules, site, habits.decimal_marks)
+    clean_records(db, rules)
+    leave_out(db, site.leave_out)
+    db.commit()
+    return Habits(decimal_marks=marks, longest_stay=longest_stay)

@@ -1,0 +1,85 @@
+"""Visits: who came, when, and whether they count."""
+
+from datetime import timedelta
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from edrisk.engine import column, lookups, scalar, set_variables
+from edrisk.errors import EdriskError
+from edrisk.resources import read_sql
+from edrisk.settings.config import LeaveOut, Site
+from edrisk.values.people import read_age, read_sex, read_triage
+
+SHORTEST_STAY_LIMIT = timedelta(days=3)
+
+
+def clean_visits(db: DuckDBPyConnection, site: Site) -> None:
+    _refuse_duplicates(db)
+
+    def spellings(name: str) -> duckdb.DuckDBPyRelation:
+        return db.sql(
+            f"SELECT DISTINCT {name} FROM emg_visit WHERE {name} NOTNULL AND arrived_at <= getvariable('as_of')"
+        )
+
+    set_variables(db, has_triage_times=scalar(db, "SELECT 'triaged_at' IN (SELECT column_name FROM supplied)"))
+    lookups(
+        db,
+        sexes=read_sex(column(spellings("sex")), site.sex_codes),
+        ages=read_age(column(spellings("age"))),
+        levels=read_triage(column(spellings("triage_level"))),
+    )
+    db.execute(read_sql("clean/visits"))
+
+
+def _refuse_duplicates(db: DuckDBPyConnection) -> None:
+    repeated = scalar(
+        db,
+        """SELECT count(*) FROM (
+            SELECT visit_id FROM emg_visit WHERE visit_id NOTNULL AND arrived_at <= getvariable('as_of')
+            GROUP BY visit_id HAVING count(*) > 1)""",
+    )
+    if repeated:
+        raise EdriskError(
+            f"emg_visit has duplicate visit ids: {repeated:,} visit_id value(s) stand on more than one row. "
+            "Give each visit one row. To find them: "
+            "SELECT visit_id FROM emg_visit GROUP BY visit_id HAVING count(*) > 1"
+        )
+
+
+def stay_limit(db: DuckDBPyConnection) -> timedelta:
+    """Twice the site's longest real stays. The very longest are ignored: they are visits closed by a clerk."""
+    seconds = scalar(db, "SELECT quantile_disc(epoch(departed_at - arrived_at), 0.999) FROM visits") or 0
+    return max(timedelta(hours=round(2 * seconds / 3600)), SHORTEST_STAY_LIMIT)
+
+
+def abandon_unclosed(db: DuckDBPyConnection, limit: timedelta) -> None:
+    db.execute(
+        """UPDATE visits SET abandoned_at = arrived_at + $limit
+        WHERE departed_at IS NULL AND arrived_at + $limit <= getvariable('as_of')""",
+        {"limit": limit},
+    )
+
+
+def leave_out(db: DuckDBPyConnection, filters: dict[str, LeaveOut]) -> None:
+    """Mark each visit with the first filter that applied to it, and the time from which it did."""
+    for name, rule in filters.items():
+        parameters: dict[str, object] = {"name": name}
+        if rule.where:
+            since = f"""SELECT visit, arrived_at AS since
+                FROM (SELECT visit, arrived_at, age, sex, triage_level, complaint FROM visits) WHERE ({rule.where}\n)"""
+        else:
+            parameters["phrases"] = [phrase.lower() for phrase in rule.record_contains]
+            since = """SELECT visit, min(known_at) AS since FROM orders, unnest($phrases) AS phrases(phrase)
+                WHERE contains(lower(clinical_record), phrase) GROUP BY visit"""
+        try:
+            db.execute(
+                f"""UPDATE visits SET left_out_at = since, left_out_by = $name FROM ({since}) AS matched
+                WHERE matched.visit = visits.visit AND since < coalesce(left_out_at, 'infinity')""",
+                parameters,
+            )
+        except (duckdb.ProgrammingError, duckdb.DataError) as error:
+            raise EdriskError(
+                f"leave_out.{name}.where cannot be evaluated ({type(error).__name__}). Write an SQL condition on "
+                'age, sex, triage_level, complaint or arrived_at, such as "age < 18".'
+            ) from None

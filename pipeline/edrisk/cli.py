@@ -1,0 +1,202 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+
+import logging
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edrisk.errors import EdriskError
+
+app = typer.Typer(
+    help="Nightly risk of sudden death for emergency-department patients. Decision support, not a certified device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Folder = Annotated[Path, typer.Option("--workspace", "-w", envvar="EDRISK_WORKSPACE", help="The workspace's folder.")]
+AsOf = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Nothing after this time exists, as in 2026-03-01T02:00. Default: now."),
+]
+Waive = Annotated[
+    list[str] | None, typer.Option(metavar="CHECK", help="Let this check fail without stopping. May be repeated.")
+]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why; it is recorded with your name.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decided. Default: your login.")]
+Sites = Annotated[list[str] | None, typer.Option("--site", help="Only this site. May be repeated.")]
+HERE = Path()
+
+
+class Preset(StrEnum):
+    mimic = "mimic-iv-ed"
+    omop = "omop"
+
+
+class Action(StrEnum):
+    promote = "promote"
+    rollback = "rollback"
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put the workspace.")] = Path("demo"),
+    visits: Annotated[int, typer.Option(help="How many synthetic visits to make.")] = 19_044,
+    seed: int = 0,
+    as_of: AsOf = None,
+) -> None:
+    """Make a synthetic warehouse, train on it, and score its last night."""
+    from edrisk.commands.demo import demo
+
+    demo(folder, visits, seed, as_of)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The new workspace's folder.")],
+    source: Annotated[str, typer.Option(metavar="FOLDER_OR_URL", help="A folder of tables, or a database URL.")],
+    preset: Annotated[Preset | None, typer.Option(help="Read a well-known schema.")] = None,
+) -> None:
+    """Create a workspace: edrisk.toml and the editable rules."""
+    from edrisk.commands.init import init
+
+    init(folder, source, preset)
+
+
+@app.command()
+def check(workspace: Folder = HERE, as_of: AsOf = None) -> None:
+    """Read the source without training, and show what would be made of it."""
+    from edrisk.commands.check import check
+
+    check(workspace, as_of)
+
+
+@app.command()
+def train(
+    workspace: Folder = HERE, as_of: AsOf = None, waive: Waive = None, reason: Reason = None, by: By = None
+) -> None:
+    """Train, evaluate and store a model version. The first sound one is promoted."""
+    from edrisk.commands.train import train
+
+    train(workspace, as_of, waive or [], reason, by)
+
+
+@app.command()
+def run(
+    workspace: Folder = HERE,
+    as_of: AsOf = None,
+    sites: Sites = None,
+    waive: Waive = None,
+    reason: Reason = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Keep the waiver through this day.")] = None,
+    by: By = None,
+) -> None:
+    """The nightly job: score every visit of the window and publish the risks."""
+    from edrisk.commands.night import night
+
+    night(workspace, as_of, sites or [], waive or [], reason, until, by)
+
+
+@app.command()
+def explain(
+    visit_id: str,
+    workspace: Folder = HERE,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The night, or its date. Default: the latest.")
+    ] = None,
+    site: Annotated[str | None, typer.Option(help="Needed where two sites use the same visit id.")] = None,
+    run_id: Annotated[str | None, typer.Option("--run", help="An earlier run that a rerun has replaced.")] = None,
+) -> None:
+    """Show what was published for a visit, from which values, and why."""
+    from edrisk.commands.explain import explain
+
+    explain(workspace, visit_id, as_of, site, run_id)
+
+
+@app.command()
+def backfill(
+    first: Annotated[str, typer.Option("--from", metavar="DATE", help="The first night.")],
+    last: Annotated[str, typer.Option("--to", metavar="DATE", help="The last night, inclusive.")],
+    workspace: Folder = HERE,
+    sites: Sites = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Also redo published nights, live ones too.")] = False,
+) -> None:
+    """Score a range of past nights. Run it again to resume."""
+    from edrisk.commands.backfill import backfill
+
+    backfill(workspace, first, last, sites or [], replace)
+
+
+@app.command()
+def models(
+    action: Annotated[Action | None, typer.Argument(help="Without one, the versions are listed.")] = None,
+    version: Annotated[str | None, typer.Argument(help="The version to promote.")] = None,
+    workspace: Folder = HERE,
+    reason: Reason = None,
+    by: By = None,
+) -> None:
+    """List, promote or roll back model versions."""
+    from edrisk.commands.models import models
+
+    models(workspace, action, version, reason, by)
+
+
+@app.command()
+def monitor(workspace: Folder = HERE, as_of: AsOf = None) -> None:
+    """Compare published risks with the outcomes that have matured, and report drift."""
+    from edrisk.commands.monitor import monitor
+
+    monitor(workspace, as_of)
+
+
+@app.command()
+def catalog(
+    target: Annotated[Path, typer.Argument(metavar="FILE", help="The DuckDB file to create.")], workspace: Folder = HERE
+) -> None:
+    """Write the views to a catalog of your own, for a workspace that you mount under another path."""
+    from edrisk.commands.sql import catalog
+
+    catalog(workspace, target)
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(help="One SELECT over risk_scores and the other views.")],
+    workspace: Folder = HERE,
+    output: Annotated[Format, typer.Option("--format")] = Format.table,
+) -> None:
+    """Query the published risks."""
+    from edrisk.commands.sql import sql
+
+    sql(workspace, query, output)
+
+
+class _Stderr(logging.StreamHandler):
+    """Looks stderr up for each line, because the progress bars replace it while they are shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("edrisk")
+    log.handlers, log.propagate = [_Stderr()], False
+    log.setLevel(logging.INFO)
+    try:
+        app()
+    except EdriskError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(EdriskError.exit_code)

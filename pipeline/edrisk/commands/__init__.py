@@ -1,0 +1,1 @@
+"""What each command does and prints. Results go to stdout; progress and logs go to stderr."""

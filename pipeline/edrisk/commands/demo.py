@@ -1,0 +1,55 @@
+"""edrisk demo."""
+
+import logging
+import shlex
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from edrisk import clock
+from edrisk.analysts.query import query
+from edrisk.commands.init import create, machine_zone
+from edrisk.commands.night import night
+from edrisk.commands.output import print_table
+from edrisk.commands.train import train
+from edrisk.errors import EdriskError
+from edrisk.settings.config import Settings, Site
+from edrisk.storage import remove
+from edrisk.synthetic import warehouse
+from edrisk.workspace import Workspace
+
+log = logging.getLogger("edrisk")
+
+_TOP_RISKS = """
+SELECT row_number() OVER (ORDER BY risk DESC) AS rank, visit_id, status, risk, risk_band, reason_1, reason_2
+FROM risk_scores WHERE risk IS NOT NULL ORDER BY rank LIMIT 10
+"""
+
+
+def demo(folder: Path, visits: int, seed: int, as_of: str | None) -> None:
+    workspace, zone = Workspace(folder), machine_zone()
+    moment = clock.resolve_as_of(as_of, Settings(timezone=zone, sources={"main": Site(location="warehouse")}))
+    log.info("Making a synthetic warehouse of %s visits", f"{visits:,}")
+    tables = warehouse.generate(visits, seed, until=moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None))
+    _clear_earlier_demo(workspace)
+    create(workspace, "warehouse", zone, extra="is_synthetic = true  # every output says so\n")
+    warehouse.write(tables, workspace.root / "warehouse")
+    del tables
+
+    train(folder, moment.isoformat())
+    night(folder, moment.isoformat())
+    print(f"\nReports: {workspace.reports / 'index.html'}")
+    print(f'Query:   edrisk sql -w {shlex.quote(str(folder))} "SELECT * FROM risk_scores"')
+    print_table(query(workspace, _TOP_RISKS), "Highest risks of the last night (synthetic patients)")
+
+
+def _clear_earlier_demo(workspace: Workspace) -> None:
+    """A second demo replaces what the first one made. Any other folder with content is refused."""
+    if not workspace.root.exists() or not any(workspace.root.iterdir()):
+        return
+    settings = workspace.settings() if workspace.config.exists() else None
+    if not (settings and settings.is_synthetic and [s.location for s in settings.sources.values()] == ["warehouse"]):
+        raise EdriskError(f"{workspace.root} is not empty and holds no earlier demo. Name a new folder.")
+    log.info("Replacing the earlier demo in %s", workspace.root)
+    made = (workspace.models, workspace.runs, workspace.staging, workspace.risk_scores, workspace.reports)
+    for path in (*made, workspace.catalog):
+        remove(path)

@@ -1,0 +1,45 @@
+"""edrisk run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from edrisk import clock, progress
+from edrisk.errors import EdriskError
+from edrisk.run import begin_night
+from edrisk.schemas import BANDS
+from edrisk.stages.execute import complete
+from edrisk.stages.order import NIGHT
+from edrisk.workspace import Workspace
+
+
+def night(
+    folder: Path,
+    as_of: str | None,
+    sites: Sequence[str] = (),
+    waive: Sequence[str] = (),
+    reason: str | None = None,
+    until: str | None = None,
+    by: str | None = None,
+) -> None:
+    """Run every site, whatever happens to the others."""
+    workspace = Workspace(folder)
+    settings = workspace.settings()
+    moment = clock.resolve_as_of(as_of, settings)
+    failures: list[EdriskError] = []
+    for site in sites or settings.sources:
+        try:
+            with progress.shown():
+                complete(NIGHT, begin_night(workspace, site, moment))
+        except EdriskError as error:
+            failures.append(error)
+            continue
+        path = workspace.published(site)[moment]
+        table = pl.read_parquet(path, glob=False)
+        bands = ", ".join(f"{(table['risk_band'] == band).sum()} {band}" for band in reversed(BANDS))
+        kind = "synthetic visits" if settings.is_synthetic else "visits"
+        print(f"\n{site}, {clock.show(moment, settings.timezone_of(site))}: {len(table):,} {kind} ({bands}) in {path}")
+    if failures:
+        worst = max(failures, key=lambda error: error.exit_code)
+        raise type(worst)("\n".join(dict.fromkeys(map(str, failures))))

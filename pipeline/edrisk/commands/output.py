@@ -1,0 +1,38 @@
+"""Prints frames for people."""
+
+import sys
+from datetime import datetime
+
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# A pipe has no width, and a wrapped line cannot be searched.
+_UNLIMITED = 10_000
+
+
+def _cell(value: object) -> Text:
+    match value:
+        case None:
+            text = ""
+        case float():
+            text = f"{value:.3f}" if abs(value) >= 0.01 or value == 0 else f"{value:.2g}"
+        case datetime():
+            text = value.isoformat(" ", "seconds")
+        case _:
+            text = str(value)
+    # Source text must not reach the terminal as escape sequences.
+    return Text("".join(character if character.isprintable() else " " for character in text))
+
+
+def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, kind in frame.schema.items():
+        table.add_column(Text(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
+    for row in frame.iter_rows():
+        table.add_row(*map(_cell, row))
+    if title:
+        print(f"\n{title}")
+    Console(width=None if sys.stdout.isatty() else _UNLIMITED).print(table)

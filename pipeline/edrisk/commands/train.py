@@ -1,0 +1,43 @@
+"""edrisk train."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from edrisk import clock, progress
+from edrisk.commands.output import print_table
+from edrisk.models import promotions
+from edrisk.models.card import Card, read_card, versions
+from edrisk.run import begin_history
+from edrisk.stages.execute import complete
+from edrisk.stages.order import TRAIN
+from edrisk.workspace import Workspace
+
+
+def train(
+    folder: Path, as_of: str | None, waive: Sequence[str] = (), reason: str | None = None, by: str | None = None
+) -> None:
+    workspace = Workspace(folder)
+    run = begin_history(workspace, clock.resolve_as_of(as_of, workspace.settings()))
+    version = run.new_version
+    try:
+        with progress.shown():
+            complete(TRAIN, run)
+    finally:
+        if version in versions(workspace):
+            _print_figures(read_card(workspace, version))
+    if version in promotions.in_service(workspace):
+        print(f"\nModel {version} is promoted.")
+    else:
+        print(f"\nModel {version} waits for approval: edrisk models promote {version} --reason TEXT")
+
+
+def _print_figures(card: Card) -> None:
+    rows = [
+        {"model": name + (" (champion)" if name == card.champion else "")}
+        | {"AUROC": test["auroc"], "AUPRC": test["auprc"], "Brier": test["brier"], "calibration slope": test["slope"]}
+        for name, test in card.test.items()
+    ]
+    caveat = " (synthetic data: no evidence of accuracy)" if card.is_synthetic else ""
+    print_table(pl.DataFrame(rows), f"Held-out test period{caveat}")

@@ -1,0 +1,97 @@
+"""The base of everything that is fitted, and how it is stored: JSON, Parquet and the boosters' own formats."""
+
+from itertools import count
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, Self
+
+import lightgbm as lgb
+import numpy as np
+import polars as pl
+import xgboost as xgb
+from sklearn.base import BaseEstimator
+
+from edrisk.errors import EdriskError
+from edrisk.models.registry import MODELS
+from edrisk.storage import read_json, write_json
+
+# Stored files use these names, so a class can move, and a file can name nothing else to be loaded.
+_CLASSES = MODELS | {
+    "screen": "edrisk.features.screen:MissingnessScreen",
+    "imputer": "edrisk.features.impute:ForestImputer",
+    "diagnoses": "edrisk.features.diagnoses:DiagnosisReducer",
+    "scaler": "edrisk.features.scale:Scaler",
+    "recipe": "edrisk.features.recipe:Recipe",
+    "trends": "edrisk.features.trends:TrendFeatures",
+    "forest": "edrisk.models.trees:Forest",
+    "calibrator": "edrisk.models.calibration:Calibrator",
+    "scorer": "edrisk.models.scorer:Scorer",
+}
+_NAMES = {target: name for name, target in _CLASSES.items()}
+_INDEX = "estimator.json"
+
+
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator whose public attributes are its stored form. Renaming one needs a migration."""
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        numbers = count()
+
+        def file(suffix: str) -> Path:
+            return folder / f"{next(numbers)}.{suffix}"
+
+        def encode(value: Any) -> Any:
+            match value:
+                case Estimator():
+                    state = {key: encode(part) for key, part in vars(value).items() if not key.startswith("_")}
+                    return {"estimator": _NAMES[f"{type(value).__module__}:{type(value).__name__}"], "state": state}
+                case dict():
+                    return {"mapping": {key: encode(part) for key, part in value.items()}}
+                case list() | tuple():
+                    return [encode(part) for part in value]
+                case np.ndarray():
+                    return {"array": value.ravel().tolist(), "shape": value.shape, "dtype": value.dtype.name}
+                case np.generic():
+                    return value.item()
+                case pl.DataFrame():
+                    value.write_parquet(path := file("parquet"))
+                    return {"frame": path.name}
+                case lgb.Booster():
+                    (path := file("lightgbm.txt")).write_text(value.model_to_string(), encoding="utf-8")
+                    return {"lightgbm": path.name}
+                case xgb.Booster():
+                    value.save_model(path := file("xgboost.ubj"))
+                    return {"xgboost": path.name}
+                case None | str() | int() | float():
+                    return value
+            raise TypeError(f"{type(value).__name__} has no stored form")
+
+        write_json(folder / _INDEX, encode(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        def decode(value: Any) -> Any:
+            match value:
+                case {"estimator": name, "state": state}:
+                    if name not in _CLASSES:
+                        raise EdriskError(f"{folder} holds a {name!r}, which this edrisk lacks. Upgrade edrisk.")
+                    estimator = object.__new__(resolve_name(_CLASSES[name]))
+                    vars(estimator).update({key: decode(part) for key, part in state.items()})
+                    return estimator
+                case {"mapping": mapping}:
+                    return {key: decode(part) for key, part in mapping.items()}
+                case list():
+                    return [decode(part) for part in value]
+                case {"array": flat, "shape": shape, "dtype": dtype}:
+                    return np.array(flat, dtype=dtype).reshape(shape)
+                case {"frame": name}:
+                    return pl.read_parquet(folder / name, glob=False)
+                case {"lightgbm": name}:
+                    return lgb.Booster(model_str=(folder / name).read_text(encoding="utf-8"))
+                case {"xgboost": name}:
+                    return xgb.Booster(model_file=folder / name)
+            return value
+
+        estimator: Self = decode(read_json(folder / _INDEX))
+        return estimator

@@ -1,0 +1,61 @@
+"""Reduces diagnoses and complaints to the principal components of the common ones."""
+
+from typing import Self
+
+import numpy as np
+import polars as pl
+from sklearn.decomposition import PCA
+
+from edrisk.estimator import Estimator
+from edrisk.features.screen import FEWEST_VISITS
+from edrisk.snapshots.frames import Snapshots
+
+
+def conditions(snapshots: Snapshots) -> pl.DataFrame:
+    is_condition = pl.col("kind").is_in(["complaint", "diagnosis", "history"])
+    return snapshots.terms.filter(is_condition).select("snapshot", "term").unique()
+
+
+class DiagnosisReducer(Estimator):
+    """Keeps the terms that more than `prevalence` of the visits have, in either class."""
+
+    def __init__(self, prevalence: float = 0.05, variance: float = 0.98) -> None:
+        self.prevalence = prevalence
+        self.variance = variance
+
+    def fit(self, snapshots: Snapshots, y: object = None) -> Self:
+        visits = snapshots.latest()
+        is_case = pl.col("has_event")
+        n_cases = int(visits.labels.sum())
+        counted = (
+            conditions(visits)
+            .join(visits.rows.select("snapshot", "has_event"), on="snapshot")
+            .group_by("term")
+            .agg(
+                n_visits=pl.len(),
+                share_of_cases=is_case.sum() / max(n_cases, 1),
+                share_of_controls=(~is_case).sum() / max(len(visits) - n_cases, 1),
+            )
+        )
+        self.n_terms_seen_ = len(counted)
+        self.terms_ = counted.filter(
+            pl.max_horizontal("share_of_cases", "share_of_controls") > self.prevalence,
+            pl.col("n_visits") >= FEWEST_VISITS,
+        ).sort("term")
+        indicators = self._indicators(visits)
+        self.mean_ = indicators.mean(axis=0)
+        self.components_, self.explained_ = np.zeros((0, len(self.terms_))), np.zeros(0)
+        if (indicators != indicators[0]).any():
+            pca = PCA(self.variance, svd_solver="covariance_eigh").fit(indicators)
+            self.components_, self.explained_ = pca.components_, pca.explained_variance_ratio_
+        return self
+
+    def transform(self, snapshots: Snapshots) -> np.ndarray:
+        # einsum sums each row alone and in order; a BLAS product would vary in its last bit with the other rows.
+        return np.einsum("st,ct->sc", self._indicators(snapshots) - self.mean_, self.components_).astype(np.float32)
+
+    def _indicators(self, snapshots: Snapshots) -> np.ndarray:
+        found = conditions(snapshots).join(self.terms_.select("term").with_row_index("column"), on="term")
+        indicators = np.zeros((len(snapshots), len(self.terms_)))
+        indicators[found["snapshot"].to_numpy(), found["column"].to_numpy()] = 1
+        return indicators

@@ -1,0 +1,127 @@
+"""Random-forest imputation in one pass, with each forest checked on patients that it has not seen."""
+
+import warnings
+from typing import Self
+
+import lightgbm as lgb
+import numpy as np
+import polars as pl
+from sklearn.metrics import cohen_kappa_score, r2_score
+
+from edrisk.estimator import Estimator
+from edrisk.threads import side_by_side
+
+HELD_OUT_SHARE = 0.2
+# More rows no longer improve forests of this size, and the cap keeps their cost flat as history grows.
+MOST_ROWS = 8_000
+FEWEST_ROWS = 20
+TREES = 30
+FOREST = {
+    "boosting": "rf",
+    "num_leaves": 64,
+    "min_data_in_leaf": 10,
+    "feature_fraction_bynode": 0.5,
+    "bagging_fraction": 0.632,
+    "bagging_freq": 1,
+    "max_bin": 63,
+    "num_threads": 1,
+    "force_col_wise": True,
+    "deterministic": True,
+    "verbose": -1,
+}
+
+
+def _as_numbers(table: pl.DataFrame) -> np.ndarray:
+    return table.select(pl.all().to_physical().cast(pl.Float32)).to_numpy(order="c", writable=True)
+
+
+class ForestImputer(Estimator):
+    """One forest per variable, on the others filled with their mean or mode.
+
+    A forest whose held-out R² or κ is not above `floor` gives way to the mean or mode.
+    """
+
+    def __init__(self, floor: float = 0, seed: int = 0) -> None:
+        self.floor = floor
+        self.seed = seed
+
+    def fit(self, table: pl.DataFrame, y: object = None, groups: np.ndarray | None = None) -> Self:
+        random = np.random.default_rng(self.seed)
+        _, members = np.unique(np.arange(len(table)) if groups is None else groups, return_inverse=True)
+        is_held_out = (random.permutation(members.max() + 1) < HELD_OUT_SHARE * (members.max() + 1))[members]
+        order = random.permutation(len(table))
+        numbers, is_held_out = _as_numbers(table)[order], is_held_out[order]
+        is_known = ~np.isnan(numbers)
+        self.n_categories_ = [len(kind.categories) if isinstance(kind, pl.Enum) else 0 for kind in table.dtypes]
+        self.fills_ = np.array(
+            [
+                self._typical(numbers[is_known[:, column] & ~is_held_out, column], column)
+                for column in range(table.width)
+            ],
+            dtype=np.float32,
+        )
+        filled = np.where(is_known, numbers, self.fills_)
+
+        def grow(column: int) -> tuple[lgb.Booster | None, float | None]:
+            fitting = np.flatnonzero(is_known[:, column] & ~is_held_out)[:MOST_ROWS]
+            checking = np.flatnonzero(is_known[:, column] & is_held_out)[:MOST_ROWS]
+            return self._grow(column, filled[fitting], filled[checking])
+
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            grown = side_by_side(grow, range(table.width), "Growing imputers")
+        self.forests_ = [forest for forest, _ in grown]
+        self.quality_ = pl.DataFrame(
+            {
+                "variable": table.columns,
+                "metric": ["kappa" if n else "r2" for n in self.n_categories_],
+                "score": pl.Series([score for _, score in grown], dtype=pl.Float64),
+                "method": [
+                    "forest" if forest else "mode" if n else "mean"
+                    for forest, n in zip(self.forests_, self.n_categories_, strict=True)
+                ],
+            }
+        )
+        return self
+
+    def transform(self, table: pl.DataFrame) -> pl.DataFrame:
+        numbers = _as_numbers(table)
+        is_missing = np.isnan(numbers)
+        filled = np.where(is_missing, self.fills_, numbers)
+
+        def complete(column: int) -> pl.Series:
+            values, rows = filled[:, column].copy(), is_missing[:, column]
+            if (forest := self.forests_[column]) and rows.any():
+                values[rows] = self._predict(forest, column, filled[rows])
+            name, kind = table.columns[column], table.dtypes[column]
+            if isinstance(kind, pl.Enum):
+                return kind.categories.gather(values.astype(int)).cast(kind).alias(name)
+            return pl.Series(name, values)
+
+        return pl.DataFrame(side_by_side(complete, range(table.width), "Imputing"))
+
+    def _typical(self, known: np.ndarray, column: int) -> float:
+        if not len(known):
+            return 0.0
+        return float(np.bincount(known.astype(int)).argmax() if self.n_categories_[column] else known.mean(dtype=float))
+
+    def _grow(self, column: int, fitting: np.ndarray, checking: np.ndarray) -> tuple[lgb.Booster | None, float | None]:
+        target, truth = fitting[:, column], checking[:, column]
+        if len(target) < FEWEST_ROWS or len(np.unique(truth)) < 2:
+            return None, None
+        predictors = np.delete(fitting, column, axis=1)
+        data = lgb.Dataset(predictors, target, params=FOREST) if predictors.size else None
+        if data is None or not any(map(data.construct().feature_num_bin, range(predictors.shape[1]))):
+            return None, None
+        classes = self.n_categories_[column]
+        # Squared error on 0 and 1 is the Gini criterion, and needs one forest where softmax would need two.
+        objective = {"objective": "multiclass", "num_class": classes} if classes > 2 else {"objective": "regression"}
+        forest = lgb.train({**FOREST, **objective, "seed": self.seed + column}, data, TREES)
+        guesses = self._predict(forest, column, checking)
+        score = float((cohen_kappa_score if classes else r2_score)(truth, guesses))
+        return (forest if score > self.floor else None), score
+
+    def _predict(self, forest: lgb.Booster, column: int, filled: np.ndarray) -> np.ndarray:
+        guesses = np.asarray(forest.predict(np.delete(filled, column, axis=1), num_threads=1))
+        if guesses.ndim == 2:
+            return guesses.argmax(axis=1)
+        return (guesses > 0.5).astype(int) if self.n_categories_[column] else guesses

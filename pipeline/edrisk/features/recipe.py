@@ -1,0 +1,56 @@
+"""The ED paper's features: screened and imputed last values beside the diagnoses' components."""
+
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from edrisk.estimator import Estimator
+from edrisk.features.diagnoses import DiagnosisReducer
+from edrisk.features.impute import ForestImputer
+from edrisk.features.scale import Scaler
+from edrisk.features.screen import MissingnessScreen
+from edrisk.snapshots.frames import Snapshots
+
+DIAGNOSES = "diagnoses"
+
+
+class Recipe(Estimator):
+    """Joins a fitted screen, imputer and reducer into one scaled matrix."""
+
+    def __init__(self, screen: MissingnessScreen, imputer: ForestImputer, reducer: DiagnosisReducer) -> None:
+        self.screen = screen
+        self.imputer = imputer
+        self.reducer = reducer
+
+    def fit(self, completed: pl.DataFrame, components: np.ndarray) -> Self:
+        self.subjects_, self.names_ = [], []
+        for variable, category in self._columns(completed):
+            self.subjects_.append(variable)
+            self.names_.append(variable if category is None else f"{variable} = {category}")
+        self.subjects_ += [DIAGNOSES] * components.shape[1]
+        self.names_ += [f"diagnosis component {number + 1}" for number in range(components.shape[1])]
+        self.scaler_ = Scaler().fit(self._unscaled(completed, components))
+        return self
+
+    def join(self, completed: pl.DataFrame, components: np.ndarray) -> np.ndarray:
+        return self.scaler_.transform(self._unscaled(completed, components))
+
+    def transform(self, snapshots: Snapshots) -> np.ndarray:
+        return self.join(self.imputer.transform(self.screen.transform(snapshots)), self.reducer.transform(snapshots))
+
+    @staticmethod
+    def _columns(table: pl.DataFrame) -> list[tuple[str, str | None]]:
+        """The commonest category is the reference, and has no column."""
+        return [
+            (variable, category)
+            for variable, kind in table.schema.items()
+            for category in (kind.categories[1:] if isinstance(kind, pl.Enum) else [None])
+        ]
+
+    def _unscaled(self, completed: pl.DataFrame, components: np.ndarray) -> np.ndarray:
+        columns = [
+            (completed[variable] if category is None else completed[variable] == category).to_numpy()
+            for variable, category in self._columns(completed)
+        ]
+        return np.column_stack([*columns, components]).astype(np.float32)

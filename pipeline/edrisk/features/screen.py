@@ -1,0 +1,83 @@
+"""Widens snapshots to their last values, and drops the variables that are mostly missing."""
+
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from edrisk.estimator import Estimator
+from edrisk.snapshots.frames import Snapshots
+
+VISIT_VARIABLES = ("age", "sex", "triage_level", "hours_since_arrival", "has_departed")
+# A wording used by fewer visits teaches nothing and might identify someone, so no model stores it.
+FEWEST_VISITS = 10
+MOST_CATEGORIES = 12
+
+
+class MissingnessScreen(Estimator):
+    """Missingness is counted per visit, as in the paper, so that early landmarks do not screen the labs out."""
+
+    def __init__(self, limit: float = 0.8) -> None:
+        self.limit = limit
+
+    def fit(self, snapshots: Snapshots, y: object = None) -> Self:
+        visits = snapshots.latest()
+        items = visits.values.group_by("item").agg(numbers=pl.count("number"), words=pl.count("category"))
+        known = pl.concat(
+            [
+                pl.DataFrame(
+                    {
+                        "variable": VISIT_VARIABLES,
+                        "is_numeric": [name != "sex" for name in VISIT_VARIABLES],
+                        "n_known": [visits.rows[name].count() for name in VISIT_VARIABLES],
+                    }
+                ),
+                items.sort("item").select(
+                    variable="item:" + pl.col("item"),
+                    is_numeric=pl.col("numbers") >= pl.col("words"),
+                    n_known=pl.max_horizontal("numbers", "words").cast(pl.Int64),
+                ),
+            ]
+        )
+        words = pl.concat(
+            [
+                visits.values.select(variable="item:" + pl.col("item"), category="category"),
+                visits.rows.select(variable=pl.lit("sex"), category="sex"),
+            ]
+        )
+        common = (
+            words.drop_nulls()
+            .group_by("variable", "category")
+            .len()
+            .filter(pl.col("len") >= FEWEST_VISITS)
+            .sort("len", "category", descending=[True, False])
+            .group_by("variable")
+            .agg(categories=pl.col("category").head(MOST_CATEGORIES))
+        )
+        missing = pl.Series((len(visits) - known["n_known"].to_numpy()) / len(visits))
+        self.variables_ = known.join(common, on="variable", how="left", maintain_order="left").select(
+            "variable",
+            "is_numeric",
+            missing_share=missing,
+            is_kept=(missing < self.limit) & (pl.col("is_numeric") | pl.col("categories").is_not_null()),
+            categories=pl.when(~pl.col("is_numeric")).then("categories"),
+        )
+        return self
+
+    def transform(self, snapshots: Snapshots) -> pl.DataFrame:
+        """A column per kept variable: Float32 or Enum. A category that training did not see counts as missing."""
+        kept = self.variables_.filter("is_kept")
+        wanted = kept["variable"].str.strip_prefix("item:").implode()
+        values = snapshots.values.select("snapshot", "item", "number", "category").filter(pl.col("item").is_in(wanted))
+        by_item = values.partition_by("item", as_dict=True)
+        columns = []
+        for variable, categories in kept.select("variable", "categories").iter_rows():
+            if variable in VISIT_VARIABLES:
+                column = snapshots.rows[variable]
+            else:
+                results = by_item.get((variable.removeprefix("item:"),), values.clear())
+                source = np.full(len(snapshots), -1)
+                source[results["snapshot"].to_numpy()] = np.arange(len(results))
+                column = results["category" if categories else "number"].gather(pl.Series(source).replace(-1, None))
+            columns.append(column.cast(pl.Enum(categories) if categories else pl.Float32, strict=False).alias(variable))
+        return pl.DataFrame(columns)

@@ -1,0 +1,1 @@
+"""Receives what a stage wrote; checks its content with Great Expectations, and stops the run on a critical failure."""

@@ -1,0 +1,47 @@
+"""Turns a model's log-odds into risks at the natural prevalence, keeping their order."""
+
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+
+from edrisk.estimator import Estimator
+
+# No data set supports more certainty than about one in a million.
+WIDEST_LOG_ODDS = 14
+FLATTEST_SLOPE = 0.01
+# A prior on the slope around 1. It matters only where events are few or separated.
+SLOPE_DEVIATION = 0.5
+
+
+def log_losses(log_odds: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return -log_expit(np.where(y, log_odds, -log_odds))
+
+
+def to_risk(log_odds: np.ndarray) -> np.ndarray:
+    floor = expit(-WIDEST_LOG_ODDS)
+    return floor + (1 - 2 * floor) * expit(log_odds)
+
+
+class Calibrator(Estimator):
+    """Platt scaling with a positive slope. Unlike isotonic regression it makes no plateaus."""
+
+    def fit(self, scores: np.ndarray, y: np.ndarray) -> Self:
+        centre = float(scores.mean())
+        centred = scores.astype(float) - centre
+
+        def cost(line: np.ndarray) -> tuple[float, np.ndarray]:
+            log_odds = line[0] * centred + line[1]
+            errors, pull = expit(log_odds) - y, (line[0] - 1) / SLOPE_DEVIATION**2
+            loss = log_losses(log_odds, y).sum() + pull * (line[0] - 1) / 2
+            return loss, np.array([(errors * centred).sum() + pull, errors.sum()])
+
+        bounds = [(FLATTEST_SLOPE, None), (None, None)]
+        slope, level = minimize(cost, [1, -3], jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-12).x
+        self.slope_, self.intercept_ = float(slope), float(level - slope * centre)
+        return self
+
+    def transform(self, scores: np.ndarray) -> np.ndarray:
+        """Calibrated log-odds."""
+        return self.slope_ * scores.astype(float) + self.intercept_

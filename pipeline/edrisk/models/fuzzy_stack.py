@@ -1,0 +1,72 @@
+"""XGBoost on the fuzzy memberships, stacked under a random forest on the paper's features."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import xgboost as xgb
+
+from edrisk.features.inputs import Inputs
+from edrisk.models.folds import patient_folds
+from edrisk.models.protocol import RiskModel, by_subject
+from edrisk.models.trees import Forest
+
+N_FOLDS = 5
+DEPTHS = (2, 4)
+MOST_ROUNDS = 150
+
+
+class FuzzyStack(RiskModel):
+    """The forest learns from XGBoost's out-of-fold output; new rows get the mean of the folds' boosters."""
+
+    def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
+        data, folds = self._folded(inputs, y)
+        pairs = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(N_FOLDS)]
+        curves = {
+            depth: xgb.cv(
+                self._settings(depth), data, MOST_ROUNDS, folds=pairs, early_stopping_rounds=8, as_pandas=False
+            )
+            for depth in DEPTHS
+        }
+        self.depth_ = min(DEPTHS, key=lambda depth: curves[depth]["test-logloss-mean"][-1])
+        self.rounds_ = len(curves[self.depth_]["test-logloss-mean"])
+        return self._stack(inputs, y)
+
+    def refit(self, inputs: Inputs, y: np.ndarray) -> Self:
+        model = type(self)(self.seed)
+        model.depth_, model.rounds_ = self.depth_, self.rounds_
+        return model._stack(inputs, y)
+
+    def decision_function(self, inputs: Inputs) -> np.ndarray:
+        return self.forest_.log_odds(self._stacked(inputs))
+
+    def contributions(self, inputs: Inputs) -> pl.DataFrame:
+        # B mixes all the indicators, so the first layer's part is reported as one.
+        return by_subject(self.forest_.amounts(self._stacked(inputs)), [*inputs.recipe.subjects_, "fuzzy"])
+
+    def _first_layer(self, inputs: Inputs) -> np.ndarray:
+        return np.column_stack([inputs.fuzzy.memberships.reshape(len(inputs), -1), inputs.fuzzy.b]).astype(np.float32)
+
+    def _settings(self, depth: int) -> dict[str, Any]:
+        return {"objective": "binary:logistic", "max_depth": depth, "eta": 0.2, "max_bin": 64, "seed": self.seed}
+
+    def _folded(self, inputs: Inputs, y: np.ndarray) -> tuple[xgb.DMatrix, np.ndarray]:
+        return xgb.DMatrix(self._first_layer(inputs), y), patient_folds(
+            inputs.snapshots.patients, y, N_FOLDS, self.seed
+        )
+
+    def _stack(self, inputs: Inputs, y: np.ndarray) -> Self:
+        data, folds = self._folded(inputs, y)
+        out_of_fold = np.empty(len(y), dtype=np.float32)
+        self.boosters_ = []
+        for fold in range(N_FOLDS):
+            booster = xgb.train(self._settings(self.depth_), data.slice(np.flatnonzero(folds != fold)), self.rounds_)
+            out_of_fold[folds == fold] = booster.predict(data.slice(np.flatnonzero(folds == fold)), output_margin=True)
+            self.boosters_.append(booster)
+        self.forest_ = Forest(self.seed).fit(np.column_stack([inputs.matrix, out_of_fold]), y)
+        return self
+
+    def _stacked(self, inputs: Inputs) -> np.ndarray:
+        data = xgb.DMatrix(self._first_layer(inputs))
+        margins = [booster.predict(data, output_margin=True) for booster in self.boosters_]
+        return np.column_stack([inputs.matrix, sum(margins) / len(margins)])

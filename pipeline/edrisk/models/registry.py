@@ -1,0 +1,11 @@
+"""Every model by name. Classes are imported on use, so that reading the settings loads no modelling library."""
+
+MODELS = {
+    "lr": "edrisk.models.linear:Logistic",
+    "gbm": "edrisk.models.trees:GradientBoosting",
+    "rf": "edrisk.models.trees:RandomForest",
+    "fuzzy_xgb_rf": "edrisk.models.fuzzy_stack:FuzzyStack",
+    "trend_xgb": "edrisk.models.trend:TrendBoosting",
+}
+CORE_MODELS: tuple[str, ...] = ("lr", "gbm", "rf", "fuzzy_xgb_rf", "trend_xgb")
+USUAL_CHAMPION = "trend_xgb"

@@ -1,0 +1,49 @@
+"""Everything that one training fitted: the features, the models, their calibration and the champion."""
+
+import numpy as np
+import polars as pl
+
+from edrisk.estimator import Estimator
+from edrisk.features.inputs import Inputs
+from edrisk.features.recipe import Recipe
+from edrisk.models.calibration import Calibrator, to_risk
+from edrisk.models.protocol import RiskModel
+
+BASELINE = "baseline"
+
+
+class Scorer(Estimator):
+    """`ratios` gives each model's controls per case in training, or None for the natural ratio."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        models: dict[str, RiskModel],
+        calibrators: dict[str, Calibrator],
+        ratios: dict[str, int | None],
+        champion: str,
+    ) -> None:
+        self.recipe = recipe
+        self.models = models
+        self.calibrators = calibrators
+        self.ratios = ratios
+        self.champion = champion
+
+    def risk(self, inputs: Inputs, name: str) -> np.ndarray:
+        return to_risk(self._log_odds(inputs, name))
+
+    def risks(self, inputs: Inputs) -> pl.DataFrame:
+        """A column per model."""
+        return pl.DataFrame({name: self.risk(inputs, name) for name in self.models})
+
+    def contributions(self, inputs: Inputs) -> pl.DataFrame:
+        """The champion's, calibrated. Each snapshot's rows, its baseline among them, sum to its log-odds."""
+        slope = self.calibrators[self.champion].slope_
+        parts = self.models[self.champion].contributions(inputs).with_columns(pl.col("contribution") * slope)
+        explained = np.bincount(parts["snapshot"].to_numpy(), parts["contribution"].to_numpy(), len(inputs))
+        rest = self._log_odds(inputs, self.champion) - explained
+        baselines = pl.DataFrame({"snapshot": np.arange(len(inputs)), "subject": BASELINE, "contribution": rest})
+        return pl.concat([parts, baselines])
+
+    def _log_odds(self, inputs: Inputs, name: str) -> np.ndarray:
+        return self.calibrators[name].transform(self.models[name].decision_function(inputs))

@@ -1,0 +1,17 @@
+"""Opens stored model versions."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from edrisk.models.scorer import Scorer
+from edrisk.workspace import Workspace
+
+
+def load_scorer(workspace: Workspace, version: str) -> Scorer:
+    return _load(workspace.models / version / "scorer")
+
+
+# A version never changes, so one process needs to read it only once.
+@lru_cache(maxsize=4)
+def _load(folder: Path) -> Scorer:
+    return Scorer.load(folder)

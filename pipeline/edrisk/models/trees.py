@@ -1,0 +1,88 @@
+"""Gradient boosting and the random forest, on the paper's features."""
+
+from typing import Self
+
+import lightgbm as lgb
+import numpy as np
+import polars as pl
+from scipy.special import logit
+
+from edrisk.estimator import Estimator
+from edrisk.features.inputs import Inputs
+from edrisk.models.protocol import RiskModel, by_subject
+
+_REPEATABLE = {"max_bin": 63, "force_col_wise": True, "deterministic": True, "feature_pre_filter": False, "verbose": -1}
+
+
+class GradientBoosting(RiskModel):
+    is_undersampled = True
+
+    def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
+        settings = {
+            "objective": "binary",
+            "learning_rate": 0.05,
+            "num_leaves": 8,
+            "min_data_in_leaf": 20,
+            "lambda_l2": 10,
+            "feature_fraction": 0.5,
+            "seed": self.seed,
+        }
+        self.booster_ = lgb.train(_REPEATABLE | settings, lgb.Dataset(inputs.matrix, y), 200)
+        return self
+
+    def decision_function(self, inputs: Inputs) -> np.ndarray:
+        return np.asarray(self.booster_.predict(inputs.matrix, raw_score=True))
+
+    def contributions(self, inputs: Inputs) -> pl.DataFrame:
+        amounts = np.asarray(self.booster_.predict(inputs.matrix, pred_contrib=True))
+        return by_subject(amounts[:, :-1], inputs.recipe.subjects_)
+
+
+class Forest(Estimator):
+    """A probability forest: each leaf holds its share of events, shrunk towards the prevalence so that none is 0 or 1."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    def fit(self, matrix: np.ndarray, y: np.ndarray) -> Self:
+        settings = {
+            "boosting": "rf",
+            "objective": "regression",
+            "num_leaves": 128,
+            "min_data_in_leaf": 15,
+            "lambda_l2": 1,
+            "feature_fraction_bynode": min(1, 1.5 / np.sqrt(matrix.shape[1])),
+            "bagging_fraction": 0.632,
+            "bagging_freq": 1,
+            "seed": self.seed,
+        }
+        self.booster_ = lgb.train(_REPEATABLE | settings, lgb.Dataset(matrix, y), 150)
+        return self
+
+    def log_odds(self, matrix: np.ndarray) -> np.ndarray:
+        return _logit(np.asarray(self.booster_.predict(matrix)))
+
+    def amounts(self, matrix: np.ndarray) -> np.ndarray:
+        """Each feature's share of the change in probability, applied to the change in log-odds."""
+        # LightGBM sums contributions over the trees, where its forest averages them.
+        shares = np.asarray(self.booster_.predict(matrix, pred_contrib=True)) / self.booster_.num_trees()
+        baseline, risk = shares[:, -1], shares.sum(axis=1)
+        change = risk - baseline
+        scale = np.divide(_logit(risk) - _logit(baseline), change, out=np.zeros(len(risk)), where=change != 0)
+        return shares[:, :-1] * scale[:, None]
+
+
+def _logit(risks: np.ndarray) -> np.ndarray:
+    return logit(risks.clip(1e-9, 1 - 1e-9))
+
+
+class RandomForest(RiskModel):
+    def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
+        self.forest_ = Forest(self.seed).fit(inputs.matrix, y)
+        return self
+
+    def decision_function(self, inputs: Inputs) -> np.ndarray:
+        return self.forest_.log_odds(inputs.matrix)
+
+    def contributions(self, inputs: Inputs) -> pl.DataFrame:
+        return by_subject(self.forest_.amounts(inputs.matrix), inputs.recipe.subjects_)

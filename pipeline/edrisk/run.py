@@ -1,0 +1,125 @@
+"""A run in progress. Its plan fixes, once, everything that could change while its stages are under way."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from edrisk import clock
+from edrisk.errors import EdriskError
+from edrisk.models import promotions
+from edrisk.models.card import Card, read_card
+from edrisk.settings.config import LONGEST_WINDOW, Settings
+from edrisk.storage import read_json, write_json
+from edrisk.workspace import Workspace, keep_files_private, stamp
+
+PLAN = "plan.json"
+# What a stage returns: counts only, since Airflow keeps them and reports show them.
+Counts = dict[str, int]
+
+
+class Plan(BaseModel):
+    run_id: str
+    kind: Literal["train", "check", "live", "backfill"]
+    started_at: datetime
+    as_of: datetime
+    sites: list[str]
+    settings: Settings
+    window_start: datetime | None = None
+    model_version: str | None = None
+    shadow_version: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    id: str
+
+    @property
+    def folder(self) -> Path:
+        """Scratch space, deleted when the run ends."""
+        return self.workspace.staging / self.id
+
+    @property
+    def draft(self) -> Path:
+        """The run's record while it is being written."""
+        return self.folder / "record"
+
+    @property
+    def record(self) -> Path:
+        return self.workspace.runs / self.id
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.model_validate(read_json(self.folder / PLAN))
+
+    @property
+    def settings(self) -> Settings:
+        return self.plan.settings
+
+    @cached_property
+    def card(self) -> Card:
+        """The pinned model's."""
+        assert self.plan.model_version
+        return read_card(self.workspace, self.plan.model_version)
+
+    @property
+    def new_version(self) -> str:
+        """The name of the model that this run trains. Versions sort by when their training began."""
+        return f"{stamp(self.plan.started_at)}-{self.id[-8:]}"
+
+    @property
+    def rules(self) -> Path:
+        version = self.plan.model_version
+        return (self.workspace.models / version if version else self.folder) / "rules"
+
+    def site_folder(self, site: str) -> Path:
+        return self.folder / "sites" / site
+
+    def database(self, site: str) -> Path:
+        return self.site_folder(site) / "staged.duckdb"
+
+
+def begin_history(workspace: Workspace, as_of: datetime, kind: Literal["train", "check"] = "train") -> Run:
+    """A run over every site's whole history, by the workspace's present rules."""
+    settings = workspace.settings()
+    run = _begin(workspace, kind, kind=kind, as_of=as_of, sites=list(settings.sources), settings=settings)
+    workspace.copy_rules(run.rules)
+    return run
+
+
+def begin_night(workspace: Workspace, site: str, as_of: datetime, kind: Literal["live", "backfill"] = "live") -> Run:
+    settings = workspace.settings()
+    if site not in settings.sources:
+        raise EdriskError(f"edrisk.toml has no [sources.{site}]; its sites are {', '.join(settings.sources)}.")
+    version = promotions.pinned(workspace, as_of, settings.timezone_of(site))
+    if site not in read_card(workspace, version).sites:
+        raise EdriskError(
+            f"Model {version} was neither trained nor checked on the site {site!r}. Train again and promote the result."
+        )
+    start = as_of - settings.scoring.window
+    previous = max((moment for moment in workspace.published(site) if moment < as_of), default=start)
+    return _begin(
+        workspace,
+        site,
+        kind=kind,
+        as_of=as_of,
+        sites=[site],
+        settings=settings,
+        window_start=max(min(start, previous), as_of - LONGEST_WINDOW),
+        model_version=version,
+        shadow_version=promotions.shadow(workspace, as_of, version),
+    )
+
+
+def _begin(workspace: Workspace, label: str, **planned: Any) -> Run:
+    keep_files_private()
+    run_id = f"{stamp(planned['as_of'])}-{label}-{secrets.token_hex(4)}"
+    run = Run(workspace, run_id)
+    write_json(run.folder / PLAN, Plan(run_id=run_id, started_at=clock.now(), **planned).model_dump(mode="json"))
+    run.draft.mkdir()
+    return run

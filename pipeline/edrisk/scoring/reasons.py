@@ -1,0 +1,111 @@
+"""Says in words what each input was, and picks the ones that raised a risk most."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from edrisk.features.bedside import DERIVED_NAMES, derived_values
+from edrisk.features.diagnoses import conditions
+from edrisk.features.inputs import Inputs
+from edrisk.features.recipe import DIAGNOSES
+from edrisk.models.card import ItemName
+from edrisk.models.scorer import BASELINE
+
+N_REASONS = 3
+# Below about 1% of the odds a contribution is noise, not a reason.
+SMALLEST_REASON = 0.01
+# A change is named when it is this share of the value; temperature and pH move on a narrower scale.
+NOTABLE_CHANGE = 0.1
+_NOTABLE_STEPS = {"temperature": 0.5, "ph": 0.05, "sodium": 4, "oxygen saturation": 3, "gcs": 1}
+_TERM_WORDS = {
+    "complaint": ("Complaint: {}", "No complaint of {}"),
+    "diagnosis": ("Diagnosis: {}", "No diagnosis of {}"),
+    "history": ("History: {}", "No recorded history of {}"),
+    "denied": ("Denies {}", "No recorded denial of {}"),
+    "medication": ("Medication: {}", "No order for {}"),
+}
+
+
+def _number(value: float) -> str:
+    return np.format_float_positional(value, precision=4 if abs(value) >= 100 else 3, fractional=False, trim="-")
+
+
+def _measured(item: str, label: ItemName, value: dict[str, Any]) -> str:
+    if value["number"] is None:
+        return f"{label.name} {value['category']}"
+    text = " ".join(filter(None, [label.name, (value["bound"] or "") + _number(value["number"]), label.unit]))
+    change = value["number"] - value["first"]
+    step = _NOTABLE_STEPS.get(item, NOTABLE_CHANGE * abs(value["first"]))
+    if change and abs(change) >= step:
+        text += ", rising" if change > 0 else ", falling"
+    # The model may be answering to an extreme that has passed.
+    ends = (value["number"], value["first"])
+    if value["highest"] - max(ends) > step or min(ends) - value["lowest"] > step:
+        text += f" (range {_number(value['lowest'])} to {_number(value['highest'])})"
+    return text
+
+
+def _about_visit(subject: str, value: Any) -> str:
+    match subject, value:
+        case "age", None:
+            return "Age not recorded"
+        case "age", _:
+            return f"Age {int(value)}"
+        case "sex", _:
+            return {"F": "Female", "M": "Male"}.get(value, "Sex not recorded")
+        case "triage_level", _:
+            return "Triage level not recorded" if value is None else f"Triage level {value:.0f}"
+        case "hours_since_arrival", _:
+            return f"{value:.1f} h since arrival"
+        case "has_departed", _:
+            return "Has left the department" if value else "Still in the department"
+        case "visits_past_year", _:
+            return f"{value:.0f} earlier visit{'' if value == 1 else 's'} in the past year"
+        case "days_since_visit", _:
+            return "No visit in the past year" if value is None else f"Previous visit {value:.1f} days earlier"
+        case "has_past_event", _:
+            return "Rescued on an earlier visit" if value else "No rescue on an earlier visit"
+    raise KeyError(subject)
+
+
+def describe(contributions: pl.DataFrame, inputs: Inputs, items: dict[str, ItemName]) -> pl.DataFrame:
+    """Add `description`. It is written from the snapshot, so an imputed value can never appear as measured."""
+    snapshots = inputs.snapshots
+    rows = snapshots.rows.to_dicts()
+    values = snapshots.values.rows_by_key(["snapshot", "item"], named=True, unique=True)
+    terms = set(snapshots.terms.select("snapshot", "kind", "term").iter_rows())
+    derived = derived_values(snapshots)
+    kept = conditions(snapshots).join(inputs.recipe.reducer.terms_, on="term", how="semi")
+    diagnoses = dict(kept.group_by("snapshot").agg(pl.col("term").sort().str.join(", ")).iter_rows())
+
+    def words(snapshot: int, subject: str) -> str:
+        family, _, key = subject.partition(":")
+        if family == "item":
+            label, value = items.get(key, ItemName(name=key, unit=None)), values.get((snapshot, key))
+            return _measured(key, label, value) if value else f"{label.name} not measured"
+        if family == "term":
+            kind, _, term = key.partition(":")
+            return _TERM_WORDS[kind][(snapshot, kind, term) not in terms].format(term)
+        if family == "derived":
+            number = derived[key][snapshot]
+            return f"{DERIVED_NAMES[key]} {'not available' if np.isnan(number) else _number(number)}"
+        if family == DIAGNOSES:
+            found = diagnoses.get(snapshot)
+            return f"Diagnoses and complaints: {found}" if found else "None of the common diagnoses"
+        if family == "fuzzy":
+            return f"Cardiac risk profile ({inputs.fuzzy.is_known[snapshot].sum()} of 15 indicators known)"
+        return "Baseline" if family == BASELINE else _about_visit(subject, rows[snapshot][subject])
+
+    described = [words(*pair) for pair in contributions.select("snapshot", "subject").iter_rows()]
+    return contributions.with_columns(description=pl.Series(described, dtype=pl.String))
+
+
+def top_reasons(described: pl.DataFrame) -> pl.DataFrame:
+    """snapshot, and reason_1 to reason_3."""
+    raising = described.filter(pl.col("subject") != BASELINE, pl.col("contribution") >= SMALLEST_REASON)
+    ordered = raising.sort("contribution", "subject", descending=[True, False]).group_by("snapshot").agg("description")
+    return ordered.select(
+        "snapshot",
+        *(pl.col("description").list.get(n, null_on_oob=True).alias(f"reason_{n + 1}") for n in range(N_REASONS)),
+    )

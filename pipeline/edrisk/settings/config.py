@@ -1,0 +1,134 @@
+"""The shape of edrisk.toml, with its defaults."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, field_validator, model_validator
+
+from edrisk.models.registry import CORE_MODELS, MODELS
+from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
+from edrisk.settings.operations import Retention, Schedule
+from edrisk.settings.source import Source
+from edrisk.storage import FormatVersion
+
+DEPARTURE = "departure"
+LONGEST_WINDOW = timedelta(days=7)
+
+# These names become parts of file names and Airflow task ids.
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w-]{0,39}$")]
+Share = Annotated[float, Field(gt=0, lt=1)]
+PositiveDuration = Annotated[Duration, Field(gt=timedelta(0))]
+
+
+class LeaveOut(Section):
+    """Who is neither trained on nor scored."""
+
+    where: str | None = None
+    record_contains: tuple[Annotated[str, StringConstraints(min_length=2)], ...] = ()
+
+    @model_validator(mode="after")
+    def _has_one_condition(self) -> Self:
+        if (self.where is None) == (not self.record_contains):
+            raise ValueError("give either where or record_contains")
+        return self
+
+
+class ItemMapping(Section):
+    """Reads a renamed or rescaled test as the one that the model knows."""
+
+    label: str
+    unit: str | None = None
+    as_label: str | None = None
+    as_unit: str | None = None
+    factor: float = Field(default=1, gt=0)
+
+
+class Site(Source):
+    decimal: Literal[".", ","] | None = None
+    sex_codes: dict[str, Literal["F", "M", "unknown"]] = Field(default_factory=dict)
+    longest_stay: PositiveDuration | None = None
+    records_events_after_departure: bool | None = None
+    leave_out: dict[Name, LeaveOut] = Field(default_factory=dict)
+    item_mappings: tuple[ItemMapping, ...] = ()
+
+
+class Outcome(Section):
+    horizon: PositiveDuration = timedelta(hours=72)
+    recording_lag: Duration = timedelta(hours=24)
+
+
+class Training(Section):
+    landmarks: tuple[str, ...] = Field(default=("30m", "2h", "6h", "24h", DEPARTURE), min_length=1, max_length=50)
+    champion: str = "auto"
+    promotion: Literal["manual", "auto"] = "manual"
+    promotion_margin: float = Field(default=0.02, ge=0, lt=1)
+    extra_models: tuple[str, ...] = ()
+    seed: int = Field(default=0, ge=0, lt=2**30)
+    validation_share: float = Field(default=0.2, gt=0, le=0.4)
+    test_share: float = Field(default=0.2, gt=0, le=0.4)
+    missing_limit: Share = 0.8
+    imputer_floor: float = Field(default=0, lt=1)
+    diagnosis_prevalence: Share = 0.05
+    explained_variance: Share = 0.98
+    ratios: tuple[Annotated[int, Field(ge=1)], ...] = (10, 5, 2, 1)
+    refit: bool = True
+
+    @field_validator("landmarks")
+    @classmethod
+    def _spell_landmarks_one_way(cls, landmarks: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(m if m == DEPARTURE else format_duration(parse_duration(m)) for m in landmarks))
+
+    @model_validator(mode="after")
+    def _knows_its_models(self) -> Self:
+        if unknown := [name for name in self.extra_models if name not in MODELS]:
+            raise ValueError(f"extra_models: there is no model {unknown[0]!r}; choose from {', '.join(MODELS)}")
+        if self.champion not in ("auto", *self.models):
+            raise ValueError(f'champion must be "auto" or one of {", ".join(self.models)}')
+        return self
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(CORE_MODELS + self.extra_models))
+
+
+class BandCuts(Section):
+    moderate: Share
+    high: Share
+    very_high: Share
+
+
+class Bands(Section):
+    """`alert_budget` is the share of scores in each band or above; `thresholds` are risks, and take its place."""
+
+    alert_budget: BandCuts = BandCuts(moderate=0.2, high=0.05, very_high=0.01)
+    thresholds: BandCuts | None = None
+
+    @model_validator(mode="after")
+    def _are_in_order(self) -> Self:
+        budget, cuts = self.alert_budget, self.thresholds
+        if not budget.moderate > budget.high > budget.very_high:
+            raise ValueError("alert_budget must shrink from moderate to high to very_high")
+        if cuts and not cuts.moderate < cuts.high < cuts.very_high:
+            raise ValueError("thresholds must rise from moderate to high to very_high")
+        return self
+
+
+class Scoring(Section):
+    window: Annotated[PositiveDuration, Field(le=LONGEST_WINDOW)] = timedelta(hours=24)
+
+
+class Settings(Section):
+    format_version: FormatVersion = 1
+    timezone: Zone = "UTC"
+    # Marks every output of the demo.
+    is_synthetic: bool = False
+    sources: dict[Name, Site] = Field(min_length=1)
+    outcome: Outcome = Outcome()
+    training: Training = Training()
+    bands: Bands = Bands()
+    scoring: Scoring = Scoring()
+    schedule: Schedule = Schedule()
+    retention: Retention = Retention()
+
+    def timezone_of(self, site: str) -> str:
+        return self.sources[site].timezone or self.timezone

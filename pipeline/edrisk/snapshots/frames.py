@@ -1,0 +1,76 @@
+"""A set of snapshots, as three frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from edrisk.schemas import SnapshotRows, SnapshotTerms, SnapshotValues, conform
+
+_PARTS = ("rows", "values", "terms")
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """In all three frames, `snapshot` is a position in `rows`."""
+
+    rows: pl.DataFrame
+    values: pl.DataFrame
+    terms: pl.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.rows["has_event"].to_numpy().astype(np.int8)
+
+    @cached_property
+    def patients(self) -> np.ndarray:
+        """A number per patient. Equal ids at two sites count as one person, which is the safe side for a split."""
+        key = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id"))
+        return self.rows.select(key.rank("dense")).to_series().to_numpy()
+
+    def take(self, positions: np.ndarray) -> Self:
+        """The snapshots at these distinct positions, or where a mask is true."""
+        positions = np.arange(len(self))[positions]
+        renumbered = np.full(len(self), -1)
+        renumbered[positions] = np.arange(len(positions))
+
+        def follow(frame: pl.DataFrame) -> pl.DataFrame:
+            moved = pl.Series("snapshot", renumbered[frame["snapshot"].to_numpy()])
+            return frame.with_columns(moved).filter(moved >= 0)
+
+        return type(self)(follow(self.rows[positions]), follow(self.values), follow(self.terms))
+
+    def latest(self) -> Self:
+        """Each visit's last snapshot, for what is counted per visit rather than per landmark."""
+        last = self.rows.sort("moment", "landmark").unique(["site", "visit_id"], keep="last")
+        return self.take(np.sort(last["snapshot"].to_numpy()))
+
+    @classmethod
+    def pool(cls, parts: Sequence[Self]) -> Self:
+        starts = np.cumsum([0, *map(len, parts)]).tolist()
+        return cls(
+            *(
+                pl.concat(
+                    getattr(part, name).with_columns(pl.col("snapshot") + start)
+                    for part, start in zip(parts, starts, strict=False)
+                )
+                for name in _PARTS
+            )
+        )
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        conform(self.rows, SnapshotRows).write_parquet(folder / "rows.parquet")
+        conform(self.values, SnapshotValues).write_parquet(folder / "values.parquet")
+        conform(self.terms, SnapshotTerms).write_parquet(folder / "terms.parquet")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(*(pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in _PARTS))

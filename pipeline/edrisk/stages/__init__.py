@@ -1,0 +1,1 @@
+"""The stages: plain functions that read and write the workspace. order.py declares their order."""

@@ -1,0 +1,79 @@
+"""Extract, clean and snapshots: the stages that each site goes through by itself."""
+
+import logging
+
+import polars as pl
+
+from edrisk import engine
+from edrisk.clean import site as cleaning
+from edrisk.clean.habits import Habits
+from edrisk.clean.rules import Rules
+from edrisk.engine import scalar
+from edrisk.extract.scope import Scope, Window
+from edrisk.extract.staging import stage_source
+from edrisk.run import Counts, Run
+from edrisk.settings.config import DEPARTURE
+from edrisk.snapshots import build
+from edrisk.storage import read_json, write_json
+
+log = logging.getLogger("edrisk")
+
+
+def extract(run: Run, site: str) -> Counts:
+    source, window = run.settings.sources[site], None
+    if start := run.plan.window_start:
+        longest_stay = source.longest_stay or run.card.sites[site].habits.longest_stay
+        assert longest_stay
+        window = Window(start, open_since=start - longest_stay)
+    run.site_folder(site).mkdir(parents=True, exist_ok=True)
+    return stage_source(
+        source,
+        Scope(run.plan.as_of, window),
+        run.database(site),
+        site=site,
+        base=run.workspace.root,
+        timezone=run.settings.timezone_of(site),
+    )
+
+
+def clean(run: Run, site: str) -> Counts:
+    usual = run.card.sites[site].habits if run.plan.model_version else Habits()
+    with engine.connect(run.database(site)) as db:
+        habits = cleaning.clean(db, Rules.load(run.rules), run.settings.sources[site], run.plan.as_of, usual)
+        write_json(run.site_folder(site) / "habits.json", habits.model_dump(mode="json"))
+        db.sql("FROM rejects ORDER BY ALL").pl().write_parquet(run.draft / f"rejects.{site}.parquet")
+        counts = {
+            table: scalar(db, f"SELECT count(*) FROM {table}")
+            for table in ("visits", "measurements", "terms", "events", "rejects")
+        }
+        left_out = db.sql("SELECT left_out_by, count(*) FROM visits WHERE left_out_at NOTNULL GROUP BY 1 ORDER BY 1")
+        return counts | {f"left out as {name}": number for name, number in left_out.fetchall()}
+
+
+def read_habits(run: Run, site: str) -> Habits:
+    return Habits.model_validate(read_json(run.site_folder(site) / "habits.json"))
+
+
+def landmark_snapshots(run: Run, site: str) -> Counts:
+    landmarks = run.settings.training.landmarks
+    with engine.connect(run.database(site)) as db:
+        follows_patients = run.settings.sources[site].records_events_after_departure
+        if follows_patients is None:
+            follows_patients = build.records_events_after_departure(db)
+        if DEPARTURE in landmarks and not follows_patients:
+            log.warning("%s records no events after departure, so the departure landmark is not used there.", site)
+            landmarks = tuple(name for name in landmarks if name != DEPARTURE)
+        snapshots = build.at_landmarks(db, site, run.plan.as_of, landmarks, run.settings.outcome)
+        dropped = db.sql("SELECT dropped_for, count(*) FROM candidates WHERE dropped_for NOTNULL GROUP BY 1 ORDER BY 1")
+        counts = {f"dropped ({reason})": number for reason, number in dropped.fetchall()}
+    snapshots.save(run.site_folder(site) / "snapshots")
+    return {"snapshots": len(snapshots), "with an event": int(snapshots.labels.sum())} | counts
+
+
+def night_snapshots(run: Run, site: str) -> Counts:
+    assert run.plan.window_start
+    with engine.connect(run.database(site)) as db:
+        snapshots = build.at_night(db, site, run.plan.as_of, run.plan.window_start)
+        statuses: pl.DataFrame = db.sql("SELECT status, count(*) FROM roster GROUP BY 1 ORDER BY 1").pl()
+    snapshots.save(run.draft / "snapshots")
+    return dict(statuses.rows())

@@ -1,0 +1,102 @@
+"""Refits the chosen models on all mature rows, stores them as a version, and decides on its promotion."""
+
+import hashlib
+import logging
+import platform
+import shutil
+from importlib.metadata import version as installed_version
+
+import polars as pl
+import xgboost
+
+from edrisk import clock, engine
+from edrisk.errors import GateStop
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.screen import FEWEST_VISITS
+from edrisk.gates.profile import site_profile
+from edrisk.models import promotions
+from edrisk.models.card import CARD, Card, ItemName, SiteCard
+from edrisk.models.scorer import Scorer
+from edrisk.run import Counts, Run
+from edrisk.snapshots.frames import Snapshots
+from edrisk.stages.learn import all_snapshots, held_out, part
+from edrisk.stages.prepare import read_habits
+from edrisk.storage import atomically, read_json, write_json
+from edrisk.training import fit as fitting
+
+log = logging.getLogger("edrisk")
+_LIBRARIES = ("edrisk", "duckdb", "polars", "numpy", "scikit-learn", "lightgbm", "faiss-cpu", "great-expectations")
+
+
+def refit(run: Run) -> Counts:
+    scorer, settings = Scorer.load(run.folder / "candidate"), run.settings.training
+    snapshots = _learned_from(run)
+    if settings.refit:
+        held = [held_out(run, name, scorer.recipe) for name in ("validation", "test")]
+        scorer = fitting.refit(scorer, snapshots, held, settings, FuzzyEvaluator.load(run.rules))
+    scorer.save(run.folder / "released")
+    return {"snapshots": len(snapshots)}
+
+
+def store(run: Run) -> Counts:
+    folder = run.workspace.models / run.new_version
+    if not folder.exists():
+        with atomically(folder, scratch=run.folder) as draft:
+            shutil.copytree(run.folder / "released", draft / "scorer")
+            shutil.copytree(run.rules, draft / "rules")
+            shutil.copyfile(run.folder / "validation.parquet", draft / "validation.parquet")
+            write_json(draft / CARD, _card(run).model_dump(mode="json"))
+    return {}
+
+
+def promote(run: Run) -> Counts:
+    workspace, version = run.workspace, run.new_version
+    if faults := read_json(workspace.models / version / CARD)["faults"]:
+        raise GateStop(f"Model {version} is stored but not promoted. {' '.join(faults)}")
+    with promotions.lock(workspace):
+        standing = promotions.in_service(workspace)
+        if not standing:
+            promotions.promote(workspace, version, "The first sound model.", by="edrisk")
+        return {"promoted": int(version in promotions.in_service(workspace))}
+
+
+def _learned_from(run: Run) -> Snapshots:
+    return all_snapshots(run) if run.settings.training.refit else part(run, "train")
+
+
+def _card(run: Run) -> Card:
+    snapshots, scorer = all_snapshots(run), Scorer.load(run.folder / "released")
+    sites, labels = {}, []
+    for site in run.plan.sites:
+        landmarks = set(snapshots.rows.filter(site=site)["landmark"])
+        with engine.connect(run.database(site)) as db:
+            labels.append(db.sql("SELECT item, name, standard_unit FROM items ORDER BY n_rows DESC, name").pl())
+            sites[site] = SiteCard(
+                habits=read_habits(run, site),
+                landmarks=[name for name in run.settings.training.landmarks if name in landmarks],
+                profile=site_profile(db, run.plan.as_of),
+            )
+    learned = snapshots.latest().values["item"].value_counts().filter(pl.col("count") >= FEWEST_VISITS)
+    items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")
+    return Card(
+        version=run.new_version,
+        created_at=clock.now(),
+        as_of=run.plan.as_of,
+        is_synthetic=run.settings.is_synthetic,
+        outcome=run.settings.outcome,
+        training=run.settings.training,
+        sites=sites,
+        items={item: ItemName(name=name, unit=unit) for item, name, unit in items.sort("item").iter_rows()},
+        champion=scorer.champion,
+        learned_through=_learned_from(run).rows["arrived_at"].max(),
+        data_fingerprint=_fingerprint(snapshots),
+        libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
+        | {name: installed_version(name) for name in _LIBRARIES},
+        **read_json(run.folder / "evaluation.json"),
+    )
+
+
+def _fingerprint(snapshots: Snapshots) -> str:
+    """The same for the same snapshots, whatever the order of their rows and the format of the source."""
+    sums = [frame.hash_rows().sum() for frame in (snapshots.rows, snapshots.values, snapshots.terms)]
+    return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]

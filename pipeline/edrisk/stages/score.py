@@ -1,0 +1,70 @@
+"""A night's transform and score stages."""
+
+import numpy as np
+import polars as pl
+
+from edrisk import engine
+from edrisk.engine import scalar
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.inputs import Inputs
+from edrisk.models.store import load_scorer
+from edrisk.resources import read_sql
+from edrisk.run import Counts, Run
+from edrisk.schemas import Contributions, ModelScores, RiskScores, conform, polars_schema
+from edrisk.scoring import scores as scoring
+from edrisk.snapshots.frames import Snapshots
+
+RISKS = "risk_scores.parquet"
+
+
+def transform(run: Run, site: str) -> Counts:
+    recipe = load_scorer(run.workspace, run.card.version).recipe
+    snapshots = Snapshots.load(run.draft / "snapshots")
+    completed = recipe.imputer.transform(recipe.screen.transform(snapshots))
+    completed.write_parquet(run.draft / "completed.parquet")
+    np.save(run.folder / "components.npy", recipe.reducer.transform(snapshots))
+    return {"snapshots": len(snapshots), "variables": completed.width}
+
+
+def score(run: Run, site: str) -> Counts:
+    card, snapshots = run.card, Snapshots.load(run.draft / "snapshots")
+    scorer = load_scorer(run.workspace, card.version)
+    with engine.connect(run.database(site)) as db:
+        engine.set_variables(db, as_of=run.plan.as_of)
+        roster = db.sql("SELECT * EXCLUDE (visit) FROM roster").pl()
+        data_through = scalar(db, read_sql("snapshots/data_through"))
+
+    summary = pl.DataFrame(schema={"visit_id": pl.String})
+    model_scores = pl.DataFrame(schema=polars_schema(ModelScores))
+    contributions = pl.DataFrame(schema=polars_schema(Contributions))
+    provenance = {
+        "site": pl.lit(site),
+        "as_of": pl.lit(run.plan.as_of, pl.Datetime("us", "UTC")),
+        "model_version": pl.lit(card.version),
+        "run_id": pl.lit(run.id),
+    }
+    if len(snapshots):
+        completed = pl.read_parquet(run.draft / "completed.parquet", glob=False)
+        matrix = scorer.recipe.join(completed, np.load(run.folder / "components.npy"))
+        inputs = Inputs(snapshots, scorer.recipe, matrix, FuzzyEvaluator.load(run.rules))
+        scores = scoring.score(inputs, scorer, card, site)
+        summary, contributions = scores.summary, scores.contributions
+        model_scores = (
+            scores.risks.with_columns(snapshots.rows["visit_id"])
+            .unpivot(index="visit_id", variable_name="model", value_name="risk")
+            .with_columns(**provenance)
+        )
+
+    table = roster.join(summary, on="visit_id", how="left").with_columns(
+        **provenance,
+        model=pl.lit(card.champion),
+        run_kind=pl.lit(run.plan.kind),
+        data_through=pl.lit(data_through, pl.Datetime("us")),
+    )
+    table = table.with_columns(pl.col("scored_at", "data_through").dt.replace_time_zone("UTC"))
+    table = table.match_to_schema(polars_schema(RiskScores), missing_columns="insert", extra_columns="ignore")
+    table = table.sort("risk", "visit_id", descending=[True, False], nulls_last=True)
+    conform(table, RiskScores).write_parquet(run.draft / RISKS)
+    conform(model_scores, ModelScores).write_parquet(run.draft / "model_scores.parquet")
+    conform(contributions, Contributions).write_parquet(run.draft / "contributions.parquet")
+    return {"rows": len(table), "scored": table["risk"].count()}

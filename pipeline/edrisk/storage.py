@@ -1,0 +1,78 @@
+"""Files that appear whole or not at all, and that say which format they are in."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from edrisk.errors import EdriskError
+
+FORMAT_VERSION = 1
+
+
+def _is_readable(version: int) -> int:
+    if version > FORMAT_VERSION:
+        raise ValueError(f"format {version} is newer than this edrisk reads ({FORMAT_VERSION}). Upgrade edrisk.")
+    return version
+
+
+FormatVersion = Annotated[int, AfterValidator(_is_readable)]
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def atomically(target: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yield a path at which to build a file or folder, then rename it to `target`.
+
+    Pass `scratch` when readers glob the target's folder, so that they never meet a draft.
+    """
+    scratch = scratch or target.parent
+    scratch.mkdir(parents=True, exist_ok=True)
+    draft = scratch / f".{target.name}.{secrets.token_hex(4)}.draft"
+    try:
+        yield draft
+        for path in (*draft.rglob("*"), draft):
+            _flush(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(target)
+        _flush(target.parent)
+    finally:
+        remove(draft)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **content}, ensure_ascii=False, indent=1, default=str)
+    with atomically(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError:
+        raise EdriskError(f"{path} is damaged. Restore it from a backup.") from None
+    try:
+        _is_readable(content.pop("format_version"))
+    except ValueError as error:
+        raise EdriskError(f"{path}: {error}") from None
+    return content

@@ -1,0 +1,1 @@
+"""Receives labelled snapshots; hands on a fitted scorer and the evidence for it."""

@@ -1,0 +1,79 @@
+"""Calibrates the candidates on validation rows, and chooses each model's ratio and the champion by log-loss."""
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from edrisk.features.inputs import Inputs
+from edrisk.models.calibration import Calibrator, log_losses
+from edrisk.models.folds import patient_folds
+from edrisk.models.protocol import RiskModel
+from edrisk.models.registry import USUAL_CHAMPION
+from edrisk.models.scorer import Scorer
+from edrisk.settings.config import Training
+from edrisk.training.fit import Candidate
+
+N_FOLDS = 5
+
+
+def paired_difference(losses: np.ndarray, others: np.ndarray, patients: np.ndarray) -> tuple[float, float]:
+    """The mean of `losses` less `others`, and its standard error with patients as the independent units."""
+    difference = losses - others
+    _, members = np.unique(patients, return_inverse=True)
+    residuals = np.bincount(members, difference - difference.mean())
+    return float(difference.mean()), float(np.sqrt((residuals**2).sum()) / len(difference))
+
+
+def choose(
+    candidates: dict[Candidate, RiskModel], validation: Inputs, settings: Training
+) -> tuple[Scorer, pl.DataFrame]:
+    """Return the scorer, and a row of validation figures per candidate."""
+    y, patients = validation.snapshots.labels, validation.snapshots.patients
+    folds = patient_folds(patients, y, N_FOLDS, settings.seed)
+    scores = {candidate: model.decision_function(validation) for candidate, model in candidates.items()}
+    losses = {candidate: _held_out_losses(scores[candidate], y, folds) for candidate in candidates}
+
+    chosen = {
+        name: min((each for each in candidates if each[0] == name), key=lambda each: losses[each].mean())
+        for name, _ in candidates
+    }
+    champion = settings.champion
+    if champion == "auto":
+        champion = _champion({name: losses[candidate] for name, candidate in chosen.items()}, patients)
+    scorer = Scorer(
+        validation.recipe,
+        {name: candidates[candidate] for name, candidate in chosen.items()},
+        {name: Calibrator().fit(scores[candidate], y) for name, candidate in chosen.items()},
+        {name: ratio for name, ratio in chosen.values()},
+        champion,
+    )
+    figures = [
+        {
+            "model": name,
+            "ratio": ratio,
+            "log_loss": losses[name, ratio].mean(),
+            "auroc": roc_auc_score(y, scores[name, ratio]),
+            "auprc": average_precision_score(y, scores[name, ratio]),
+            "is_chosen": chosen[name] == (name, ratio),
+        }
+        for name, ratio in candidates
+    ]
+    return scorer, pl.DataFrame(figures, schema_overrides={"ratio": pl.Int64})
+
+
+def _held_out_losses(scores: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each row's loss under a calibrator that was fitted without its patient."""
+    log_odds = np.empty(len(y))
+    for fold in range(N_FOLDS):
+        is_held = folds == fold
+        log_odds[is_held] = Calibrator().fit(scores[~is_held], y[~is_held]).transform(scores[is_held])
+    return log_losses(log_odds, y)
+
+
+def _champion(losses: dict[str, np.ndarray], patients: np.ndarray) -> str:
+    """The best on validation, if its lead over the usual champion is more than chance would give the best of several."""
+    best = min(losses, key=lambda name: losses[name].mean())
+    if USUAL_CHAMPION not in losses:
+        return best
+    lead, error = paired_difference(losses[USUAL_CHAMPION], losses[best], patients)
+    return best if lead > 2 * error else USUAL_CHAMPION

@@ -1,0 +1,89 @@
+"""The steps of fitting. They know nothing of how rows were split, so training, benchmarks and studies share them."""
+
+from collections.abc import Iterable, Sequence
+from pkgutil import resolve_name
+
+import numpy as np
+import polars as pl
+
+from edrisk.features.diagnoses import DiagnosisReducer
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.impute import ForestImputer
+from edrisk.features.inputs import Inputs
+from edrisk.features.recipe import Recipe
+from edrisk.features.screen import MissingnessScreen
+from edrisk.features.undersample import KMeansUnderSampler
+from edrisk.models.calibration import Calibrator
+from edrisk.models.protocol import RiskModel
+from edrisk.models.registry import MODELS
+from edrisk.models.scorer import Scorer
+from edrisk.progress import track
+from edrisk.settings.config import Training
+from edrisk.snapshots.frames import Snapshots
+
+# A model's name, and its controls per case (None for the natural ratio).
+Candidate = tuple[str, int | None]
+
+
+def fit_imputation(snapshots: Snapshots, settings: Training) -> tuple[MissingnessScreen, ForestImputer, pl.DataFrame]:
+    screen = MissingnessScreen(settings.missing_limit).fit(snapshots)
+    table = screen.transform(snapshots)
+    imputer = ForestImputer(settings.imputer_floor, settings.seed).fit(table, groups=snapshots.patients)
+    return screen, imputer, imputer.transform(table)
+
+
+def fit_reduction(snapshots: Snapshots, settings: Training) -> DiagnosisReducer:
+    return DiagnosisReducer(settings.diagnosis_prevalence, settings.explained_variance).fit(snapshots)
+
+
+def join_recipe(snapshots: Snapshots, recipe: Recipe, completed: pl.DataFrame, evaluator: FuzzyEvaluator) -> Inputs:
+    components = recipe.reducer.transform(snapshots)
+    return Inputs(snapshots, recipe, recipe.fit(completed, components).join(completed, components), evaluator)
+
+
+def fit_inputs(snapshots: Snapshots, settings: Training, evaluator: FuzzyEvaluator) -> Inputs:
+    screen, imputer, completed = fit_imputation(snapshots, settings)
+    return join_recipe(snapshots, Recipe(screen, imputer, fit_reduction(snapshots, settings)), completed, evaluator)
+
+
+def undersample(matrix: np.ndarray, y: np.ndarray, ratios: Iterable[int], seed: int) -> dict[int, np.ndarray]:
+    """The rows kept at each ratio. A ratio that needs more controls than there are is left out."""
+    cases = int(y.sum())
+    samples = {}
+    for ratio in track([ratio for ratio in ratios if ratio * cases <= len(y) - cases], "Undersampling"):
+        sampler = KMeansUnderSampler(sampling_strategy={0: ratio * cases}, random_state=seed)
+        sampler.fit_resample(matrix, y)
+        samples[ratio] = sampler.sample_indices_
+    return samples
+
+
+def fit_candidates(
+    inputs: Inputs, samples: dict[int, np.ndarray], names: Sequence[str], seed: int
+) -> dict[Candidate, RiskModel]:
+    classes: dict[str, type[RiskModel]] = {name: resolve_name(MODELS[name]) for name in names}
+    sets: dict[int | None, Inputs] = {None: inputs} | {ratio: inputs.take(rows) for ratio, rows in samples.items()}
+    candidates = [(name, ratio) for name in names for ratio in sets if ratio is None or classes[name].is_undersampled]
+    return {
+        (name, ratio): classes[name](seed).fit(sets[ratio], sets[ratio].snapshots.labels)
+        for name, ratio in track(candidates, "Fitting models")
+    }
+
+
+def refit(
+    scorer: Scorer, everything: Snapshots, held_out: Sequence[Inputs], settings: Training, evaluator: FuzzyEvaluator
+) -> Scorer:
+    """Fit the chosen models again on every row.
+
+    No row is then left to calibrate on, so the calibrators come from the earlier models' scores of `held_out`.
+    """
+    inputs = fit_inputs(everything, settings, evaluator)
+    y = everything.labels
+    samples = undersample(inputs.matrix, y, sorted(set(filter(None, scorer.ratios.values()))), settings.seed)
+    held_labels = np.concatenate([part.snapshots.labels for part in held_out])
+    models, calibrators = {}, {}
+    for name, model in track(scorer.models.items(), "Refitting models"):
+        rows = samples.get(scorer.ratios[name] or 0)
+        models[name] = model.refit(inputs, y) if rows is None else model.refit(inputs.take(rows), y[rows])
+        scores = np.concatenate([model.decision_function(part) for part in held_out])
+        calibrators[name] = Calibrator().fit(scores, held_labels)
+    return Scorer(inputs.recipe, models, calibrators, scorer.ratios, scorer.champion)

@@ -1,0 +1,27 @@
+CREATE TEMP VIEW known_orders AS
+SELECT
+    order_id,
+    visit_id,
+    visit,
+    coalesce(ordered_at, recorded_at) AS ordered_at,
+    greatest(ordered_at, recorded_at) AS known_at,
+    lower(order_type) AS order_type,
+    clinical_record,
+    is_event AS flag,
+    try_cast(is_event AS BOOLEAN) AS is_event
+FROM emg_order
+LEFT JOIN visits USING (visit_id)
+WHERE coalesce(greatest(emg_order.ordered_at, recorded_at) <= getvariable('as_of'), true);
+
+INSERT INTO rejects
+SELECT
+    'emg_order',
+    order_id,
+    CASE WHEN visit IS NULL THEN 'visit_id' ELSE 'ordered_at' END,
+    CASE WHEN visit IS NULL THEN visit_fault(visit_id) ELSE 'empty' END,
+    NULL
+FROM known_orders
+WHERE visit IS NULL OR known_at IS NULL;
+
+CREATE TABLE orders AS
+SELECT * EXCLUDE (order_id, visit_id) FROM known_orders WHERE visit IS NOT NULL AND known_at IS NOT NULL;

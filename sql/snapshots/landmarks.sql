@@ -1,0 +1,24 @@
+-- Training moments: each landmark of each visit that was present and event-free then, once its label is mature.
+-- `landmarks` lists a name and a time since arrival, which is null for departure.
+CREATE OR REPLACE TABLE candidates AS
+SELECT
+    visit,
+    landmark,
+    moment,
+    coalesce(event_at <= moment + getvariable('horizon'), false) AS has_event,
+    CASE
+        WHEN left_out_at <= moment THEN 'left out'
+        WHEN event_at <= moment THEN 'event before the landmark'
+        WHEN moment + getvariable('horizon') + getvariable('recording_lag') > getvariable('as_of') THEN 'not mature'
+    END AS dropped_for
+FROM (
+    SELECT *, CASE WHEN since_arrival IS NULL THEN departed_at ELSE arrived_at + since_arrival END AS moment
+    FROM visits, landmarks
+)
+WHERE moment <= getvariable('as_of')
+    AND (since_arrival IS NULL OR moment < coalesce(departed_at, abandoned_at, 'infinity'));
+
+CREATE OR REPLACE TABLE moments AS
+SELECT row_number() OVER (ORDER BY visit, moment, landmark) - 1 AS snapshot, visit, landmark, moment, has_event
+FROM candidates
+WHERE dropped_for IS NULL;

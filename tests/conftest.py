@@ -1,0 +1,50 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from edrisk.workspace import Workspace
+from tests.demo_site import TRAINED_AT, create_workspace, synthetic_tables
+
+pytest_plugins = ["tests.servers"]
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the installed command as a user would, and checks its exit code."""
+
+    def run(*arguments, code=0, **environment):
+        result = subprocess.run(
+            [Path(sys.executable).with_name("edrisk"), *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env=os.environ | environment,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, cli):
+    """A workspace with one promoted model and no night yet. It is trained once for all workers: never write to it."""
+    base = tmp_path_factory.getbasetemp()
+    root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
+    with FileLock(root.with_suffix(".lock")):
+        if not (root / "models" / "promotions.jsonl").exists():
+            shutil.rmtree(root, ignore_errors=True)
+            create_workspace(root, synthetic_tables())
+            cli("train", "-w", root, "--as-of", TRAINED_AT.isoformat())
+    return Workspace(root)
+
+
+@pytest.fixture
+def workspace(trained, tmp_path):
+    """A private copy of `trained`. Its nights run from TRAINED_AT to LAST_NIGHT."""
+    return Workspace(shutil.copytree(trained.root, tmp_path / "workspace"))
