@@ -5,7 +5,6 @@ import glob
 import gzip
 import io
 import re
-import shutil
 import unicodedata
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -13,8 +12,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
-from uuid import uuid4
+from uuid import NAMESPACE_URL, uuid4, uuid5
 
 import duckdb
 import fastexcel
@@ -28,6 +26,7 @@ EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", *EXCEL)
 _HEAD_CHARACTERS = 100_000
 _HEAD_ROWS = 50
+_MAX_LINE = MAX_CELL_BYTES + _HEAD_CHARACTERS
 
 
 def name_key(name: str) -> str:
@@ -78,46 +77,48 @@ def open_file(
             view, cells.slice(header + 1).rename(dict(zip(cells.columns, names, strict=True))).to_arrow()
         )
         return view
-    return _open_delimited(connection, path, scratch / f"{uuid4().hex}.csv", encoding, has_header, expected)
+    copy = scratch / f"{uuid5(NAMESPACE_URL, f'{encoding}:{path!a}')}.csv"
+    if not copy.exists():
+        _copy_as_utf8(path, copy, encoding)
+    return _open_delimited(path, copy, has_header, expected)
 
 
-def _open_text(path: Path, encoding: str) -> IO[str]:
+def _copy_as_utf8(path: Path, copy: Path, encoding: str) -> None:
+    """DuckDB knows few encodings, and its strict reader refuses mixed line ends and lines of spaces."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding=encoding)
+    with opener(path, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8", newline="") as utf8:
+        while lines := text.read(_HEAD_CHARACTERS):
+            rest = text.readline(_MAX_LINE)
+            if len(rest) == _MAX_LINE:
+                raise _too_long(path.name)
+            utf8.write(re.sub(r"\n[ \t]++(?=\n|\Z)", "\n", f"\n{lines}{rest}")[1:])
 
 
-def _open_delimited(
-    connection: duckdb.DuckDBPyConnection,
-    path: Path,
-    copy: Path,
-    encoding: str,
-    has_header: bool,
-    expected: Collection[str],
-) -> str:
-    with _open_text(path, encoding) as text:
-        head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+def _too_long(name: str) -> EdriskError:
+    return EdriskError(f"{name} has a row of more than 10 MB. Shorten it, or close its open quote.")
+
+
+def _open_delimited(path: Path, copy: Path, has_header: bool, expected: Collection[str]) -> str:
+    with copy.open(encoding="utf-8-sig") as text:
+        head = text.read(_HEAD_CHARACTERS)
     if "\0" in head:
         raise UnicodeError
-    if not head.strip():
-        raise EdriskError(f"{path.name} is empty. A table without rows still needs its header.")
-    copy.write_text(head, encoding="utf-8")
+    heads = {mark: list(islice(csv.reader(io.StringIO(head), delimiter=mark), _HEAD_ROWS)) for mark in ",;\t|"}
+
+    def fit(delimiter: str) -> tuple[int, int, int]:
+        # The libraries' sniffers are misled by titles, decimal commas and broken rows, so the header decides.
+        _, names = _find_header(path, heads[delimiter], expected, has_header)
+        rows_as_wide = sum(len(row) == len(names) > 1 for row in heads[delimiter])
+        return _matches(names, expected), rows_as_wide, len(names)
+
+    delimiter = max(heads, key=fit)
+    header, names = _find_header(path, heads[delimiter], expected, has_header)
     dialect = "quote = '\"', escape = '\"', comment = '', header = false, hive_partitioning = false"
-    [(delimiter,)] = connection.execute(
-        f"SELECT Delimiter FROM sniff_csv(?, {dialect}, all_varchar = true, null_padding = true, strict_mode = false)",
-        [glob.escape(str(copy))],
-    ).fetchall()
-    rows = list(islice(csv.reader(io.StringIO(head), delimiter=delimiter), _HEAD_ROWS))
-    header, names = _find_header(path, rows, expected, has_header)
-    if name_key(encoding) != "utf8":
-        with _open_text(path, encoding) as text, copy.open("w", encoding="utf-8") as utf8:
-            shutil.copyfileobj(text, utf8)
-        path = copy
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
-    compression = "gzip" if path.suffix.lower() == ".gz" else "none"
     return (
-        f"read_csv({literal(glob.escape(str(path)))}, auto_detect = false, delim = {literal(delimiter)}, {dialect}, "
-        f"skip = {header + 1}, columns = {{{columns}}}, compression = '{compression}', "
-        f"max_line_size = {MAX_CELL_BYTES + _HEAD_CHARACTERS}, buffer_size = {4 * MAX_CELL_BYTES})"
+        f"read_csv({literal(glob.escape(str(copy)))}, auto_detect = false, delim = {literal(delimiter)}, {dialect}, "
+        f"skip = {header + 1}, columns = {{{columns}}}, "
+        f"max_line_size = {_MAX_LINE}, buffer_size = {4 * MAX_CELL_BYTES})"
     )
 
 
@@ -134,6 +135,10 @@ def _read_sheet(path: Path, sheet: str | None) -> pl.DataFrame:
     )
 
 
+def _matches(cells: Sequence[str], expected: Collection[str]) -> int:
+    return len(set(map(name_key, expected)).intersection(map(name_key, cells)))
+
+
 def _find_header(
     path: Path, rows: Sequence[Sequence[str | None]], expected: Collection[str], has_header: bool
 ) -> tuple[int, list[str]]:
@@ -141,8 +146,7 @@ def _find_header(
     filled = [[cell for cell in row if cell and cell.strip()] for row in rows]
     if not any(filled):
         raise EdriskError(f"{path.name} is empty. A table without rows still needs its header.")
-    wanted = set(map(name_key, expected))
-    matches = [len(wanted.intersection(map(name_key, row))) for row in filled]
+    matches = [_matches(row, expected) for row in filled]
     if max(matches) > 1:
         header = matches.index(max(matches))
     else:
@@ -161,14 +165,13 @@ def _find_header(
 @contextmanager
 def file_faults(name: str) -> Iterator[None]:
     """Say what is wrong with a file in our own words: the readers' messages quote its rows."""
-    wrong_encoding = (
-        f'{name} is not in the expected text encoding. Set encoding to the right one, such as "gb18030", "cp1252" '
-        'or "utf-16".'
-    )
     try:
         yield
     except UnicodeError:
-        raise EdriskError(wrong_encoding) from None
+        raise EdriskError(
+            f"{name} is not text in the expected encoding. "
+            'Set encoding to the right one, such as "gb18030", "cp1252" or "utf-16".'
+        ) from None
     except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
         # These arise before any row is read.
         raise EdriskError(f"The select for {name} is wrong: {str(error).splitlines()[0]}") from None
@@ -179,10 +182,8 @@ def file_faults(name: str) -> Iterator[None]:
         line = re.search(r"CSV Error on Line: (\d+)", message)
         if "No space left" in message or "Out of Memory" in message:
             raise EdriskError(f"Disk space or memory ran out while reading {name}. Free some and try again.") from None
-        if "Invalid unicode" in message:
-            raise EdriskError(wrong_encoding) from None
         if "Maximum line size" in message:
-            raise EdriskError(f"{name} has a row of more than 10 MB. Shorten it, or close its open quote.") from None
+            raise _too_long(name) from None
         if line:
             raise EdriskError(
                 f"Line {line[1]} of {name} has a stray quote, or not as many cells as the header. "

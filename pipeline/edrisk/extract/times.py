@@ -89,7 +89,9 @@ class TimeReader:
 
     def _split(self, text: pl.Series) -> tuple[pl.Series, pl.DataFrame | None]:
         """The times in the commonest spelling, which parses far faster, and the parts of the others."""
-        plain = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+        plain = text.str.replace("T", " ", literal=True).str.to_datetime(
+            "%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False
+        )
         plain = plain.set((plain.dt.year() < 1000) | (text.str.find("-", literal=True) != 4), None)
         others = text.filter(plain.is_null()).drop_nulls().unique()
         if others.is_empty():

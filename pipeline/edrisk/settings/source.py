@@ -20,7 +20,7 @@ def is_url(location: str) -> bool:
 
 def _without_password(location: str) -> str:
     credentials = location.partition("://")[2].rpartition("@")[0]
-    in_url = ":" in credentials and not location.startswith("sqlite")
+    in_url = re.search("[:/]", credentials) and not location.startswith("sqlite")
     if in_url or re.search(r"(?i)(password|passwd|pwd) ?=", unquote(location)):
         raise ValueError(
             "a password must not be written here. Remove it, put it in an environment variable, "

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 import polars as pl
 import pyarrow as pa
 from adbc_driver_postgresql import dbapi
+from sqlalchemy.util import immutabledict
 
 from edrisk.extract.databases.server import Fault, Server
 from edrisk.extract.store import PADDED, Column, Kind, within_64_bits
@@ -29,8 +30,10 @@ class PostgreSQL(Server):
     errors = (dbapi.Error, pa.ArrowException, OSError)
 
     def _begin(self) -> None:
-        address = self._url.set(drivername="postgresql", query={}).render_as_string(hide_password=False)
+        address = self._url._replace(drivername="postgresql", password=None, query=immutabledict())
         options = {"connect_timeout": "30", "application_name": "edrisk", "client_encoding": "UTF8", **self._url.query}
+        if self._url.password:
+            options["password"] = self._url.password
         self._connection = dbapi.connect(
             f"{address}?{urlencode(options, doseq=True, quote_via=quote)}", autocommit=True
         )
@@ -90,6 +93,13 @@ class PostgreSQL(Server):
             for batch in cursor.execute(sql, parameters or None).fetch_record_batch():
                 yield pl.DataFrame(batch)
 
+    def _is_connected(self) -> bool:
+        try:
+            self._run("ROLLBACK")
+        except self.errors:
+            return False
+        return True
+
     def _classify(self, error: Exception) -> tuple[Fault, str]:
         state, message = getattr(error, "sqlstate", None) or "", str(error)
         if "Failed to connect" in message:
@@ -97,6 +107,10 @@ class PostgreSQL(Server):
             if re.search(r"authentication failed|no password supplied|pg_hba.conf", message):
                 return "login", "28000"
             return "other" if re.search(r"does not exist|invalid|certificate", message) else "passing", "08001"
-        if not state or state.startswith(_PASSING_STATES):
-            return "passing", state or "08006"
+        if not state:
+            # Arrow's stream drops the code, so a failed query is told from a lost connection by trying it.
+            is_passing = "conflict with recovery" in message or not self._is_connected()
+            return ("passing", "08006") if is_passing else ("other", "unknown")
+        if state.startswith(_PASSING_STATES):
+            return "passing", state
         return "missing" if state == "42P01" else "other", state

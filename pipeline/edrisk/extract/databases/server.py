@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
+from urllib.parse import quote
 
 import polars as pl
 from sqlalchemy import URL
@@ -91,6 +92,5 @@ class Server(Store):
     def _without_password(self, error: Exception) -> str:
         message = str(error)
         if password := self._url.password:
-            encoded = URL.create("x", "x", password).render_as_string(hide_password=False)[len("x://x:") : -1]
-            message = message.replace(encoded, "***").replace(password, "***")
+            message = message.replace(quote(password, safe=""), "***").replace(password, "***")
         return message.strip().partition("\n")[0][:300]
