@@ -33,9 +33,13 @@ def cli():
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, cli):
-    """A workspace with one promoted model and no night yet. It is trained once for all workers: never write to it."""
+    """A workspace with one promoted model and no night yet. It is trained once for all workers: never write to it.
+
+    EDRISK_TEST_MODEL names a folder in which to keep it between test runs.
+    """
     base = tmp_path_factory.getbasetemp()
     root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
+    root = Path(os.environ.get("EDRISK_TEST_MODEL", root))
     with FileLock(root.with_suffix(".lock")):
         if not (root / "models" / "promotions.jsonl").exists():
             shutil.rmtree(root, ignore_errors=True)
