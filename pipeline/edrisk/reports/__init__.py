@@ -1,0 +1,1 @@
+"""Receives aggregates from models and run records; hands on self-contained HTML pages."""

@@ -1,0 +1,68 @@
+"""Renders a template as one self-contained page, and hides counts small enough to point at a person."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from edrisk import clock
+from edrisk.reports import charts
+from edrisk.storage import atomically
+
+FEWEST_SHOWN = 10
+MISSING = "–"
+HIDDEN = "hidden"
+
+
+def is_small(*counts: float) -> bool:
+    return any(0 < each < FEWEST_SHOWN for each in counts)
+
+
+def count(part: int | None, of: int | None = None) -> str:
+    """Pass `of` where the page shows the whole too, since a small remainder would follow by subtraction."""
+    if part is None:
+        return MISSING
+    if is_small(part):
+        return f"<{FEWEST_SHOWN}"
+    return f">{of - FEWEST_SHOWN:,}" if of and part and is_small(of - part) else f"{part:,}"
+
+
+def share(part: int | None, whole: int | None, digits: int = 1) -> str:
+    """A percentage, unless it would give away a small part or a small remainder."""
+    if part is None or not whole:
+        return MISSING
+    return HIDDEN if is_small(part, whole - part) else percent(part / whole, digits)
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    """For a probability. A share of people goes through `share`."""
+    return MISSING if value is None or not math.isfinite(value) else f"{value:.{digits}%}"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return MISSING if value is None or not math.isfinite(value) else f"{value:z,.{digits}f}".replace("-", "−")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(count=count, share=share, percent=percent, number=number, time=clock.show)
+    environment.tests.update(small=is_small)
+    environment.globals.update(charts=charts)
+    return environment
+
+
+def write_page(path: Path, template: str, **context: Any) -> Path:
+    """A template extends base.html, which needs `is_synthetic`, and fills its blocks `title`, `nav` and `body`."""
+    text = _environment().get_template(template).render(context)
+    with atomically(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+    return path
