@@ -52,6 +52,10 @@ class Workspace:
         return self.root / "staging"
 
     @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
     def risk_scores(self) -> Path:
         return self.root / "risk" / "risk_scores"
 
@@ -62,6 +66,10 @@ class Workspace:
     @property
     def reports(self) -> Path:
         return self.root / "reports"
+
+    @property
+    def monitoring(self) -> Path:
+        return self.root / "monitoring"
 
     def settings(self) -> Settings:
         if not self.config.is_file():
