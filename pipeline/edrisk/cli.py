@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from edrisk import faults
 from edrisk.errors import EdriskError
 
 app = typer.Typer(
@@ -195,6 +196,8 @@ def main() -> None:
     try:
         app()
     except EdriskError as error:
+        if faults.is_debugging():
+            raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
     except OSError as error:

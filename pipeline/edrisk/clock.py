@@ -20,10 +20,13 @@ def parse_time(text: str, settings: Settings, option: str = "--as-of") -> dateti
         raise EdriskError(f"{option} {text!r} is not a time. Write it as 2026-03-01T02:00 or 2026-03-01T02:00+01:00.")
     if moment.tzinfo is None:
         zones = {settings.timezone_of(site) for site in settings.sources}
-        zone = ZoneInfo(zones.pop() if len(zones) == 1 else settings.timezone)
-        # A time that a daylight-saving change repeats or skips is the later instant, as it is in the sources.
-        return max(moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+        return instant(moment, zones.pop() if len(zones) == 1 else settings.timezone)
     return moment.astimezone(UTC)
+
+
+def instant(local: datetime, timezone: str) -> datetime:
+    """A time that a daylight-saving change repeats or skips is the later instant, as it is in the sources."""
+    return max(local.replace(tzinfo=ZoneInfo(timezone), fold=fold).astimezone(UTC) for fold in (0, 1))
 
 
 def resolve_as_of(text: str | None, settings: Settings, started: datetime | None = None) -> datetime:

@@ -15,3 +15,13 @@ class GateStop(EdriskError):
 
 class SourceUnavailable(EdriskError):
     """A passing fault, such as a dropped connection. Trying again later may work."""
+
+
+class Busy(EdriskError):
+    """Another run is doing the same work. Trying again later may work."""
+
+
+class Crash(EdriskError):
+    """A fault of the machine or of edrisk itself, such as a full disk."""
+
+    exit_code = 1

@@ -1,15 +1,19 @@
 """A run in progress. Its plan fixes, once, everything that could change while its stages are under way."""
 
 import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Literal
 
+from filelock import FileLock
 from pydantic import BaseModel
 
-from edrisk import clock
+from edrisk import clock, locks
 from edrisk.errors import EdriskError
 from edrisk.models import promotions
 from edrisk.models.card import Card, read_card
@@ -32,6 +36,10 @@ class Plan(BaseModel):
     window_start: datetime | None = None
     model_version: str | None = None
     shadow_version: str | None = None
+    # Whether a backfill was asked to replace what is published.
+    replaces: bool = False
+    # Set where each stage is an Airflow task, so that no one process lives as long as the run.
+    dag_run: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,11 @@ class Run:
     @property
     def record(self) -> Path:
         return self.workspace.runs / self.id
+
+    @cached_property
+    def sign_of_life(self) -> FileLock:
+        """Held by the process that began the run, until the run or that process ends."""
+        return locks.lock(self.workspace, f"run.{self.id}")
 
     @cached_property
     def plan(self) -> Plan:
@@ -84,42 +97,80 @@ class Run:
         return self.site_folder(site) / "staged.duckdb"
 
 
-def begin_history(workspace: Workspace, as_of: datetime, kind: Literal["train", "check"] = "train") -> Run:
+def begin_history(
+    workspace: Workspace, as_of: datetime, kind: Literal["train", "check"] = "train", *, dag_run: str | None = None
+) -> Run:
     """A run over every site's whole history, by the workspace's present rules."""
     settings = workspace.settings()
-    run = _begin(workspace, kind, kind=kind, as_of=as_of, sites=list(settings.sources), settings=settings)
-    workspace.copy_rules(run.rules)
+    sites = list(settings.sources)
+    run = _begin(workspace, kind, kind=kind, as_of=as_of, sites=sites, settings=settings, dag_run=dag_run)
+    with refusal_recorded(run):
+        workspace.copy_rules(run.rules)
     return run
 
 
-def begin_night(workspace: Workspace, site: str, as_of: datetime, kind: Literal["live", "backfill"] = "live") -> Run:
+def begin_night(
+    workspace: Workspace,
+    site: str,
+    as_of: datetime,
+    kind: Literal["live", "backfill"] = "live",
+    *,
+    replaces: bool = False,
+    dag_run: str | None = None,
+) -> Run:
     settings = workspace.settings()
-    if site not in settings.sources:
-        raise EdriskError(f"edrisk.toml has no [sources.{site}]; its sites are {', '.join(settings.sources)}.")
+    require_sites(settings, [site])
+    start = as_of - settings.scoring.window
+    previous = max((moment for moment in workspace.published(site) if moment < as_of), default=start)
+    planned = {
+        "kind": kind,
+        "as_of": as_of,
+        "sites": [site],
+        "settings": settings,
+        "window_start": max(min(start, previous), as_of - LONGEST_WINDOW),
+        "replaces": replaces,
+        "dag_run": dag_run,
+    }
+    try:
+        version = model_for(workspace, settings, site, as_of)
+        shadow = promotions.shadow(workspace, as_of, version)
+    except EdriskError:
+        with refusal_recorded(_begin(workspace, site, **planned)):
+            raise
+    return _begin(workspace, site, **planned, model_version=version, shadow_version=shadow)
+
+
+def require_sites(settings: Settings, sites: Sequence[str]) -> None:
+    if unknown := [site for site in sites if site not in settings.sources]:
+        raise EdriskError(f"edrisk.toml has no [sources.{unknown[0]}]; its sites are {', '.join(settings.sources)}.")
+
+
+def model_for(workspace: Workspace, settings: Settings, site: str, as_of: datetime) -> str:
     version = promotions.pinned(workspace, as_of, settings.timezone_of(site))
     if site not in read_card(workspace, version).sites:
         raise EdriskError(
             f"Model {version} was neither trained nor checked on the site {site!r}. Train again and promote the result."
         )
-    start = as_of - settings.scoring.window
-    previous = max((moment for moment in workspace.published(site) if moment < as_of), default=start)
-    return _begin(
-        workspace,
-        site,
-        kind=kind,
-        as_of=as_of,
-        sites=[site],
-        settings=settings,
-        window_start=max(min(start, previous), as_of - LONGEST_WINDOW),
-        model_version=version,
-        shadow_version=promotions.shadow(workspace, as_of, version),
-    )
+    return version
+
+
+@contextmanager
+def refusal_recorded(run: Run) -> Iterator[None]:
+    """End the run if this block fails, so that the reports show a night that never reached its first stage."""
+    try:
+        yield
+    except Exception as error:
+        # By name, because the stages import this module.
+        resolve_name("edrisk.stages.execute:refuse")(run, error)
+        raise
 
 
 def _begin(workspace: Workspace, label: str, **planned: Any) -> Run:
     keep_files_private()
     run_id = f"{stamp(planned['as_of'])}-{label}-{secrets.token_hex(4)}"
     run = Run(workspace, run_id)
+    # Before the folder exists, so that no other process can take it for a leftover.
+    run.sign_of_life.acquire()
     write_json(run.folder / PLAN, Plan(run_id=run_id, started_at=clock.now(), **planned).model_dump(mode="json"))
     run.draft.mkdir()
     return run

@@ -91,6 +91,10 @@ class Workspace:
         score_date: date = as_of.astimezone(ZoneInfo(timezone)).date()
         return self.risk_scores / f"score_date={score_date}" / f"{site}.{stamp(as_of)}.parquet"
 
+    def has_night(self, site: str, as_of: datetime, timezone: str) -> bool:
+        """Whether anything is published for the site on this as-of's date."""
+        return any(self.risk_file(site, as_of, timezone).parent.glob(f"{site}.*.parquet"))
+
     def published(self, site: str) -> dict[datetime, Path]:
         """A site's published files, by as-of."""
         return {

@@ -7,7 +7,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from edrisk.models.registry import CORE_MODELS, MODELS
 from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
-from edrisk.settings.operations import Retention, Schedule
+from edrisk.settings.operations import Readiness, Retention, Schedule
 from edrisk.settings.source import Source
 from edrisk.storage import FormatVersion
 
@@ -50,6 +50,7 @@ class Site(Source):
     records_events_after_departure: bool | None = None
     leave_out: dict[Name, LeaveOut] = Field(default_factory=dict)
     item_mappings: tuple[ItemMapping, ...] = ()
+    readiness: Readiness | None = None
 
 
 class Outcome(Section):

@@ -1,50 +1,60 @@
-"""Runs stages, keeps their journal, and ends a run however it went."""
+"""Runs stages one after another, and keeps their journal."""
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pkgutil import resolve_name
 
-from edrisk import clock, records
-from edrisk.errors import EdriskError, GateStop
+from edrisk import clock, faults, locks, records, retention
+from edrisk.errors import Busy, EdriskError, GateStop
 from edrisk.progress import track
 from edrisk.run import Counts, Run
+from edrisk.stages import ending
 from edrisk.stages.order import Stage
-from edrisk.storage import remove, write_json
-from edrisk.workspace import keep_files_private
+from edrisk.workspace import Workspace, keep_files_private
 
 log = logging.getLogger("edrisk")
+BEGIN = "begin"
+_STALE = "The reports and risk.duckdb could not be brought up to date."
 
 
 def execute(stage: Stage, run: Run, site: str | None = None) -> Counts:
+    """Whatever the stage raises comes out as an EdriskError, whose message is safe to show."""
     keep_files_private()
     step = records.Step(stage=stage.name, site=site, started_at=clock.now())
     began = time.perf_counter()
     try:
+        # This entry stands if the process is killed.
+        records.note(run, _failed(step, f"The run was interrupted during {stage.name}."))
         function = resolve_name(stage.function)
         step.counts = function(run, site) if stage.is_per_site else function(run)
-    except BaseException as error:
-        step.outcome = "stopped" if isinstance(error, GateStop) else "failed"
-        # Only our own messages are known to name no patient.
-        step.message = str(error) if isinstance(error, EdriskError) else f"An unexpected {type(error).__name__}."
-        raise
-    finally:
         step.seconds = round(time.perf_counter() - began, 3)
-        write_json(run.folder / "journal" / f"{stage.name}.{site}.json", step.model_dump(mode="json"))
+        records.note(run, step)
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    # Polars' panics are not Exceptions.
+    except BaseException as error:
+        step.seconds = round(time.perf_counter() - began, 3)
+        ours = _note_failure(run, step, error)
+        if ours is error:
+            raise
+        raise ours from error
     counts = ", ".join(f"{number:,} {name}" for name, number in step.counts.items())
     log.info("%s%s (%.1f s)%s", f"{site}: " if site else "", stage.name, step.seconds, f": {counts}" if counts else "")
     return step.counts
 
 
-def finish(run: Run) -> None:
-    """The last step of every run, also of one that was stopped: record, report, and clear the staged rows."""
-    keep_files_private()
-    try:
-        if run.plan.kind != "check":
-            records.seal(run)
-            resolve_name("edrisk.stages.report:report")(run)
-    finally:
-        remove(run.folder)
+def _failed(step: records.Step, message: str, outcome: records.Outcome = "failed") -> records.Step:
+    return step.model_copy(update={"outcome": outcome, "message": message})
+
+
+def _note_failure(run: Run, step: records.Step, error: BaseException) -> EdriskError:
+    ours = faults.as_ours(error)
+    # On a full disk the note fails too, and must not hide the reason.
+    with suppress(OSError):
+        records.note(run, _failed(step, str(ours), "stopped" if isinstance(ours, GateStop) else "failed"))
+    return ours
 
 
 def execute_all(stages: Sequence[Stage], run: Run) -> None:
@@ -53,8 +63,70 @@ def execute_all(stages: Sequence[Stage], run: Run) -> None:
             execute(stage, run, site)
 
 
-def complete(stages: Sequence[Stage], run: Run) -> None:
+def turn(run: Run, site: str | None = None) -> AbstractContextManager[None]:
+    """Runs of one kind and site take turns. A training or a backfill never keeps a live night waiting."""
+    kind = run.plan.kind
+    if kind == "check":
+        return nullcontext()
+    site = site if kind == "train" else run.plan.sites[0]
+    return locks.turn(run.workspace, f"{kind}.{site}" if site else kind, run.settings.schedule.overlap_wait)
+
+
+def recover(run: Run) -> None:
+    """Clear what killed runs left and what is past its retention, which also frees their space for this run."""
+    for run_id in ending.end_leftovers(run.workspace, run):
+        _write_page(run.workspace, run_id)
+    if run.plan.kind != "backfill":
+        with _only_warning("[retention] could not be applied."):
+            retention.apply(run.workspace, run.settings.retention)
+
+
+def complete(stages: Sequence[Stage], run: Run, *, refreshes: bool = True) -> None:
     try:
-        execute_all(stages, run)
+        if run.plan.kind != "check":
+            recover(run)
+        with turn(run):
+            execute_all(stages, run)
+    except Busy as error:
+        _note_failure(run, records.Step(stage=BEGIN, site=None, started_at=clock.now()), error)
+        raise
     finally:
-        finish(run)
+        finish(run, refreshes=refreshes)
+
+
+def refuse(run: Run, error: Exception) -> None:
+    """End a run that cannot reach its first stage."""
+    _note_failure(run, records.Step(stage=BEGIN, site=None, started_at=clock.now()), error)
+    finish(run)
+
+
+def finish(run: Run, *, refreshes: bool = True) -> None:
+    """The last step of every run. Nothing that goes wrong here changes how the run went."""
+    with _only_warning("The run could not be recorded; the next run will do that."):
+        ending.end(run)
+    if run.record.exists() and refreshes:
+        with _only_warning(_STALE):
+            resolve_name("edrisk.stages.report:report")(run)
+    elif run.record.exists():
+        _write_page(run.workspace, run.id)
+
+
+def refresh_reports(workspace: Workspace) -> None:
+    """Once, after runs that were finished with `refreshes=False`."""
+    with _only_warning(_STALE):
+        resolve_name("edrisk.stages.report:refresh")(workspace)
+
+
+def _write_page(workspace: Workspace, run_id: str) -> None:
+    with _only_warning(f"The page of run {run_id} could not be written."):
+        resolve_name("edrisk.stages.report:write_run_page")(workspace, run_id)
+
+
+@contextmanager
+def _only_warning(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if faults.is_debugging():
+            raise
+        log.warning("%s %s", consequence, faults.describe(error))

@@ -15,6 +15,9 @@ class Stage:
 _EXTRACT = Stage("extract", "edrisk.stages.prepare:extract", is_per_site=True)
 _CLEAN = Stage("clean", "edrisk.stages.prepare:clean", is_per_site=True)
 
+# Under Airflow, a sensor repeats this before a night's first stage.
+WAIT = Stage("wait_for_source", "edrisk.scheduling.readiness:require_ready", is_per_site=True)
+
 CHECK = (_EXTRACT, _CLEAN)
 
 TRAIN = (

@@ -1,8 +1,10 @@
 """Extract, clean and snapshots: the stages that each site goes through by itself."""
 
 import logging
+from functools import lru_cache
 
 import polars as pl
+from duckdb import DuckDBPyConnection
 
 from edrisk import engine
 from edrisk.clean import site as cleaning
@@ -39,7 +41,9 @@ def extract(run: Run, site: str) -> Counts:
 def clean(run: Run, site: str) -> Counts:
     usual = run.card.sites[site].habits if run.plan.model_version else Habits()
     with engine.connect(run.database(site)) as db:
-        habits = cleaning.clean(db, Rules.load(run.rules), run.settings.sources[site], run.plan.as_of, usual)
+        _back_to_extracted_rows(db)
+        rules = _rules_of_model(run.rules) if run.plan.model_version else Rules.load(run.rules)
+        habits = cleaning.clean(db, rules, run.settings.sources[site], run.plan.as_of, usual)
         write_json(run.site_folder(site) / "habits.json", habits.model_dump(mode="json"))
         db.sql("FROM rejects ORDER BY ALL").pl().write_parquet(run.draft / f"rejects.{site}.parquet")
         counts = {
@@ -48,6 +52,22 @@ def clean(run: Run, site: str) -> Counts:
         }
         left_out = db.sql("SELECT left_out_by, count(*) FROM visits WHERE left_out_at NOTNULL GROUP BY 1 ORDER BY 1")
         return counts | {f"left out as {name}": number for name, number in left_out.fetchall()}
+
+
+# A version never changes, so a backfill needs to read its rules only once.
+_rules_of_model = lru_cache(maxsize=4)(Rules.load)
+
+
+def _back_to_extracted_rows(db: DuckDBPyConnection) -> None:
+    """Undo an attempt that was killed after its commit. Cleaning only adds tables, and rows to `rejects`."""
+    db.execute(
+        """CREATE TABLE IF NOT EXISTS extracted_rejects AS FROM rejects;
+        CREATE TABLE IF NOT EXISTS extracted_tables AS SELECT table_name FROM duckdb_tables()
+            UNION SELECT 'extracted_tables'"""
+    )
+    if added := db.sql("SELECT table_name FROM duckdb_tables() EXCEPT FROM extracted_tables").fetchall():
+        drops = "".join(f'DROP TABLE "{name}";' for (name,) in added)
+        db.execute(f"BEGIN; {drops} DELETE FROM rejects; INSERT INTO rejects FROM extracted_rejects; COMMIT")
 
 
 def read_habits(run: Run, site: str) -> Habits:

@@ -1,34 +1,75 @@
 """Commits a night: its record first, then one rename."""
 
-import polars as pl
-from filelock import FileLock
+import logging
+from datetime import datetime
+from pathlib import Path
 
-from edrisk import clock, records
+import polars as pl
+
+from edrisk import clock, faults, locks, records
+from edrisk.errors import EdriskError
 from edrisk.run import Counts, Run
 from edrisk.stages.score import RISKS
 from edrisk.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.workspace import Workspace
 
+log = logging.getLogger("edrisk")
+
 
 def publish(run: Run, site: str) -> Counts:
-    workspace, as_of = run.workspace, run.plan.as_of
-    records.seal(run, is_ready=True)
-    with FileLock(workspace.runs / f".{site}.lock"):
-        # The file of an earlier run keeps its place, even if the site's time zone has been corrected since.
-        target = workspace.published(site).get(as_of) or workspace.risk_file(
-            site, as_of, run.settings.timezone_of(site)
-        )
-        if target.exists():
-            # In case that run died between its rename and its mark.
-            _mark_published(workspace, pl.read_parquet_metadata(target)["run_id"])
-        with atomically(target, scratch=run.folder) as draft:
-            table = pl.read_parquet(run.record / RISKS, glob=False)
-            table.write_parquet(draft, metadata={"format_version": str(FORMAT_VERSION), "run_id": run.id})
-        _mark_published(workspace, run.id)
+    workspace, plan = run.workspace, run.plan
+    table = pl.read_parquet(run.draft / RISKS, glob=False)
+    with locks.lock(workspace, f"publish.{site}"):
+        earlier = _settle(workspace, site, plan.as_of)
+        if not (run.record / records.PUBLISHED).exists():
+            if earlier:
+                _refuse_to_replace(run, earlier)
+            records.seal_to_publish(run)
+            # The file of an earlier run keeps its place, even if the site's time zone has been corrected since.
+            target = earlier or workspace.risk_file(site, plan.as_of, run.settings.timezone_of(site))
+            origin = {"run_id": run.id, "run_kind": plan.kind, "started_at": plan.started_at.isoformat()}
+            with atomically(target, scratch=run.folder) as draft:
+                table.write_parquet(draft, metadata={"format_version": str(FORMAT_VERSION), **origin})
+            try:
+                _mark(workspace, run.id)
+            except OSError as error:
+                log.warning("The night is published, but not yet marked so. %s", faults.describe(error))
     return {"rows": len(table)}
 
 
-def _mark_published(workspace: Workspace, run_id: str) -> None:
-    mark = workspace.runs / run_id / records.PUBLISHED
-    if mark.parent.exists() and not mark.exists():
-        write_json(mark, {"published_at": clock.now().isoformat()})
+def settle(run: Run) -> None:
+    """Mark a night as published if its rename happened, which a killed run may not have lived to say."""
+    (site,) = run.plan.sites
+    with locks.lock(run.workspace, f"publish.{site}"):
+        _settle(run.workspace, site, run.plan.as_of)
+
+
+def _settle(workspace: Workspace, site: str, as_of: datetime) -> Path | None:
+    if path := workspace.published(site).get(as_of):
+        _mark(workspace, _origin(path).get("run_id"))
+    return path
+
+
+def _origin(path: Path) -> dict[str, str]:
+    try:
+        return pl.read_parquet_metadata(path)
+    except pl.exceptions.PolarsError:
+        # Running the night again is how a damaged file is mended.
+        return {}
+
+
+def _refuse_to_replace(run: Run, path: Path) -> None:
+    origin = _origin(path)
+    if int(origin.get("format_version", 0)) > FORMAT_VERSION:
+        raise EdriskError(f"{path} is in a newer format than this edrisk writes. Upgrade edrisk.")
+    if run.plan.kind == "backfill" and origin.get("run_kind") == "live" and not run.plan.replaces:
+        raise EdriskError(f"The live run {origin['run_id']} has published this night. Only --replace replaces it.")
+    if "started_at" in origin and datetime.fromisoformat(origin["started_at"]) > run.plan.started_at:
+        raise EdriskError(
+            f"Run {origin['run_id']} began later than this one and has published the same night, so its risks stay."
+        )
+
+
+def _mark(workspace: Workspace, run_id: str | None) -> None:
+    if run_id and (record := workspace.runs / run_id).exists() and not (record / records.PUBLISHED).exists():
+        write_json(record / records.PUBLISHED, {"published_at": clock.now().isoformat()})

@@ -1,0 +1,89 @@
+"""edrisk backfill."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from pathlib import Path
+
+from edrisk import clock, progress
+from edrisk.errors import EdriskError, GateStop
+from edrisk.run import begin_night, model_for, require_sites
+from edrisk.settings.config import Settings
+from edrisk.stages.execute import complete, refresh_reports
+from edrisk.stages.order import NIGHT
+from edrisk.workspace import Workspace
+
+log = logging.getLogger("edrisk")
+
+
+def backfill(folder: Path, first: str, last: str, sites: Sequence[str] = (), replace: bool = False) -> None:
+    """A gate stops its own night only. Any other fault would repeat, so it ends its site's backfill."""
+    workspace = Workspace(folder)
+    settings = workspace.settings()
+    require_sites(settings, sites)
+    nights = nights_between(_parse_date(first, "--from"), _parse_date(last, "--to"), settings)
+    failures: list[EdriskError] = []
+    try:
+        for site in dict.fromkeys(sites or settings.sources):
+            tally: Counter[str] = Counter(published=0)
+            try:
+                with progress.shown():
+                    _fill(workspace, settings, site, nights, replace, tally, failures)
+            except EdriskError as error:
+                failures.append(type(error)(f"{site}: {error}"))
+            print(f"{site}: " + ", ".join(f"{number:,} {outcome}" for outcome, number in tally.items()))
+    finally:
+        refresh_reports(workspace)
+    if failures:
+        raise type(max(failures, key=lambda error: error.exit_code))("\n".join(map(str, failures)))
+
+
+def nights_between(first: date, last: date, settings: Settings) -> list[datetime]:
+    """The as-ofs that the nightly DAG has on these days."""
+
+    def as_of(day: date) -> datetime:
+        due = clock.instant(datetime.combine(day, settings.schedule.nightly_at), settings.timezone)
+        return clock.resolve_as_of(None, settings, due)
+
+    if first > last:
+        raise EdriskError(f"--from {first} is after --to {last}.")
+    if as_of(last) > clock.resolve_as_of(None, settings):
+        raise EdriskError(f"The night of --to {last} has not come yet. Give an earlier date.")
+    return [as_of(first + timedelta(days=days)) for days in range((last - first).days + 1)]
+
+
+def _parse_date(text: str, option: str) -> date:
+    try:
+        day = date.fromisoformat(text.strip())
+    except ValueError:
+        day = date.min
+    if not 1900 <= day.year <= 2999:
+        raise EdriskError(f"{option} {text!r} is not a date. Write it as 2026-03-01.")
+    return day
+
+
+def _fill(
+    workspace: Workspace,
+    settings: Settings,
+    site: str,
+    nights: list[datetime],
+    replace: bool,
+    tally: Counter[str],
+    failures: list[EdriskError],
+) -> None:
+    zone = settings.timezone_of(site)
+    for as_of in progress.track(nights, f"Nights of {site}"):
+        if not replace and workspace.has_night(site, as_of, zone):
+            tally["published before"] += 1
+            continue
+        # Asked first, so that a mistyped range leaves no record of a failed night.
+        model_for(workspace, settings, site, as_of)
+        log.info("%s: the night of %s", site, clock.show(as_of, zone))
+        try:
+            complete(NIGHT, begin_night(workspace, site, as_of, "backfill", replaces=replace), refreshes=False)
+        except GateStop as stop:
+            tally["stopped"] += 1
+            failures.append(GateStop(f"{clock.show(as_of, zone)}: {stop}"))
+        else:
+            tally["published"] += 1

@@ -1,0 +1,38 @@
+"""Tells of an exception without its text, which may quote a patient's row or a password."""
+
+import errno
+import os
+import traceback
+from pathlib import Path
+
+from edrisk.errors import Crash, EdriskError
+
+DEBUG = "EDRISK_DEBUG"
+
+
+def is_debugging() -> bool:
+    return bool(os.environ.get(DEBUG))
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, EdriskError):
+        return str(error)
+    if not isinstance(error, Exception):
+        return "The run was interrupted."
+    # DuckDB, Polars and the boosters put the system's words into exceptions of their own.
+    for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if os.strerror(code) in str(error):
+            return f"The disk is full ({os.strerror(code)}). Free some space or set [retention], and run again."
+    if isinstance(error, OSError) and error.errno:
+        return f"{os.strerror(error.errno)}{f': {error.filename}' if error.filename else ''}."
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if Path(frame.filename).is_relative_to(Path(__file__).parent)]
+    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(ours[-4:]))
+    return (
+        f"An unexpected {type(error).__name__}{f' at {places}' if places else ''}. Its text may quote patients' rows, "
+        f"and is shown only by a command run with {DEBUG}=1."
+    )
+
+
+def as_ours(error: BaseException) -> EdriskError:
+    return error if isinstance(error, EdriskError) else Crash(describe(error))

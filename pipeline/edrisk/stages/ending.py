@@ -1,0 +1,76 @@
+"""Ends a run, however it went, and the runs that were killed before they could end themselves."""
+
+import logging
+import shutil
+from datetime import timedelta
+from pathlib import Path
+from pkgutil import resolve_name
+
+from filelock import Timeout
+
+from edrisk import clock, faults, records
+from edrisk.run import PLAN, Run
+from edrisk.storage import remove
+from edrisk.workspace import Workspace, keep_files_private
+
+log = logging.getLogger("edrisk")
+# How long Airflow may leave a run between two tasks, beyond a task's own time limit.
+LONGEST_PAUSE = timedelta(days=1)
+
+
+def end(run: Run) -> None:
+    """Record the run and clear its staged rows. If it cannot be recorded, the next run finds it and tries again."""
+    keep_files_private()
+    try:
+        if (run.folder / PLAN).exists() and run.plan.kind != "check":
+            # First, so that a full disk has room for the record.
+            shutil.rmtree(run.folder / "sites", ignore_errors=True)
+            if run.plan.kind != "train":
+                resolve_name("edrisk.stages.publish:settle")(run)
+            records.seal(run)
+        _clear(run)
+    finally:
+        run.sign_of_life.release(force=True)
+
+
+def end_leftovers(workspace: Workspace, successor: Run) -> list[str]:
+    """End every run that is no longer alive. Return those that now have a record."""
+    locked = (path.stem.removeprefix("run.") for path in workspace.locks.glob("run.*.lock"))
+    staged = (path.name for path in workspace.staging.glob("[!.]*") if path.is_dir())
+    ended = []
+    for run in (Run(workspace, name) for name in sorted({*locked, *staged} - {successor.id})):
+        try:
+            with run.sign_of_life.acquire(blocking=False):
+                if not (run.folder / PLAN).exists():
+                    _clear(run)
+                elif _is_abandoned(run, successor):
+                    log.warning("Run %s never ended. Recording it and clearing what it staged.", run.id)
+                    end(run)
+                    ended += [run.id] if run.record.exists() else []
+        except Timeout:
+            continue
+        except Exception as error:
+            # What an earlier run left must never cost this one its night.
+            log.warning("What run %s left could not be cleared. %s", run.id, faults.describe(error))
+    return ended
+
+
+def _is_abandoned(run: Run, successor: Run) -> bool:
+    """For a run whose first process is gone."""
+    plan, later = run.plan, successor.plan
+    if plan.dag_run is None:
+        return True
+    is_same_work = (plan.dag_run, plan.kind, plan.sites) == (later.dag_run, later.kind, later.sites)
+    if is_same_work and plan.started_at < later.started_at:
+        return True
+    schedule = plan.settings.schedule
+    limit = schedule.training_time_limit if plan.kind == "train" else schedule.night_time_limit
+    last_sign = max((step.ended_at for step in records.journal(run)), default=plan.started_at)
+    return clock.now() > last_sign + limit + LONGEST_PAUSE
+
+
+def _clear(run: Run) -> None:
+    # Without its plan the folder is only litter, wherever the removal may be cut short.
+    remove(run.folder / PLAN)
+    remove(run.folder)
+    remove(Path(run.sign_of_life.lock_file))
