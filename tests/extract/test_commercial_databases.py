@@ -60,7 +60,7 @@ def test_oracle_thick_mode_loads_the_client(oracle, monkeypatch):
 def test_oracle_keeps_long_ids_and_zones(oracle):
     feed, _, cursor = oracle()
     cursor.fetchmany.side_effect = [[(Decimal("9" * 30), "V1    ", "2021-03-14 10:15:00.000000Z")], []]
-    [rows] = feed.between("collected_at", datetime(2021, 3, 14, tzinfo=UTC), None)
+    [rows] = feed.between("collected_at", datetime(2021, 3, 14, tzinfo=UTC), datetime(2021, 3, 15, tzinfo=UTC))
     assert rows.row(0)[:3] == ("9" * 30, "V1", datetime(2021, 3, 14, 10, 15))
     assert 'SYS_EXTRACT_UTC("collected_at")' in cursor.execute.call_args.args[0]
     assert cursor.execute.call_args.kwargs == {"fetch_lobs": False, "fetch_decimals": True}
@@ -84,7 +84,7 @@ def test_sql_server_binds_its_bounds_and_retries_a_lost_link(monkeypatch):
     start = datetime(2021, 3, 14, tzinfo=UTC)
     list(feed.between("collected_at", start, start + timedelta(1)))
     sql, bounds = cursor.execute.call_args.args
-    assert sql.endswith("FROM [ED].[lab_master] t WHERE [collected_at] >= ? AND [collected_at] < ?")
+    assert sql.endswith("FROM [ED].[lab_master] t WHERE ([collected_at] >= ?) AND ([collected_at] < ?)")
     assert bounds == [datetime(2021, 3, 13), datetime(2021, 3, 16)]
     cursor.execute.side_effect = driver.OperationalError("Communication link failure", "", sqlstate="08S01")
     with pytest.raises(SourceUnavailable, match="08S01"):

@@ -7,12 +7,12 @@ from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
+from tests.servers import engine_for, execute
 
 from edrisk.errors import EdriskError, SourceUnavailable
 from edrisk.extract.databases.row_server import to_series
 from edrisk.extract.feed import Feed
 from edrisk.extract.scope import Scope, Window
-from tests.servers import engine_for, execute
 
 slow = pytest.mark.slow
 on_servers = pytest.mark.parametrize("form", [pytest.param(name, marks=slow) for name in ("postgres", "mariadb")])
@@ -108,7 +108,8 @@ def test_postgresql_types(stage, save, warehouse):
     execute(
         url,
         "CREATE DOMAIN moment AS timestamptz; CREATE TYPE sex AS ENUM ('女')",
-        "ALTER TABLE emg_visit ALTER visit_id TYPE char(8), ALTER sex TYPE sex USING sex::sex, ALTER age TYPE numeric(5, 2)",
+        "ALTER TABLE emg_visit ALTER visit_id TYPE char(8), ALTER sex TYPE sex USING sex::sex",
+        "ALTER TABLE emg_visit ALTER age TYPE numeric(5, 2)",
         "UPDATE emg_visit SET departed_at = 'infinity'",
         f"ALTER TABLE lab_master ALTER test_id TYPE uuid USING '{test}', ALTER visit_id TYPE numeric(10, 1)",
         f"ALTER TABLE lab_result ALTER test_id TYPE uuid USING '{test}', ALTER value TYPE real USING 5.4, "

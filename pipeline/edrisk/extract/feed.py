@@ -59,9 +59,10 @@ def _match_columns(table: Table, found: Sequence[Column], renames: dict[str, str
             f'{remedy}: columns = {{ our_name = "your name" }}.'
         )
     if "diagnosis" in columns and "diagnosed_at" not in columns:
+        departure = columns["departed_at"].name
         raise EdriskError(
             "emg_visit has diagnosis but no column diagnosed_at, so it is not known when a diagnosis may be used. "
-            f'If diagnoses are written at departure, say so {remedy}: columns = {{ diagnosed_at = "departed_at" }}.'
+            f'If diagnoses are written at departure, say so {remedy}: columns = {{ diagnosed_at = "{departure}" }}.'
         )
     return columns
 
@@ -86,21 +87,28 @@ class Feed:
     def everything(self) -> Iterator[pl.DataFrame]:
         return self._fetch("1 = 1", [])
 
-    def between(self, name: str, start: datetime, end: datetime | None) -> Iterator[pl.DataFrame]:
-        """At least the rows whose time is in these bounds. Text that the server cannot order is all fetched."""
-        column = self._columns[name if name == "arrived_at" or SEARCH_DATE not in self._columns else SEARCH_DATE]
-        if column.kind not in ("time", "instant", "date", "text"):
-            return self.everything()
-        cell, mark = self._store.quote(column.name), self._store.placeholder
-        bounds = [utc(start) - _ANY_OFFSET, *([utc(end) + _ANY_OFFSET + timedelta(days=1)] if end else [])]
-        days = [datetime.combine(bound, time()) for bound in bounds]
-        after, before = f"{cell} >= {mark(1, column)}", f"{cell} < {mark(2, column)}"
-        if column.kind != "text":
-            return self._fetch(f"{after} AND {before}" if end else after, days)
-        is_not_iso = f"{cell} NOT LIKE '____-__-__%'"
-        # In byte order, only earlier dates that start with their year lie between '2000-' and the bound.
-        after = f"({after} OR {cell} < '2000-')" if self._store.sorts_text_by_bytes else f"({after} OR {is_not_iso})"
-        return self._fetch(f"{after} AND ({before} OR {is_not_iso})" if end else after, [f"{day:%F}" for day in days])
+    def between(
+        self, name: str, start: datetime, end: datetime, *, end_of: str | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """At least the rows whose time is within these bounds. `end_of` names another column for the upper bound."""
+        conditions: list[str] = []
+        parameters: list[object] = []
+        bounds = [(name, ">=", start - _ANY_OFFSET), (end_of or name, "<", end + _ANY_OFFSET + timedelta(days=1))]
+        for ours, sign, bound in bounds:
+            column = self._columns[ours if ours == "arrived_at" or SEARCH_DATE not in self._columns else SEARCH_DATE]
+            if column.kind not in ("time", "instant", "date", "text"):
+                continue
+            cell, day = self._store.quote(column.name), datetime.combine(utc(bound), time())
+            parameters.append(day.date().isoformat() if column.kind == "text" else day)
+            condition = f"{cell} {sign} {self._store.placeholder(len(parameters), column)}"
+            if column.kind == "text" and sign == ">=" and self._store.sorts_text_by_bytes:
+                # In byte order, only earlier dates that start with their year lie between '2000-' and the bound.
+                condition += f" OR {cell} < '2000-'"
+            elif column.kind == "text":
+                # Other spellings do not sort by time, so they are all fetched.
+                condition += f" OR {cell} NOT LIKE '____-__-__%' OR {cell} NOT LIKE '2%'"
+            conditions.append(f"({condition})")
+        return self._fetch(" AND ".join(conditions) or "1 = 1", parameters)
 
     def having(self, name: str, ids: pl.Series) -> Iterator[pl.DataFrame]:
         """Exactly the rows that have one of these ids, each once."""

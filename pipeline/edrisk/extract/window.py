@@ -34,7 +34,10 @@ def _visits_of_the_night(visits: Feed, window: Window, as_of: datetime) -> pl.Da
     arrived, departed = pl.col("arrived_at"), pl.col("departed_at")
     had_arrived = (arrived <= utc(as_of)).fill_null(True)
     left = _gather(
-        visits, visits.between("departed_at", window.start, None), had_arrived, departed >= utc(window.start)
+        visits,
+        visits.between("departed_at", window.start, as_of, end_of="arrived_at"),
+        had_arrived,
+        departed >= utc(window.start),
     )
     # An unreadable departure is null here, so such a visit is fetched and listed among the rejects.
     may_be_recent = (arrived >= utc(window.open_since)) | pl.col(unread("arrived_at")).is_not_null()

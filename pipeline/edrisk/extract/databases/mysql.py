@@ -1,8 +1,8 @@
 """MySQL and MariaDB through asyncmy, whose compiled parser reads text many times faster than other drivers."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Awaitable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import asyncmy
 import polars as pl
@@ -13,6 +13,8 @@ from sqlalchemy.dialects.mysql.asyncmy import dialect
 
 from edrisk.extract.databases.server import BATCH_ROWS, Fault, Server
 from edrisk.extract.store import Column, Kind
+
+T = TypeVar("T")
 
 _KINDS: dict[int, Kind] = {
     TYPE.DATETIME: "time",
@@ -38,9 +40,8 @@ class MySQL(Server):
     def _begin(self) -> None:
         _, options = dialect().create_connect_args(self._url)
         self._loop = asyncio.new_event_loop()
-        self._wait = self._loop.run_until_complete
         try:
-            self._wait(self._connect({"charset": "utf8mb4", "connect_timeout": 30, **options}))
+            self._loop.run_until_complete(self._connect({"charset": "utf8mb4", "connect_timeout": 30, **options}))
         except BaseException:
             self._loop.close()
             raise
@@ -52,9 +53,23 @@ class MySQL(Server):
         await self._connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         await self._connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
 
+    def _wait(self, work: Awaitable[T]) -> T:
+        """The driver buffers whatever the socket offers, so the socket is read only while we wait for it."""
+        socket = self._connection._transport  # type: ignore[attr-defined]
+
+        async def while_reading() -> T:
+            if socket:
+                socket.resume_reading()
+            result = await work
+            if socket:
+                socket.pause_reading()
+            return result
+
+        return self._loop.run_until_complete(while_reading())
+
     def close(self) -> None:
         self._connection.close()
-        self._wait(asyncio.sleep(0))
+        self._loop.run_until_complete(asyncio.sleep(0))
         self._loop.close()
 
     def quote(self, name: str) -> str:
