@@ -1,7 +1,48 @@
+-- DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.
+CREATE VIEW files.dated_scores AS
+SELECT *, right(parse_dirpath(filename), 10)::DATE AS score_date FROM files.risk_scores;
+
 CREATE VIEW risk_scores AS
-FROM read_parquet(in_workspace('risk/risk_scores/*/*.parquet'), hive_partitioning = true, hive_types = {score_date: DATE});
+SELECT * EXCLUDE (filename) FROM files.dated_scores;
+
+CREATE VIEW current_risks AS
+SELECT scores.* EXCLUDE (filename), age_hours, last_run_status, last_run_id
+FROM (FROM files.dated_scores WHERE filename IN (SELECT arg_max(filename, as_of) FROM files.nights GROUP BY site)) AS scores
+LEFT JOIN site_status USING (site);
+
+CREATE VIEW visit_history AS
+SELECT
+    site,
+    visit_id,
+    as_of,
+    status,
+    scored_at,
+    risk,
+    risk - lag(risk) OVER (PARTITION BY site, visit_id ORDER BY as_of) AS risk_change,
+    risk_band,
+    reason_1,
+    model_version
+FROM risk_scores;
+
+CREATE VIEW daily_summary AS
+SELECT
+    site,
+    score_date,
+    risk_band,
+    count(*) AS n_visits,
+    count(*) FILTER (status = 'in_department') AS n_in_department,
+    count(*) FILTER (status = 'event_recorded') AS n_event_recorded,
+    avg(risk) AS mean_risk,
+    sum(risk) AS expected_events
+FROM (FROM risk_scores QUALIFY row_number() OVER (PARTITION BY site, score_date, visit_id ORDER BY as_of DESC) = 1)
+GROUP BY site, score_date, risk_band;
+
+CREATE VIEW outcomes AS
+SELECT * EXCLUDE (filename) FROM files.outcomes;
 
 -- Every run keeps its scores; only those of the runs that stand published are shown.
 CREATE VIEW model_scores AS
-FROM read_parquet(in_workspace('runs/*/model_scores.parquet'), hive_partitioning = false)
-WHERE run_id IN (SELECT run_id FROM risk_scores);
+SELECT * EXCLUDE (filename) FROM files.model_scores WHERE run_id IN (SELECT run_id FROM risk_scores);
+
+CREATE VIEW shadow_scores AS
+SELECT * EXCLUDE (filename) FROM files.shadow_scores WHERE run_id IN (SELECT run_id FROM risk_scores);

@@ -1,28 +1,77 @@
 """The analysts' views, in risk.duckdb or in any other connection."""
 
 import glob
+import os
 from pathlib import Path
 
+import duckdb
 from duckdb import DuckDBPyConnection
 
 from edrisk import engine
+from edrisk.analysts.views import VIEWS, Outcomes
 from edrisk.resources import read_sql
+from edrisk.schemas import Frame, ModelScores, RiskScores, polars_schema
 from edrisk.storage import atomically
 from edrisk.workspace import Workspace
 
+_FILES: dict[str, tuple[str, type[Frame]]] = {
+    "risk_scores": ("risk/risk_scores/*/*.parquet", RiskScores),
+    "model_scores": ("runs/*/model_scores.parquet", ModelScores),
+    "shadow_scores": ("runs/*/shadow_scores.parquet", ModelScores),
+    "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
+}
 
-def create_views(db: DuckDBPyConnection, workspace: Workspace) -> bool:
-    """Return whether there was anything to view: DuckDB cannot define a view of no files."""
-    if not any(workspace.risk_scores.glob("*/*.parquet")):
-        return False
+
+def create_views(db: DuckDBPyConnection, workspace: Workspace) -> None:
+    """The views look for their files at each query, so that none goes stale."""
+    # Defining a view opens its files, so they are defined over a path that has none.
+    _point_at(db, Path(os.devnull))
+    db.execute("CREATE SCHEMA files")
+    for name, (pattern, schema) in _FILES.items():
+        _view_files(db, name, pattern, schema)
+    for name in ("runs", "scores"):
+        db.execute(read_sql(f"views/{name}"))
+    _point_at(db, workspace.root)
+
+
+def _point_at(db: DuckDBPyConnection, root: Path) -> None:
     # DuckDB resolves relative paths against the reader's folder, not the catalog's.
-    root = engine.literal(glob.escape(str(workspace.root)))
-    db.execute(f"CREATE MACRO in_workspace(path) AS {root} || '/' || path")
-    db.execute(read_sql("views/scores"))
-    return True
+    db.execute(f"CREATE OR REPLACE MACRO in_workspace(path) AS {engine.literal(glob.escape(str(root)))} || '/' || path")
+
+
+def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Frame]) -> None:
+    """The union with no rows gives the view its columns while there is no file."""
+    shape = db.from_arrow(polars_schema(schema).to_frame().to_arrow())
+    nulls = ", ".join(f"NULL::{kind} AS {column}" for column, kind in zip(shape.columns, shape.types, strict=True))
+    db.execute(
+        f"""CREATE VIEW files.{name} AS SELECT {", ".join(shape.columns)}, filename FROM (
+            SELECT {nulls}, '' AS filename WHERE false
+            UNION ALL BY NAME
+            FROM read_parquet(in_workspace('{pattern}'), allow_empty = true, filename = true, hive_partitioning = false)
+        )"""
+    )
 
 
 def write_catalog(workspace: Workspace, target: Path) -> None:
     """Build a new file and rename it, so that a connection to the old one blocks nothing."""
     with atomically(target) as draft, engine.connect(draft) as db:
+        db.begin()
         create_views(db, workspace)
+        db.commit()
+    # Left by someone who wrote to the old file. DuckDB would replay it onto the new one.
+    target.with_name(f"{target.name}.wal").unlink(missing_ok=True)
+
+
+def is_catalog(path: Path) -> bool:
+    """Whether the file holds our views and nobody's work."""
+    try:
+        with engine.connect() as db:
+            db.execute(f"ATTACH {engine.literal(path)} AS found (TYPE duckdb, READ_ONLY)")
+            macros = db.sql("SELECT function_name FROM duckdb_functions() WHERE database_name = 'found'").fetchall()
+            tables = db.sql("SELECT table_name FROM duckdb_tables() WHERE database_name = 'found'").fetchall()
+            views = db.sql(
+                "SELECT view_name FROM duckdb_views() WHERE database_name = 'found' AND schema_name <> 'files'"
+            )
+            return macros == [("in_workspace",)] and not tables and all(name in VIEWS for (name,) in views.fetchall())
+    except duckdb.Error:
+        return False

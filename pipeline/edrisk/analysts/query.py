@@ -1,27 +1,71 @@
 """Runs an analyst's query where it can read the published tables and change nothing."""
 
+import json
+from typing import Any
+
 import duckdb
 import polars as pl
 
 from edrisk import engine
 from edrisk.analysts.catalog import create_views
+from edrisk.analysts.views import VIEWS
 from edrisk.errors import EdriskError
 from edrisk.workspace import Workspace
+
+_READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
+# Some of the others write files, such as enable_logging, or run SQL that is hidden in a string.
+_TABLE_FUNCTIONS = ("generate_series", "histogram", "json_each", "range", "read_parquet", "unnest")
+_ONE_SELECT = "edrisk sql runs one SELECT statement, and never changes the workspace."
 
 
 def query(workspace: Workspace, text: str) -> pl.DataFrame:
     timezone = workspace.settings().timezone
     with engine.connect() as db:
-        has_views = create_views(db, workspace)
+        create_views(db, workspace)
         db.execute("SET TimeZone = ?", [timezone])
-        db.execute("SET allowed_directories = ?", [[str(workspace.risk_scores), str(workspace.runs)]])
+        folders = (workspace.risk_scores, workspace.runs, workspace.monitoring)
+        db.execute("SET allowed_directories = ?", [list(map(str, folders))])
         db.execute("SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true")
         try:
-            statements = db.extract_statements(text)
-            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise EdriskError("edrisk sql runs one SELECT statement, and never changes the workspace.")
-            return db.sql(text).pl()
+            _refuse_writing(db, text)
+            return _as_frame(db.sql(text))
+        except duckdb.CatalogException as error:
+            raise EdriskError(f"The query failed. {error}\nThe views are {', '.join(VIEWS)}.") from None
+        except duckdb.DataError as error:
+            # Its message quotes the value, which may be an id.
+            raise EdriskError(
+                f"The query failed on a value ({type(error).__name__}). Ids are text, so quote them, as in "
+                "visit_id = '123'. Check each cast and date; try_cast gives null in place of an error."
+            ) from None
         except duckdb.Error as error:
-            if not has_views and isinstance(error, duckdb.CatalogException):
-                raise EdriskError("No risks have been published yet. Run `edrisk run` first.") from None
             raise EdriskError(f"The query failed. {error}") from None
+
+
+def _refuse_writing(db: duckdb.DuckDBPyConnection, text: str) -> None:
+    """DuckDB may write wherever it may read, and a SELECT can hold a COPY. So the whole statement is looked at."""
+
+    def look_at(node: dict[str, Any]) -> dict[str, Any]:
+        kind = node.get("type")
+        if isinstance(kind, str) and kind.endswith("_NODE") and kind not in _READING_NODES:
+            raise EdriskError(_ONE_SELECT)
+        if kind == "TABLE_FUNCTION" and node["function"].get("function_name") not in _TABLE_FUNCTIONS:
+            raise EdriskError(f"{_ONE_SELECT} The table functions that it allows are {', '.join(_TABLE_FUNCTIONS)}.")
+        return node
+
+    try:
+        parsed = json.loads(engine.scalar(db, "SELECT json_serialize_sql(?)", text), object_hook=look_at)
+    except RecursionError:
+        raise EdriskError("The query is nested too deeply. Break it up with WITH.") from None
+    if parsed.get("error_type") == "parser":
+        raise EdriskError(f"The query is not valid SQL: {parsed['error_message']}")
+    if parsed["error"] or len(parsed["statements"]) != 1:
+        raise EdriskError(_ONE_SELECT + (" A PIVOT needs its values: ON x IN (…)." if "pivot" in text.lower() else ""))
+
+
+def _as_frame(result: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """Polars has no type for a span of months and days, so an interval becomes text."""
+    columns = []
+    for position, (name, kind) in enumerate(zip(result.columns, result.types, strict=True), 1):
+        column = duckdb.SQLExpression(f"#{position}::VARCHAR" if "INTERVAL" in str(kind) else f"#{position}")
+        columns.append(column.alias(name))
+    return result.select(*columns).pl()

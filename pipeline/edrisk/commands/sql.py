@@ -1,27 +1,61 @@
-"""edrisk sql."""
+"""edrisk sql and edrisk catalog."""
 
 import json
+import math
 import sys
+from datetime import date, time
+from decimal import Decimal
 from pathlib import Path
 
 import polars as pl
 
+from edrisk.analysts.catalog import is_catalog, write_catalog
 from edrisk.analysts.query import query
 from edrisk.commands.output import print_table
+from edrisk.errors import EdriskError
 from edrisk.workspace import Workspace
 
-# A spreadsheet runs a cell that begins with one of these as a formula.
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+# A spreadsheet runs a cell that begins with one of these as a formula. In much of Europe it also splits at semicolons.
+_FORMULA = r'(^|[;\t\r\n])([\s"]*[=+\-@＝＋－＠])'
 
 
 def sql(folder: Path, text: str, output: str) -> None:
     frame = query(Workspace(folder), text)
     if output == "json":
-        print(json.dumps(frame.fill_nan(None).to_dicts(), ensure_ascii=False, default=str))
+        print(json.dumps(_as_json(frame.to_dicts()), ensure_ascii=False))
     elif output == "csv":
         sys.stdout.write(_as_plain_text(frame).write_csv())
     else:
         print_table(frame)
+
+
+def catalog(workspace_folder: Path, target: Path) -> None:
+    workspace, target = Workspace(workspace_folder), target.expanduser().absolute()
+    if not (workspace.config.exists() or workspace.risk_scores.exists()):
+        raise EdriskError(f"{workspace.root} has neither edrisk.toml nor published risks. Name a workspace with -w.")
+    if target.exists() and not is_catalog(target):
+        raise EdriskError(
+            f"{target} is left as it is: it is no edrisk catalog, holds tables or views of your own, or is open for "
+            "writing. Name a new file."
+        )
+    write_catalog(workspace, target)
+    print(f"{target} has the views of {workspace.root}")
+
+
+def _as_json(value: object) -> object:
+    match value:
+        case dict():
+            return {str(name): _as_json(each) for name, each in value.items()}
+        case list():
+            return list(map(_as_json, value))
+        case float():
+            return value if math.isfinite(value) else None
+        case Decimal():
+            return int(value) if value == int(value) else float(value)
+        case date() | time():
+            return value.isoformat()
+        case _:
+            return value if isinstance(value, int | None) else str(value)
 
 
 def _as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
@@ -30,7 +64,7 @@ def _as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
         if kind.is_numeric() or kind in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
             return column
         texts = pl.Series([None if value is None else str(value) for value in column.to_list()], dtype=pl.String)
-        return texts.str.replace(_FORMULA, "'$1")
+        return texts.str.replace_all(_FORMULA, "${1}'${2}")
 
     names = guarded(pl.Series(frame.columns))
     return pl.DataFrame([guarded(column).alias(name) for name, column in zip(names, frame, strict=True)])

@@ -1,8 +1,47 @@
-"""Brings the catalog up to date after a run."""
+"""Brings the pages and the catalog up to date."""
 
+import logging
+from collections.abc import Iterable
+
+from edrisk import locks
 from edrisk.analysts.catalog import write_catalog
+from edrisk.reports import ledger
+from edrisk.reports.index import write_index
+from edrisk.reports.run_page import page_path, write_run_page
 from edrisk.run import Run
+from edrisk.workspace import Workspace, keep_files_private
+
+__all__ = ["refresh", "report", "restore_run_pages", "write_run_page"]
+log = logging.getLogger("edrisk")
+# A night mends the pages of this many new runs, and leaves the rest to `edrisk monitor`.
+_MENDED_AT_NIGHT = 3
 
 
 def report(run: Run) -> None:
-    write_catalog(run.workspace, run.workspace.catalog)
+    write_run_page(run.workspace, run.id)
+    refresh(run.workspace)
+
+
+def refresh(workspace: Workspace) -> None:
+    """Write the catalog, the index and the calendars. Each caller lists runs/ in its turn, so no run is left out."""
+    keep_files_private()
+    with locks.lock(workspace, "reports"):
+        write_catalog(workspace, workspace.catalog)
+        with ledger.updated(workspace) as runs:
+            for line in runs.removed:
+                page_path(workspace, line.run_id).unlink(missing_ok=True)
+            _write_missing(workspace, [line.run_id for line in runs.changed[-_MENDED_AT_NIGHT:]])
+            write_index(workspace, runs)
+
+
+def restore_run_pages(workspace: Workspace) -> None:
+    _write_missing(workspace, [path.name for path in workspace.runs.glob("[!.]*") if path.is_dir()])
+
+
+def _write_missing(workspace: Workspace, run_ids: Iterable[str]) -> None:
+    for run_id in run_ids:
+        try:
+            if not page_path(workspace, run_id).exists():
+                write_run_page(workspace, run_id)
+        except ledger.UNREADABLE:
+            log.warning("The record of run %s cannot be read, so it has no page. Restore it from a backup.", run_id)

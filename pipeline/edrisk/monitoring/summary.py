@@ -1,0 +1,43 @@
+"""What the last monitoring of a site concluded. It is all that a night's index reads of it."""
+
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from edrisk.errors import EdriskError
+from edrisk.storage import read_json, write_json
+from edrisk.workspace import Workspace
+
+
+class Summary(BaseModel):
+    as_of: datetime
+    # Why retraining is due; empty when it is not.
+    reasons: list[str]
+    has_enough_events: bool
+
+    @property
+    def verdict(self) -> str:
+        if self.reasons:
+            return "retraining is due"
+        return "no sign that retraining is due" if self.has_enough_events else "too few events to judge"
+
+    @property
+    def tone(self) -> str:
+        return "bad" if self.reasons else "good" if self.has_enough_events else ""
+
+
+def _path(workspace: Workspace, site: str) -> Path:
+    return workspace.monitoring / site / "summary.json"
+
+
+def write_summary(workspace: Workspace, site: str, summary: Summary) -> None:
+    write_json(_path(workspace, site), summary.model_dump(mode="json"))
+
+
+def read_summary(workspace: Workspace, site: str) -> Summary | None:
+    """A lost or damaged summary is none: the next monitoring writes it again."""
+    try:
+        return Summary.model_validate(read_json(_path(workspace, site)))
+    except (FileNotFoundError, EdriskError):
+        return None

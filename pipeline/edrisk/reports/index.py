@@ -1,0 +1,90 @@
+"""The front page, and a calendar of runs for each year."""
+
+import calendar
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import NamedTuple
+
+import polars as pl
+
+from edrisk import clock
+from edrisk.models import promotions
+from edrisk.models.card import versions
+from edrisk.monitoring.summary import Summary, read_summary
+from edrisk.reports.ledger import Ledger, Line, as_lines
+from edrisk.reports.page import write_page
+from edrisk.workspace import Workspace
+
+_RECENT = timedelta(days=70)
+_N_LISTED = 10
+
+
+class Month(NamedTuple):
+    """Each day has the run that started last, if any."""
+
+    first: date
+    days: list[Line | None]
+
+
+class SiteState(NamedTuple):
+    name: str
+    last_run: Line
+    last_published: Line | None
+    monitoring: Summary | None
+
+
+def _calendars(lines: Sequence[Line]) -> dict[str, list[Month]]:
+    """Every site has the same months, so that a site that fell silent shows its gap."""
+    nights = {(line.site, line.day): line for line in sorted(lines, key=lambda line: line.started_at) if line.site}
+    ordinals = [12 * day.year + day.month - 1 for _, day in nights]
+    firsts = [date(n // 12, n % 12 + 1, 1) for n in range(min(ordinals, default=0), max(ordinals, default=-1) + 1)]
+
+    def month(site: str, first: date) -> Month:
+        length = calendar.monthrange(first.year, first.month)[1]
+        return Month(first, [nights.get((site, first + timedelta(days=n))) for n in range(length)])
+
+    return {site: [month(site, first) for first in firsts] for site in sorted({site for site, _ in nights})}
+
+
+def _site_state(workspace: Workspace, site: str, nights: pl.DataFrame) -> SiteState:
+    published = next(iter(as_lines(nights.filter(status="published").tail(1))), None)
+    # A backfill of an older night says nothing about the current risks.
+    since = nights.filter(pl.col("as_of") >= published.as_of) if published else nights
+    return SiteState(site, as_lines(since.sort("started_at").tail(1))[0], published, read_summary(workspace, site))
+
+
+def _models(workspace: Workspace) -> dict[str, str]:
+    """Each version's state, newest first."""
+    states = dict.fromkeys(reversed(versions(workspace)), "not promoted")
+    states |= {entry.version: "withdrawn" for entry in promotions.entries(workspace)}
+    standing = promotions.in_service(workspace)
+    return states | dict.fromkeys(standing, "replaced") | dict.fromkeys(standing[-1:], "in service")
+
+
+def write_index(workspace: Workspace, ledger: Ledger) -> None:
+    lines, year = ledger.lines, pl.col("day").dt.year()
+    is_synthetic, years = lines["is_synthetic"].any(), set(lines["day"].dt.year())
+    changed = {line.day.year for line in (*ledger.changed, *ledger.removed)}
+    for each in years | changed:
+        path = workspace.reports / f"{each}.html"
+        if each not in years:
+            path.unlink(missing_ok=True)
+        elif each in changed or not path.exists():
+            runs = as_lines(lines.filter(year == each))
+            write_page(path, "year.html", is_synthetic=is_synthetic, year=each, calendars=_calendars(runs), runs=runs)
+
+    nights = lines.drop_nulls("site")
+    recent = nights.filter(pl.col("day") >= (pl.col("day").max() - _RECENT).dt.month_start())
+    by_site = sorted(nights.partition_by("site", as_dict=True).items())
+    write_page(
+        workspace.reports / "index.html",
+        "index.html",
+        is_synthetic=is_synthetic,
+        written_at=clock.show(clock.now(), lines["timezone"][-1] if len(lines) else "UTC"),
+        sites=[_site_state(workspace, site, frame) for (site,), frame in by_site],
+        calendars=_calendars(as_lines(recent)),
+        years=sorted(years),
+        runs=as_lines(lines.sort("started_at").tail(_N_LISTED)),
+        models=_models(workspace),
+        unreadable=ledger.unreadable,
+    )

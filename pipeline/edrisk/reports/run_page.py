@@ -1,0 +1,75 @@
+"""A run's page: how it went, every check, and its volumes, rejects and timings."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from edrisk.records import Record, Step, read_record
+from edrisk.reports import ledger
+from edrisk.reports.page import HIDDEN, count, is_small, write_page
+from edrisk.schemas import BANDS, STATUSES
+from edrisk.workspace import Workspace
+
+_NOT_PEOPLE = ("variables", "kept", "forests", "components", "candidates", "promoted")
+# The sums of breakdowns on the same page. A small count would follow from them by subtraction.
+_NIGHT_TOTALS = ("snapshots", "rows", "scored", *STATUSES)
+
+
+def page_path(workspace: Workspace, run_id: str) -> Path:
+    return workspace.reports / "runs" / f"{run_id}.html"
+
+
+def write_run_page(workspace: Workspace, run_id: str) -> Path:
+    record, checks = read_record(workspace, run_id), ledger.read_checks(workspace, run_id)
+    line, folder = ledger.summarise(workspace, record, checks), workspace.runs / run_id
+    statuses = {name: n for step in record.steps for name, n in step.counts.items() if name in STATUSES}
+    # A training's version ends with the same letters as its run's name.
+    trained = (path.name for path in workspace.models.glob(f"[!.]*-{run_id[-8:]}"))
+    return write_page(
+        page_path(workspace, run_id),
+        "run.html",
+        is_synthetic=line.is_synthetic,
+        run=line,
+        record=record,
+        version=record.model_version or next(trained, None),
+        faults=sorted((c for c in checks if not c["passed"]), key=lambda c: (c["severity"] != "critical", c["check"])),
+        passed=[check for check in checks if check["passed"]],
+        statuses={name: statuses[name] for name in STATUSES if name in statuses},
+        bands=_bands(folder, statuses) if line.site and line.status == "published" else {},
+        rejects=_rejects(folder),
+        steps=[(step, _volumes(record, step)) for step in record.steps],
+    )
+
+
+def _bands(folder: Path, statuses: dict[str, int]) -> dict[str, str]:
+    scored = pl.scan_parquet(folder / "risk_scores.parquet", glob=False).drop_nulls("risk")
+    found = dict(scored.group_by(pl.col("risk_band").fill_null("none")).len().collect().iter_rows())
+    counts = {band: found.get(band, 0) for band in (*reversed(BANDS), "none")}
+    shown = {band: count(number) for band, number in counts.items()}
+    largest = max(counts, key=counts.__getitem__)
+    # Bands and statuses add up to the same number, so one more count must go.
+    if is_small(*counts.values(), *statuses.values()) and counts[largest] and not is_small(counts[largest]):
+        shown[largest] = HIDDEN
+    return shown
+
+
+def _rejects(folder: Path) -> list[tuple[Any, ...]]:
+    """The files hold ids and source text, which are never read here."""
+    keys = ("source_table", "column_name", "reason")
+    return [
+        (path.name.split(".")[1], *row)
+        for path in sorted(folder.glob("rejects.*.parquet"))
+        for row in pl.scan_parquet(path, glob=False).group_by(keys).len().sort(keys).collect().iter_rows()
+    ]
+
+
+def _volumes(record: Record, step: Step) -> str:
+    if step.stage.startswith("gate_"):
+        return ""
+    left_out = ("rejects", *(() if record.kind == "train" else _NIGHT_TOTALS))
+    return ", ".join(
+        f"{number if name in _NOT_PEOPLE else count(number)} {name}"
+        for name, number in step.counts.items()
+        if name not in left_out
+    )
