@@ -63,6 +63,7 @@ class Training(Section):
     champion: str = "auto"
     promotion: Literal["manual", "auto"] = "manual"
     promotion_margin: float = Field(default=0.02, ge=0, lt=1)
+    promotion_events: int = Field(default=30, ge=5)
     extra_models: tuple[str, ...] = ()
     seed: int = Field(default=0, ge=0, lt=2**30)
     validation_share: float = Field(default=0.2, gt=0, le=0.4)
