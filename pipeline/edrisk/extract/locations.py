@@ -9,6 +9,7 @@ from edrisk.extract.folder import Folder
 from edrisk.extract.store import MissingTable, Store
 from edrisk.extract.tables import TABLES
 from edrisk.resources import SQL, read_sql
+from edrisk.settings.connections import resolve
 from edrisk.settings.source import Source, TableSource, is_url
 
 _PRESET_SCHEMAS = {"mimic-iv-ed": ("mimiciv_ed", "mimiciv_hosp")}
@@ -32,14 +33,15 @@ def _open_store(source: Source, table: TableSource, scratch: Path, *, base: Path
     from edrisk.extract.databases.urls import open_database
 
     schemas = source.schemas if location == source.location else ()
-    if source.preset and location.startswith("postgres"):
+    url = resolve(location)
+    if source.preset and url.startswith("postgres"):
         schemas = schemas or _PRESET_SCHEMAS.get(source.preset, ())
     elif source.preset and location == source.location:
         raise EdriskError(
             f"preset under [{section}] is written for folders and PostgreSQL. Remove it, and give each table a select "
             f"adapted from those in {SQL / 'presets' / source.preset}."
         )
-    return open_database(location, table.password_env, base=base, schemas=schemas, timezone=timezone, section=section)
+    return open_database(url, table.password_env, base=base, schemas=schemas, timezone=timezone, section=section)
 
 
 def open_feeds(
