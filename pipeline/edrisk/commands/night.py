@@ -7,7 +7,8 @@ import polars as pl
 
 from edrisk import clock, progress
 from edrisk.errors import EdriskError
-from edrisk.run import begin_night
+from edrisk.gates.waivers import grant
+from edrisk.run import begin_night, refusal_recorded, require_sites
 from edrisk.schemas import BANDS
 from edrisk.stages.execute import complete
 from edrisk.stages.order import NIGHT
@@ -27,11 +28,15 @@ def night(
     workspace = Workspace(folder)
     settings = workspace.settings()
     moment = clock.resolve_as_of(as_of, settings)
+    require_sites(settings, sites)
     failures: list[EdriskError] = []
     for site in sites or settings.sources:
         try:
+            run = begin_night(workspace, site, moment)
+            with refusal_recorded(run):
+                grant(run, waive, reason, until=until, by=by)
             with progress.shown():
-                complete(NIGHT, begin_night(workspace, site, moment))
+                complete(NIGHT, run)
         except EdriskError as error:
             failures.append(error)
             continue

@@ -7,9 +7,10 @@ import polars as pl
 
 from edrisk import clock, progress
 from edrisk.commands.output import print_table
+from edrisk.gates.waivers import grant
 from edrisk.models import promotions
 from edrisk.models.card import Card, read_card, versions
-from edrisk.run import begin_history
+from edrisk.run import begin_history, refusal_recorded
 from edrisk.stages.execute import complete
 from edrisk.stages.order import TRAIN
 from edrisk.workspace import Workspace
@@ -20,6 +21,8 @@ def train(
 ) -> None:
     workspace = Workspace(folder)
     run = begin_history(workspace, clock.resolve_as_of(as_of, workspace.settings()))
+    with refusal_recorded(run):
+        grant(run, waive, reason, by=by)
     version = run.new_version
     try:
         with progress.shown():

@@ -1,6 +1,5 @@
 """The gates of a training run."""
 
-
 from edrisk.run import Counts, Run
 
 

@@ -1,6 +1,5 @@
 """The gates of a night."""
 
-
 from edrisk.run import Counts, Run
 
 

@@ -1,0 +1,86 @@
+"""Facts: the rows that suites judge, each with a sentence that is safe to show."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import betainc, logit
+
+Fact = dict[str, Any]
+
+SMALLEST_SHOWN = 10
+# However clean the history was, one or two odd visits prove nothing.
+RAREST = 0.01
+LONGEST_NAME = 80
+
+
+def few(count: float) -> str:
+    return "fewer than 10" if 0 < count < SMALLEST_SHOWN else f"{round(count):,}"
+
+
+def part(count: int, total: int, unit: str = "visits") -> str:
+    """So many of so many, in words from which no count from 1 to 9 can be worked out."""
+    if count in (0, total):
+        return f"{'all' if count else 'none'} of {few(total)} {unit}"
+    if count < SMALLEST_SHOWN:
+        return f"fewer than 10 {unit}"
+    return f"most of {total:,} {unit}" if total - count < SMALLEST_SHOWN else f"{count:,} of {total:,} {unit}"
+
+
+def named(item: str) -> str:
+    """Source text, on one line and of bounded length."""
+    return "".join(letter if letter.isprintable() else " " for letter in item[:LONGEST_NAME])
+
+
+def amount(subject: str, number: float, seen: str) -> Fact:
+    return {"subject": subject, "amount": number, "seen": seen}
+
+
+def fault(subject: str, count: float, what: str) -> Fact:
+    return amount(subject, count, f"{what}: {few(count)}.")
+
+
+def share(subject: str, count: int, total: int, what: str, unit: str = "visits") -> Fact:
+    seen = f"{named(subject)}: {what} in {part(count, total, unit)}."
+    return {"subject": subject, "visits": total, "share": count / max(total, 1), "seen": seen}
+
+
+def rate(subject: str, count: int, total: int, usual: float, what: str, unit: str = "visits") -> Fact:
+    """`chance` is that of so many or more at the usual rate."""
+    fact = share(subject, count, total, what, unit)
+    return fact | {
+        "usual": usual,
+        "excess": fact["share"] - usual,
+        "chance": float(betainc(count, total - count + 1, min(max(usual, RAREST), 1))) if count else 1.0,
+        "seen": f"{fact['seen'][:-1]}; usually {'under 1%' if usual < RAREST else f'{usual:.0%}'}.",
+    }
+
+
+def chance_of_at_most(count: int, mean: float, variance: float) -> float:
+    """By the binomial or negative binomial law that has this mean and variance."""
+    if mean <= 0:
+        return 1.0
+    if variance > mean:
+        return float(betainc(mean**2 / (variance - mean), count + 1, mean / variance))
+    each = max(1 - variance / mean, 1e-6)
+    return float(betainc(mean / each - count, count + 1, 1 - each)) if count < mean / each else 1.0
+
+
+def volume(subject: str, hours: float, observed: int, expected: float, chance: float, seen: str) -> Fact:
+    counts = {"observed": observed, "expected": expected, "share_of_usual": observed / expected if expected else 1}
+    return {"subject": subject, "hours": hours, **counts, "chance": chance, "seen": seen}
+
+
+def outside_0_1(risks: np.ndarray) -> int:
+    """NaN counts as outside."""
+    return int((~((risks > 0) & (risks < 1))).sum())
+
+
+def log_odds(risks: np.ndarray) -> np.ndarray:
+    """Finite even for a risk that is out of range, which has a check of its own."""
+    return logit(np.nan_to_num(risks.astype(float)).clip(1e-12, 1 - 1e-12))
+
+
+def alike(risks: np.ndarray) -> int:
+    """How many risks have odds within 1% of the middle one's."""
+    odds = np.sort(log_odds(risks))
+    return int((np.abs(odds - odds[len(odds) // 2]) < 0.01).sum()) if len(odds) else 0

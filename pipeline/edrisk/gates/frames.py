@@ -1,0 +1,56 @@
+"""The frames that each gate hands to its suite, and their columns. None holds an id or a patient's free text.
+
+`seen` says a row's facts in a sentence. A frame without it has a row per visit, and its values are never quoted.
+"""
+
+Frames = dict[str, tuple[str, ...]]
+
+GATES = ("extraction", "snapshots", "imputation", "diagnoses", "undersampling", "scoring")
+FEEDS = ("labs", "observations", "orders", "medications", "complaints", "diagnoses", "triage", "departures")
+TEXT_COLUMNS = frozenset({"subject", "seen", "sex", "landmark", "status", "risk_band", "model"})
+
+_AMOUNT = ("subject", "amount", "seen")
+_SHARE = ("subject", "visits", "share", "seen")
+_RATE = (*_SHARE, "usual", "excess", "chance")
+_VOLUME = ("subject", "hours", "observed", "expected", "share_of_usual", "chance", "seen")
+_SNAPSHOTS = ("landmark", "hours_since_arrival", "age", "sex", "triage_level")
+
+NIGHT: dict[str, Frames] = {
+    "extraction": {
+        **dict.fromkeys((*FEEDS, "source", "arrivals"), _VOLUME),
+        **dict.fromkeys(("rejects", "duplicates", "orphans", "unfilled"), _RATE),
+        "unclosed": _SHARE,
+        **dict.fromkeys(("early_rows", "late_rows", "future_rows", "moved_arrivals"), _RATE),
+        **dict.fromkeys(("other_units", "lost_values", "new_items", "new_categories"), _RATE),
+        "daily_rhythm": ("subject", "shift_hours", "fit", "chance", "seen"),
+        "item_levels": ("subject", "hours", "visits", "factor", "separation", "chance", "seen"),
+        "item_volumes": _VOLUME,
+        "items_gone": (*_AMOUNT, "items"),
+        "model": _AMOUNT,
+    },
+    "snapshots": {"faults": _AMOUNT, "unscored": _RATE, "snapshots": _SNAPSHOTS},
+    "imputation": {"faults": _AMOUNT, "unmeasured": _RATE},
+    "diagnoses": {"faults": _AMOUNT, "new_wording": _RATE},
+    "scoring": {
+        "faults": _AMOUNT,
+        "spread": _SHARE,
+        "high_risks": _RATE,
+        "scores": ("status", "risk", "risk_band", "n_measured", "n_imputed"),
+    },
+}
+
+TRAINING: dict[str, Frames] = {
+    "extraction": {
+        **dict.fromkeys(("past_rejects", "past_duplicates", "past_orphans", "past_unclosed", "past_clocks"), _SHARE),
+        "past_feeds": _AMOUNT,
+        "history": _AMOUNT,
+    },
+    "snapshots": {"faults": _AMOUNT, "periods": (*_AMOUNT, "chance"), "snapshots": _SNAPSHOTS},
+    "imputation": {"faults": _AMOUNT, "variables": _AMOUNT},
+    "diagnoses": {"faults": _AMOUNT, "reduction": _AMOUNT},
+    "undersampling": {"samples": _AMOUNT},
+    "scoring": {
+        "faults": _AMOUNT,
+        "refit": ("subject", "is_champion", "skill", "alike_share", "rank_correlation", "level_shift", "seen"),
+    },
+}

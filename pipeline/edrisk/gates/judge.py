@@ -1,0 +1,121 @@
+"""Runs a gate's suite over its frames with Great Expectations, records the results, and stops the run if it must."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import great_expectations as gx
+import polars as pl
+from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.expectations.expectation import ColumnMapExpectation, Expectation
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+from edrisk.errors import EdriskError, GateStop
+from edrisk.gates import waivers
+from edrisk.gates.facts import Fact, few
+from edrisk.gates.suites import Check, checks_of, frames_of, schema
+from edrisk.run import Counts, Run
+from edrisk.storage import write_json
+
+log = logging.getLogger("edrisk")
+MOST_QUOTED = 4
+
+
+def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[Fact] | pl.DataFrame]) -> Counts:
+    suites, waived = checks_of(run), waivers.in_force(run)
+    if gate == "extraction":
+        # A faulty expectation of a later gate is better found now than after the fitting.
+        for check in (check for suite in suites.values() for check in suite):
+            _expectation(check)
+    tables = {name: _table(frames[name], columns) for name, columns in frames_of(run)[gate].items()}
+    results, stops, warnings = [], [], 0
+    for check in suites[gate]:
+        name = check.meta.check
+        passed, seen = _evaluate(check, tables[check.meta.frame])
+        waiver = None if passed or passed is None or check.meta.is_fixed else waived.get(name)
+        severity = "critical" if passed is None else check.severity
+        results.append(
+            {
+                "check": name,
+                "severity": severity,
+                "passed": bool(passed),
+                "why": check.description,
+                "seen": seen,
+                "remedy": check.meta.remedy if passed is not None else f"Correct it in expectations/{gate}.json.",
+                "waiver": waiver and waiver.model_dump(mode="json", include={"by", "reason", "until"}),
+            }
+        )
+        if waiver:
+            log.warning("%s failed, and is waived by %s (%s). %s", name, waiver.by, waiver.reason, seen)
+        elif not passed and severity == "critical":
+            stops.append(f"- {name}: {seen}\n  Why it matters: {check.description}\n  To do: {results[-1]['remedy']}")
+        elif not passed:
+            log.warning("%s: %s %s", name, seen, check.meta.remedy)
+        warnings += not passed
+    write_json(run.draft / "gates" / f"{gate}.{site or 'all'}.json", {"gate": gate, "site": site, "results": results})
+    if stops:
+        raise GateStop("\n".join([f"The {gate} gate stopped the run{f' of {site}' if site else ''}.", *stops]))
+    return {"checks": len(results), "warnings": warnings}
+
+
+def _table(rows: Sequence[Fact] | pl.DataFrame, columns: tuple[str, ...]) -> pl.DataFrame:
+    if isinstance(rows, pl.DataFrame):
+        return rows.select(columns).cast(schema(columns))
+    table = pl.DataFrame({name: [row[name] for row in rows] for name in columns}, schema(columns), strict=False)
+    # Great Expectations skips nulls and NaN, so a fact that could not be computed would pass.
+    if table.fill_nan(None).null_count().sum_horizontal().item():
+        raise ValueError("A gate's facts are incomplete.")
+    return table
+
+
+@cache
+def _batches() -> Any:
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    return (
+        context.data_sources.add_pandas("gate").add_dataframe_asset("facts").add_batch_definition_whole_dataframe("all")
+    )
+
+
+def _expectation(check: Check) -> Expectation:
+    try:
+        return ExpectationConfiguration(type=check.type, kwargs=dict(check.kwargs)).to_domain_obj()
+    # Great Expectations raises its own errors, pydantic's and plain ones.
+    except Exception as error:
+        detail = " ".join(str(error.__cause__ or error).split())[:300]
+        raise EdriskError(
+            f"The check {check.meta.check!r} in expectations/ is not an expectation that can be run: {detail}"
+        ) from None
+
+
+def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str]:
+    """Whether the check passed, or None if it could not be evaluated; and what was seen."""
+    expectation = _expectation(check)
+    rows = table.filter(pl.sql_expr(check.meta.where))
+    if rows.is_empty() and isinstance(expectation, ColumnMapExpectation):
+        return True, _nothing_amiss(table, rows)
+    batch = _batches().get_batch({"dataframe": rows.to_pandas()})
+    try:
+        result = batch.validate(expectation, result_format="COMPLETE" if "seen" in rows else "BASIC")
+    except Exception:
+        result = None
+    # A failed metric is reported, not raised, and its text may quote rows.
+    if result is None or not result.result or result.success is None:
+        return None, "The expectation could not be evaluated on its frame."
+    if result.success:
+        return True, _nothing_amiss(table, rows)
+    if "seen" not in rows:
+        failing = result.result.get("unexpected_count")
+        return False, f"Rows that fail: {few(failing)}." if failing else "The rows do not meet the expectation."
+    failed = rows[result.result.get("unexpected_index_list") or slice(None)]
+    sentences = failed.unique("subject", keep="first", maintain_order=True)["seen"]
+    rest = [f"And {len(sentences) - MOST_QUOTED} more."] if len(sentences) > MOST_QUOTED else []
+    return False, " ".join([*sentences[:MOST_QUOTED], *rest]) or "There are no rows to judge."
+
+
+def _nothing_amiss(table: pl.DataFrame, judged: pl.DataFrame) -> str:
+    for rows in (judged, table):
+        if "seen" in rows and rows["subject"].n_unique() == 1:
+            return rows["seen"][0]
+    return "Nothing out of bounds." if len(table) else "Nothing to compare."
