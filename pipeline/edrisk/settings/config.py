@@ -119,6 +119,12 @@ class Scoring(Section):
     window: Annotated[PositiveDuration, Field(le=LONGEST_WINDOW)] = timedelta(hours=24)
 
 
+class Monitoring(Section):
+    """`late_outcomes` is how long after a score has matured its outcome is still read again."""
+
+    late_outcomes: Duration = timedelta(days=30)
+
+
 class Settings(Section):
     format_version: FormatVersion = 1
     timezone: Zone = "UTC"
@@ -129,6 +135,7 @@ class Settings(Section):
     training: Training = Training()
     bands: Bands = Bands()
     scoring: Scoring = Scoring()
+    monitoring: Monitoring = Monitoring()
     schedule: Schedule = Schedule()
     retention: Retention = Retention()
 
