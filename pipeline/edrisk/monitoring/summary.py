@@ -15,6 +15,8 @@ class Summary(BaseModel):
     # Why retraining is due; empty when it is not.
     reasons: list[str]
     has_enough_events: bool
+    # Why the source could not be read again, if so.
+    failure: str | None = None
 
     @property
     def verdict(self) -> str:

@@ -11,7 +11,7 @@ from edrisk.reports.run_page import page_path, write_run_page
 from edrisk.run import Run
 from edrisk.workspace import Workspace, keep_files_private
 
-__all__ = ["refresh", "report", "restore_run_pages", "write_run_page"]
+__all__ = ["refresh", "report", "restore_pages", "write_run_page"]
 log = logging.getLogger("edrisk")
 # A night mends the pages of this many new runs, and leaves the rest to `edrisk monitor`.
 _MENDED_AT_NIGHT = 3
@@ -34,7 +34,7 @@ def refresh(workspace: Workspace) -> None:
             write_index(workspace, runs)
 
 
-def restore_run_pages(workspace: Workspace) -> None:
+def restore_pages(workspace: Workspace) -> None:
     _write_missing(workspace, [path.name for path in workspace.runs.glob("[!.]*") if path.is_dir()])
 
 

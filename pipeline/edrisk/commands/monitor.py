@@ -1,0 +1,35 @@
+"""edrisk monitor."""
+
+import logging
+from pathlib import Path
+
+from edrisk import clock, progress
+from edrisk.errors import EdriskError
+from edrisk.monitoring.summary import read_summary
+from edrisk.monitoring.update import monitor_site
+from edrisk.workspace import Workspace
+
+log = logging.getLogger("edrisk")
+
+
+def monitor(folder: Path, as_of: str | None) -> None:
+    """Monitor every site, whatever happens to the others."""
+    workspace = Workspace(folder)
+    settings = workspace.settings()
+    moment = clock.resolve_as_of(as_of, settings)
+    failures: list[EdriskError] = []
+    for site in settings.sources:
+        try:
+            with progress.shown():
+                counts = monitor_site(workspace, site, moment)
+        except EdriskError as error:
+            failures.append(error)
+            continue
+        log.info("%s: %s", site, ", ".join(f"{number:,} {name}" for name, number in counts.items()))
+        if counts["live nights"] and (summary := read_summary(workspace, site)):
+            print(f"{site}{' (synthetic)' if settings.is_synthetic else ''}: {summary.verdict}.", *summary.reasons)
+        else:
+            print(f"{site}: no live night has been published by this as-of, so there is nothing to judge.")
+    if failures:
+        raise type(failures[0])("\n".join(dict.fromkeys(map(str, failures))))
+    print(f"Reports: {workspace.reports / 'index.html'}")

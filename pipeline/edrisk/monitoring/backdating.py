@@ -1,0 +1,98 @@
+"""Rebuilds recent nights from the source as it is now. What differs was entered later, under an earlier time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.inputs import Inputs
+from edrisk.models.card import Card, read_card
+from edrisk.models.store import load_scorer
+from edrisk.monitoring.nights import Night, read_risks
+from edrisk.monitoring.rereading import Rereader
+from edrisk.records import read_record
+from edrisk.scoring.scores import band
+from edrisk.snapshots import build
+from edrisk.snapshots.frames import Snapshots
+from edrisk.workspace import Workspace
+
+RECENT = timedelta(days=7)
+_MOST_NIGHTS = 7
+# These look ahead or only number the rows; the moment is compared by itself.
+_NOT_INPUTS = ("snapshot", "has_event", "event_at", "departed_at", "moment", "landmark", "hours_since_arrival")
+
+
+@dataclass
+class Backdating:
+    """Counts of scores. One score can differ in several ways."""
+
+    n_nights: int = 0
+    n_scores: int = 0
+    n_different: int = 0
+    n_missed: int = 0
+    n_band_changed: int = 0
+    kinds: Counter[str] = field(default_factory=Counter)
+
+
+def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime) -> Backdating:
+    workspace, site, found = reader.workspace, reader.site, Backdating()
+    recent = (night for night in live if night.as_of >= as_of - RECENT)
+    nights = [night for night in recent if (workspace.runs / night.run_id / "snapshots").exists()][-_MOST_NIGHTS:]
+    if not nights:
+        return found
+    records = [read_record(workspace, night.run_id) for night in nights]
+    cards = {version: read_card(workspace, version) for version in {night.version for night in nights}}
+    patient = max(cards.values(), key=lambda card: card.sites[site].habits.longest_stay or timedelta(0))
+    with reader.staged(patient, min(filter(None, (each.window_start for each in records))), nights[-1].as_of):
+        for night, record in zip(nights, records, strict=True):
+            assert record.window_start
+            # By the settings of that night, so that a later edit of them is not taken for a backdated row.
+            with reader.cleaned(cards[night.version], night.as_of, record.settings.sources[site]) as db:
+                rebuilt = build.at_night(db, site, night.as_of, record.window_start)
+            seen = Snapshots.load(workspace.runs / night.run_id / "snapshots")
+            kinds = differences(seen, rebuilt)
+            different = set().union(*kinds.values())
+            found.n_nights += 1
+            found.n_scores += len(seen)
+            found.n_different += len(different)
+            found.n_missed += len(set(rebuilt.rows["visit_id"]) - set(seen.rows["visit_id"]))
+            found.n_band_changed += _changed_bands(workspace, night, cards[night.version], rebuilt, different)
+            found.kinds.update({kind: len(visits) for kind, visits in kinds.items()})
+    return found
+
+
+def differences(seen: Snapshots, rebuilt: Snapshots) -> dict[str, set[str]]:
+    """The night's visits that differ, by the way in which they do."""
+
+    def differing(first: pl.DataFrame, second: pl.DataFrame) -> set[str]:
+        shared = [name for name in first.columns if name in second.columns]
+        return set(pl.concat([first[shared], second[shared]]).unique(keep="none")["visit_id"])
+
+    def named(snapshots: Snapshots, part: pl.DataFrame) -> pl.DataFrame:
+        return part.join(snapshots.rows["snapshot", "visit_id"], on="snapshot").drop("snapshot")
+
+    before, after = set(seen.rows["visit_id"]), set(rebuilt.rows["visit_id"])
+    moved = before & after & differing(seen.rows["visit_id", "moment"], rebuilt.rows)
+    # A snapshot of another moment differs in everything, which says nothing more.
+    alike = (before & after) - moved
+    return {
+        "results and observations": alike & differing(named(seen, seen.values), named(rebuilt, rebuilt.values)),
+        "complaints, diagnoses and drugs": alike & differing(named(seen, seen.terms), named(rebuilt, rebuilt.terms)),
+        "age, sex, triage or earlier visits": alike & differing(seen.rows.drop(_NOT_INPUTS), rebuilt.rows),
+        "time of departure": moved,
+        "no longer to be scored: an event had happened, or the visit is gone": before - after,
+    }
+
+
+def _changed_bands(workspace: Workspace, night: Night, card: Card, rebuilt: Snapshots, visits: set[str]) -> int:
+    changed = rebuilt.take(rebuilt.rows["visit_id"].is_in(list(visits)).to_numpy())
+    if not len(changed):
+        return 0
+    scorer = load_scorer(workspace, card.version)
+    inputs = Inputs.of(changed, scorer.recipe, FuzzyEvaluator.load(workspace.models / card.version / "rules"))
+    rescored = changed.rows.select("visit_id", rebuilt=pl.Series(scorer.risk(inputs, card.champion)))
+    both = rescored.join(read_risks(workspace.risk_scores / night.file), on="visit_id")
+    return len(both.filter(band(pl.col("risk"), card.bands) != band(pl.col("rebuilt"), card.bands)))

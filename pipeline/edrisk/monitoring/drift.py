@@ -1,0 +1,141 @@
+"""How inputs and scores have moved, on live nights, since the nights nearest to the model's training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import polars as pl
+
+from edrisk.models.card import Card
+from edrisk.monitoring.nights import Night, read_risks
+from edrisk.reports.page import FEWEST_SHOWN
+from edrisk.snapshots.frames import Snapshots
+from edrisk.storage import FORMAT_VERSION, atomically
+from edrisk.workspace import Workspace
+
+N_NIGHTS = 28
+CHARTED = timedelta(weeks=26)
+# A shift counts when it is this many standard deviations, and too large for chance among hundreds of inputs.
+SMALLEST_SHIFT = 0.3
+_STANDARD_ERRORS = 4
+_FEWEST_COMPARED = 30
+
+_SUBJECT = ("kind", "subject")
+_PERSON = ("age", "triage_level", "hours_since_arrival")
+# Of `n_scores` on a night, `n` had a value. `total` and `squares` sum those values, on a scale that tames long tails.
+_SUMS = pl.Schema(
+    {"run_id": str, "kind": str, "subject": str, "n_scores": int, "n": int, "total": float, "squares": float}
+)
+
+
+@dataclass(frozen=True)
+class Drift:
+    """`shifts` has a row per subject, the largest first; `weekly` has one per subject and week."""
+
+    reference: Sequence[Night]
+    recent: Sequence[Night]
+    shifts: pl.DataFrame
+    weekly: pl.DataFrame
+
+
+def measure_drift(workspace: Workspace, site: str, live: Sequence[Night], card: Card) -> Drift:
+    size = min(N_NIGHTS, len(live) // 2)
+    recent = live[len(live) - size :]
+    nearest = sorted(live[: len(live) - size], key=lambda night: abs(night.as_of - card.as_of))[:size]
+    reference = sorted(nearest, key=lambda night: night.as_of)
+    charted = [night for night in live if night.as_of > live[-1].as_of - CHARTED]
+    sums = _sums(workspace, site, {night.run_id: night for night in (*reference, *recent, *charted)})
+    # An item's name is safe to show only once many patients have had it, as is true of those that the model knows.
+    sums = sums.filter((pl.col("kind") != "item") | pl.col("subject").is_in(list(card.items)))
+    # Another model's risks would differ for that reason alone.
+    ours = [night.run_id for night in live if night.version == card.version]
+    sums = sums.filter((pl.col("kind") != "risk") | pl.col("run_id").is_in(ours))
+
+    def pooled(nights: Sequence[Night]) -> pl.DataFrame:
+        return _pooled(sums.filter(pl.col("run_id").is_in([night.run_id for night in nights])), sums)
+
+    weeks: dict[int, list[Night]] = {}
+    for night in charted:
+        weeks.setdefault((live[-1].as_of - night.as_of).days // 7, []).append(night)
+    usual = pooled(reference)
+    weekly = (_shifts(pooled(week), usual).with_columns(week=week[-1].as_of.date()) for week in weeks.values())
+    return Drift(reference, recent, _shifts(pooled(recent), usual), pl.concat(weekly))
+
+
+def _sums(workspace: Workspace, site: str, nights: dict[str, Night]) -> pl.DataFrame:
+    """Each night is summed once, and its sums outlast its record."""
+    path = workspace.monitoring / site / "inputs.parquet"
+    stored = pl.read_parquet(path, glob=False) if path.exists() else _SUMS.to_frame()
+    stored = stored.filter(pl.col("run_id").is_in(list(nights)))
+    new = sorted(set(nights) - set(stored["run_id"]))
+    sums = pl.concat([stored, *(_sum_night(workspace, nights[run_id]) for run_id in new)])
+    with atomically(path) as draft:
+        sums.write_parquet(draft, metadata={"format_version": str(FORMAT_VERSION)})
+    return sums
+
+
+def _sum_night(workspace: Workspace, night: Night) -> pl.DataFrame:
+    def sums(rows: pl.DataFrame, kind: str, subject: str, value: pl.Expr, n_scores: int) -> pl.DataFrame:
+        tamed = rows.select(subject=subject, x=value).group_by("subject")
+        added = tamed.agg(n=pl.col("x").count(), total=pl.col("x").sum(), squares=pl.col("x").pow(2).sum())
+        whole = added.with_columns(run_id=pl.lit(night.run_id), kind=pl.lit(kind), n_scores=n_scores)
+        return whole.select(*_SUMS).cast(_SUMS)
+
+    scores = read_risks(workspace.risk_scores / night.file).drop_nulls("risk")
+    parts = [sums(scores, "risk", "status", (pl.col("risk") / (1 - pl.col("risk"))).log(), len(scores))]
+    if (folder := workspace.runs / night.run_id / "snapshots").exists():
+        snapshots = Snapshots.load(folder)
+        people = snapshots.rows.select(_PERSON).unpivot(value_name="number")
+        number = pl.col("number").cast(pl.Float64).arcsinh()
+        parts += [
+            sums(people, "person", "variable", number, len(snapshots)),
+            sums(snapshots.values, "item", "item", number, len(snapshots)),
+        ]
+    return pl.concat(parts)
+
+
+def _pooled(sums: pl.DataFrame, every: pl.DataFrame) -> pl.DataFrame:
+    """A row for each subject of `every`, so that an item that has vanished is seen to."""
+    scores = sums.unique(["kind", "run_id"]).group_by("kind").agg(pl.sum("n_scores"))
+    added = sums.group_by(_SUBJECT).agg(pl.sum("n", "total", "squares"))
+    rows = every.select(_SUBJECT).unique().join(scores, on="kind").join(added, on=_SUBJECT, how="left").fill_null(0)
+    mean = pl.col("total") / pl.col("n")
+    return rows.select(*_SUBJECT, "n_scores", "n", mean=mean, variance=pl.col("squares") / pl.col("n") - mean**2)
+
+
+def _shifts(now: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
+    """`shift` is the change of the mean in standard deviations; `share_shift` is Cohen's h of the share measured."""
+
+    def both(name: str) -> tuple[pl.Expr, pl.Expr]:
+        return pl.col(name), pl.col(f"{name}_before")
+
+    def is_clear(change: str, size: str) -> pl.Expr:
+        error = pl.sum_horizontal(1 / each for each in both(size)).sqrt()
+        is_large = pl.col(change).abs() >= pl.max_horizontal(SMALLEST_SHIFT, _STANDARD_ERRORS * error)
+        return (is_large & (pl.min_horizontal(both(size)) >= _FEWEST_COMPARED)).fill_null(False)
+
+    def angle(suffix: str) -> pl.Expr:
+        return 2 * (pl.col(f"n{suffix}") / pl.col(f"n_scores{suffix}")).sqrt().arcsin()
+
+    def typical(mean: pl.Expr) -> pl.Expr:
+        return pl.when(has_enough).then(pl.when(is_risk).then(1 / (1 + (-mean).exp())).otherwise(mean.sinh()))
+
+    is_risk = pl.col("kind") == "risk"
+    spread = pl.mean_horizontal(both("variance")).clip(1e-12).sqrt()
+    # The mean of fewer values would be close to one patient's.
+    has_enough = pl.min_horizontal(both("n")) >= FEWEST_SHOWN
+    return (
+        now.join(usual, on=_SUBJECT, suffix="_before")
+        .with_columns(
+            shift=pl.when(has_enough).then((pl.col("mean") - pl.col("mean_before")) / spread),
+            share_shift=pl.when(~is_risk).then(angle("") - angle("_before")),
+        )
+        .with_columns(
+            typical=typical(pl.col("mean")),
+            typical_before=typical(pl.col("mean_before")),
+            is_compared=pl.max_horizontal(both("n")) >= _FEWEST_COMPARED,
+            has_drifted=is_clear("shift", "n") | is_clear("share_shift", "n_scores"),
+            size=pl.max_horizontal(pl.col("shift", "share_shift").abs()),
+        )
+        .sort("has_drifted", "size", "subject", descending=[True, True, False], nulls_last=True)
+    )

@@ -1,0 +1,64 @@
+"""Reads past nights' visits from the source again, and cleans them as the model that scored them would."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from edrisk import engine
+from edrisk.clean.rules import Rules
+from edrisk.clean.site import clean
+from edrisk.extract.scope import Scope, Window
+from edrisk.extract.staging import stage_source
+from edrisk.models.card import Card
+from edrisk.settings.config import Settings, Site
+from edrisk.storage import remove
+from edrisk.workspace import Workspace
+
+_load_rules = lru_cache(maxsize=4)(Rules.load)
+
+
+@dataclass(frozen=True)
+class Rereader:
+    workspace: Workspace
+    settings: Settings
+    site: str
+
+    @property
+    def source(self) -> Site:
+        return self.settings.sources[self.site]
+
+    @property
+    def scratch(self) -> Path:
+        return self.workspace.monitoring / self.site / "scratch"
+
+    @contextmanager
+    def staged(self, card: Card, start: datetime, end: datetime) -> Iterator[None]:
+        """Stage the visits present between these times, and all of their patients' other visits and orders."""
+        longest_stay = self.source.longest_stay or card.sites[self.site].habits.longest_stay
+        assert longest_stay
+        try:
+            stage_source(
+                self.source,
+                Scope(end, Window(start, open_since=start - longest_stay)),
+                self.scratch / "staged.duckdb",
+                site=self.site,
+                base=self.workspace.root,
+                timezone=self.settings.timezone_of(self.site),
+            )
+            yield
+        finally:
+            remove(self.scratch)
+
+    @contextmanager
+    def cleaned(self, card: Card, as_of: datetime, source: Site) -> Iterator[DuckDBPyConnection]:
+        """A clean copy of what is staged, so that one reading of the source serves several as-ofs."""
+        rules = _load_rules(self.workspace.models / card.version / "rules")
+        with engine.connect(shutil.copyfile(self.scratch / "staged.duckdb", self.scratch / "clean.duckdb")) as db:
+            clean(db, rules, source, as_of, card.sites[self.site].habits)
+            yield db

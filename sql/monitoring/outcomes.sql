@@ -1,0 +1,21 @@
+-- The label of each row of `scores`, by the rule of training. `newest` is the time that the source reaches.
+SELECT
+    * EXCLUDE (event_at, is_within),
+    CASE WHEN unknown_because IS NULL THEN is_within END AS has_event,
+    CASE WHEN unknown_because IS NULL AND is_within THEN event_at END AS event_at
+FROM (
+    SELECT
+        scores.*,
+        event_at,
+        coalesce(event_at <= scored_at + getvariable('horizon'), false) AS is_within,
+        CASE
+            WHEN visit IS NULL THEN 'the visit is no longer in the source'
+            WHEN event_at <= scored_at THEN 'the event came before the score, and was recorded late'
+            WHEN status = 'departed' AND NOT getvariable('follows_patients')
+                THEN 'the source records no events after departure'
+            WHEN scored_at + getvariable('horizon') > getvariable('newest') THEN 'the source ends before the horizon'
+        END AS unknown_because
+    FROM scores
+    LEFT JOIN visits USING (visit_id)
+)
+ORDER BY as_of, visit_id
