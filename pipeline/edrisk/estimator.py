@@ -23,6 +23,7 @@ _CLASSES = MODELS | {
     "scaler": "edrisk.features.scale:Scaler",
     "recipe": "edrisk.features.recipe:Recipe",
     "trends": "edrisk.features.trends:TrendFeatures",
+    "curves": "edrisk.models.additive:Curves",
     "forest": "edrisk.models.trees:Forest",
     "calibrator": "edrisk.models.calibration:Calibrator",
     "scorer": "edrisk.models.scorer:Scorer",

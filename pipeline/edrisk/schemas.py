@@ -79,8 +79,6 @@ class SnapshotValues(Frame):
     slope: pl.Float32 = _maybe("The least-squares change per hour.")
     mean_6h: pl.Float32 = _maybe("The mean of the last 6 hours.")
     mean_24h: pl.Float32 = _maybe("The mean of the last 24 hours.")
-    lowest_24h: pl.Float32 = _maybe("The lowest of the last 24 hours.")
-    highest_24h: pl.Float32 = _maybe("The highest of the last 24 hours.")
     count: pl.Float32 = _always("How many results.", ge=1)
     hours_since: pl.Float32 = _always("Hours since the last was collected.", ge=0)
 

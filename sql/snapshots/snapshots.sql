@@ -62,8 +62,6 @@ SELECT
     CASE WHEN count(number) > 1 THEN steady(regr_slope(number, hour)) END AS slope,
     steady(avg(number) FILTER (hour >= -6)) AS mean_6h,
     steady(avg(number) FILTER (hour >= -24)) AS mean_24h,
-    (min(number) FILTER (hour >= -24))::FLOAT AS lowest_24h,
-    (max(number) FILTER (hour >= -24))::FLOAT AS highest_24h,
     count(*)::FLOAT AS count,
     (-max(hour))::FLOAT AS hours_since
 FROM (

@@ -1,9 +1,10 @@
 """Each item's course up to the moment, with missing values left missing, beside terms and derived values."""
 
+from collections.abc import Iterator
 from typing import Self
 
+import numpy as np
 import polars as pl
-from scipy import sparse
 
 from edrisk.estimator import Estimator
 from edrisk.features.bedside import derived_values
@@ -11,56 +12,89 @@ from edrisk.features.screen import FEWEST_VISITS
 from edrisk.snapshots.frames import Snapshots
 
 _VISIT_COLUMNS = (
-    *("age", "triage_level", "hours_since_arrival", "has_departed"),
+    *("age", "sex", "triage_level", "hours_since_arrival", "has_departed"),
     *("visits_past_year", "days_since_visit", "has_past_event"),
 )
-_COURSE = ("first", "lowest", "highest", "mean", "spread", "slope", "mean_6h", "mean_24h", "lowest_24h", "highest_24h")
-# An item's course is described only where enough visits have one.
-FEWEST_COURSES = 50
-MOST_FEATURES = 3_000
-_KEY = ["subject", "aspect"]
+COURSE = (
+    *("first", "lowest", "highest", "mean", "spread", "slope", "change"),
+    *("mean_6h", "mean_24h", "count", "hours_since"),
+)
+# An item's course is described where this many visits, and this share of them, have one. Rarer items give their last value.
+FEWEST_COURSES, SMALLEST_COURSE_SHARE = 50, 0.05
+MOST_FEATURES = 2_500
+ROWS_AT_ONCE = 20_000
 
 
-def _cells(snapshots: Snapshots) -> list[pl.LazyFrame]:
-    """Every candidate feature in long form: snapshot, subject, aspect, value."""
-
-    def cells(frame: pl.LazyFrame, subject: pl.Expr, aspect: pl.Expr, value: pl.Expr) -> pl.LazyFrame:
-        return frame.select("snapshot", subject=subject, aspect=aspect, value=value.cast(pl.Float32)).drop_nulls()
-
-    derived = {
-        f"derived:{name}": pl.Series(values).fill_nan(None) for name, values in derived_values(snapshots).items()
-    }
-    rows = snapshots.rows.with_columns(**derived, sex=pl.col("sex") == "M").lazy()
-    values, terms = snapshots.values.lazy(), snapshots.terms.lazy()
-    item = "item:" + pl.col("item")
-    return [
-        *(cells(rows, pl.lit(name), pl.lit(""), pl.col(name)) for name in (*_VISIT_COLUMNS, "sex", *derived)),
-        *(cells(values, item, pl.lit(name), pl.col(name)) for name in ("number", "count", "hours_since", *_COURSE)),
-        cells(values, item, pl.lit("change"), pl.col("number") - pl.col("first")),
-        cells(values, item, "is " + pl.col("category"), pl.lit(1)),
-        cells(terms, pl.format("term:{}:{}", "kind", "term"), pl.lit(""), pl.lit(1)),
-    ]
+def _indicators(snapshots: Snapshots) -> pl.DataFrame:
+    """snapshot, subject and aspect of each term, and of each item's last result in words."""
+    words = snapshots.values.select("snapshot", "item", "category").drop_nulls()
+    return pl.concat(
+        [
+            words.select("snapshot", subject="item:" + pl.col("item"), aspect="is " + pl.col("category")),
+            snapshots.terms.select("snapshot", subject=pl.format("term:{}:{}", "kind", "term"), aspect=pl.lit("")),
+        ]
+    )
 
 
 class TrendFeatures(Estimator):
     def fit(self, snapshots: Snapshots, y: object = None) -> Self:
         visits = snapshots.latest()
-        counted = pl.concat(
-            part.group_by(_KEY).agg(n=pl.len(), is_varied=pl.col("value").n_unique() > 1) for part in _cells(visits)
-        ).collect()
-        courses = counted.filter(pl.col("aspect") == "slope", pl.col("n") >= FEWEST_COURSES)["subject"].implode()
-        needs_course = pl.col("aspect").is_in([*_COURSE, "change", "count", "hours_since"])
+        enough_courses = max(FEWEST_COURSES, SMALLEST_COURSE_SHARE * len(visits))
+        items = visits.values.group_by(subject="item:" + pl.col("item")).agg(
+            numbers=pl.count("number"), courses=pl.count("slope")
+        )
+        derived = {f"derived:{name}": np.isfinite(values).sum() for name, values in derived_values(visits).items()}
+        whole = {name: visits.rows[name].count() for name in _VISIT_COLUMNS} | derived
+        candidates = [
+            pl.DataFrame({"subject": list(whole), "aspect": "", "n": [int(n) for n in whole.values()]}),
+            items.select("subject", aspect=pl.lit("number"), n="numbers"),
+            *(
+                items.filter(pl.col("courses") >= enough_courses).select("subject", aspect=pl.lit(aspect), n="courses")
+                for aspect in COURSE
+            ),
+            _indicators(visits).group_by("subject", "aspect").len("n"),
+        ]
         self.features_ = (
-            counted.filter(pl.col("n") >= FEWEST_VISITS, ~needs_course | pl.col("subject").is_in(courses))
-            .sort("n", *_KEY, descending=[True, False, False])
+            pl.concat(candidates, how="vertical_relaxed")
+            .filter(pl.col("n") >= FEWEST_VISITS)
+            .sort("n", "subject", "aspect", descending=[True, False, False])
             .head(MOST_FEATURES)
-            .select(_KEY)
+            .drop("n")
         )
         return self
 
-    def transform(self, snapshots: Snapshots) -> sparse.csr_array:
-        """A cell that is absent is missing. A stored zero is a zero."""
-        columns = self.features_.with_row_index("column").lazy()
-        found = pl.concat(part.join(columns, on=_KEY).drop(_KEY) for part in _cells(snapshots)).collect()
-        positions = found["snapshot"].cast(pl.Int32).to_numpy(), found["column"].cast(pl.Int32).to_numpy()
-        return sparse.csr_array((found["value"].to_numpy(), positions), shape=(len(snapshots), len(self.features_)))
+    @property
+    def subjects(self) -> list[str]:
+        return self.features_["subject"].to_list()
+
+    def transform(self, snapshots: Snapshots) -> np.ndarray:
+        """NaN is a value that was not measured, or a term that is not there."""
+        matrix = np.full((len(snapshots), len(self.features_)), np.nan, dtype=np.float32)
+        features = self.features_.with_row_index("column")
+
+        rows = snapshots.rows.with_columns(sex=pl.col("sex") == "M")
+        whole = {name: rows[name].cast(pl.Float32).to_numpy() for name in _VISIT_COLUMNS}
+        whole |= {f"derived:{name}": values for name, values in derived_values(snapshots).items()}
+        for column, subject in features.filter(pl.col("subject").is_in(list(whole)))["column", "subject"].iter_rows():
+            matrix[:, column] = whole[subject]
+
+        values = snapshots.values.with_columns(change=pl.col("number") - pl.col("first"))
+        items = values["item"].unique()
+        item_numbers, positions = values["item"].cast(pl.Enum(items)).to_physical().to_numpy(), values["snapshot"].to_numpy()
+        for aspect in ("number", *COURSE):
+            column_of = dict(features.filter(aspect=aspect)["subject", "column"].iter_rows())
+            columns = np.array([column_of.get(f"item:{item}", -1) for item in items], dtype=int)[item_numbers]
+            is_used = columns >= 0
+            matrix[positions[is_used], columns[is_used]] = values[aspect].to_numpy()[is_used]
+
+        found = _indicators(snapshots).join(features, on=["subject", "aspect"])
+        matrix[found["snapshot"].to_numpy(), found["column"].to_numpy()] = 1
+        return matrix
+
+    def in_batches(self, snapshots: Snapshots) -> Iterator[np.ndarray]:
+        """`transform`, in bounded memory."""
+        if len(snapshots) <= ROWS_AT_ONCE:
+            yield self.transform(snapshots)
+            return
+        for start in range(0, len(snapshots), ROWS_AT_ONCE):
+            yield self.transform(snapshots.take(np.arange(start, min(start + ROWS_AT_ONCE, len(snapshots)))))

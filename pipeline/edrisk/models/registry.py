@@ -6,6 +6,7 @@ MODELS = {
     "rf": "edrisk.models.trees:RandomForest",
     "fuzzy_xgb_rf": "edrisk.models.fuzzy_stack:FuzzyStack",
     "trend_xgb": "edrisk.models.trend:TrendBoosting",
+    "blend": "edrisk.models.blend:Blend",
 }
-CORE_MODELS: tuple[str, ...] = ("lr", "gbm", "rf", "fuzzy_xgb_rf", "trend_xgb")
-USUAL_CHAMPION = "trend_xgb"
+CORE_MODELS: tuple[str, ...] = ("lr", "gbm", "rf", "fuzzy_xgb_rf", "trend_xgb", "blend")
+USUAL_CHAMPION = "blend"

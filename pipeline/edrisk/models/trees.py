@@ -11,7 +11,7 @@ from edrisk.estimator import Estimator
 from edrisk.features.inputs import Inputs
 from edrisk.models.protocol import RiskModel, by_subject
 
-_REPEATABLE = {"max_bin": 63, "force_col_wise": True, "deterministic": True, "feature_pre_filter": False, "verbose": -1}
+REPEATABLE = {"max_bin": 63, "force_col_wise": True, "deterministic": True, "feature_pre_filter": False, "verbose": -1}
 
 
 class GradientBoosting(RiskModel):
@@ -27,7 +27,7 @@ class GradientBoosting(RiskModel):
             "feature_fraction": 0.5,
             "seed": self.seed,
         }
-        self.booster_ = lgb.train(_REPEATABLE | settings, lgb.Dataset(inputs.matrix, y), 200)
+        self.booster_ = lgb.train(REPEATABLE | settings, lgb.Dataset(inputs.matrix, y), 200)
         return self
 
     def decision_function(self, inputs: Inputs) -> np.ndarray:
@@ -56,7 +56,7 @@ class Forest(Estimator):
             "bagging_freq": 1,
             "seed": self.seed,
         }
-        self.booster_ = lgb.train(_REPEATABLE | settings, lgb.Dataset(matrix, y), 150)
+        self.booster_ = lgb.train(REPEATABLE | settings, lgb.Dataset(matrix, y), 150)
         return self
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Boosted trees on each item's course."""
 
+from abc import abstractmethod
 from typing import Self
 
 import numpy as np
@@ -10,17 +11,65 @@ from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.protocol import RiskModel, by_subject
 
+# Controls beyond some tens per case add time and no accuracy; where cases are many, a handful each is enough.
+CONTROLS_PER_CASE, FEWEST_CONTROLS_PER_CASE, ENOUGH_CONTROLS = 30, 4, 8_000
+MOST_CASES = 30_000
 
-class TrendBoosting(RiskModel):
+
+def case_control_sample(y: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
+    """Rows to learn from, and the log-odds to add to undo the sampling."""
+    random = np.random.default_rng(seed)
+    cases, controls = np.flatnonzero(y == 1), np.flatnonzero(y == 0)
+    kept_cases = random.permutation(cases)[:MOST_CASES]
+    wanted = np.clip(ENOUGH_CONTROLS, FEWEST_CONTROLS_PER_CASE * len(kept_cases), CONTROLS_PER_CASE * len(kept_cases))
+    kept_controls = random.permutation(controls)[:wanted]
+    offset = np.log(len(kept_controls) / len(controls)) - np.log(len(kept_cases) / len(cases))
+    return np.sort(np.concatenate([kept_cases, kept_controls])), float(offset)
+
+
+class TrendModel(RiskModel):
+    """A model of the trend features. Subclasses see only matrices."""
+
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
+        rows, self.offset_ = case_control_sample(y, self.seed)
+        sample = inputs.snapshots.take(rows)
         self.features_ = TrendFeatures().fit(inputs.snapshots)
-        settings = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.06, "max_bin": 64, "colsample_bytree": 0.3}
-        self.booster_ = xgb.train(settings, xgb.DMatrix(self.features_.transform(inputs.snapshots), y), 100)
+        self._fit(self.features_.transform(sample), y[rows], sample.patients)
         return self
 
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        return self.booster_.predict(xgb.DMatrix(self.features_.transform(inputs.snapshots)), output_margin=True)
+        batches = self.features_.in_batches(inputs.snapshots)
+        return np.concatenate([self._log_odds(matrix) for matrix in batches]).astype(float) + self.offset_
 
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        amounts = self.booster_.predict(xgb.DMatrix(self.features_.transform(inputs.snapshots)), pred_contribs=True)
-        return by_subject(amounts[:, :-1], self.features_.features_["subject"].to_list())
+        return by_subject(self._amounts(self.features_.transform(inputs.snapshots)), self.features_.subjects)
+
+    @abstractmethod
+    def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _log_odds(self, matrix: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _amounts(self, matrix: np.ndarray) -> np.ndarray: ...
+
+
+class TrendBoosting(TrendModel):
+    def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
+        settings = {
+            "objective": "binary:logistic",
+            "eta": 0.05,
+            "max_depth": 4,
+            "subsample": 0.7,
+            "colsample_bytree": 0.15,
+            "lambda": 10,
+            "max_bin": 32,
+            "seed": self.seed,
+        }
+        self.booster_ = xgb.train(settings, xgb.QuantileDMatrix(matrix, y, max_bin=32), 300)
+
+    def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
+        return self.booster_.inplace_predict(matrix, predict_type="margin")
+
+    def _amounts(self, matrix: np.ndarray) -> np.ndarray:
+        return self.booster_.predict(xgb.DMatrix(matrix), pred_contribs=True)[:, :-1]
