@@ -1,0 +1,54 @@
+"""Smooth curves and extremely randomised boosted trees, averaged. Nothing is tuned, so small sites lose no rows to it."""
+
+import lightgbm as lgb
+import numpy as np
+
+from edrisk.models.additive import fit_curves
+from edrisk.models.trees import REPEATABLE
+from edrisk.models.trend import TrendModel
+
+# The prior variance of the curves' log-odds: for the model in its own right, and for the start that trees build on.
+SPREAD, CAUTIOUS_SPREAD = 1.5, 0.1
+# Trees need events. They get half of the weight at this many patients with one.
+EVENTS_FOR_HALF = 500
+ROUNDS = 450
+# These mostly repeat the last value and the mean. The trees still see them.
+_NOT_CURVED = ("first", "lowest", "highest", "mean_6h", "change")
+
+
+class Blend(TrendModel):
+    def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
+        events = len(np.unique(patients[y == 1]))
+        # A patient's several snapshots are little more evidence than one.
+        independence = events / y.sum()
+        is_curved = ~self.features_.features_["aspect"].is_in(_NOT_CURVED).to_numpy()
+        cautious, curves = fit_curves(matrix, y, [CAUTIOUS_SPREAD * independence, SPREAD * independence], is_curved)
+
+        settings = REPEATABLE | {
+            "objective": "binary",
+            "extra_trees": True,
+            "learning_rate": 0.045,
+            "num_leaves": 24,
+            "min_data_in_leaf": 50,
+            "lambda_l2": 10 / independence,
+            "bagging_fraction": 0.7,
+            "bagging_freq": 1,
+            "feature_fraction": float(np.clip(35 * len(y) / np.isfinite(matrix).sum(), 0.1, 0.25)),
+        }
+        data = lgb.Dataset(matrix, y, params=settings, free_raw_data=False)
+        self.boosters_ = [lgb.train(settings | {"seed": self.seed}, data, ROUNDS)]
+        data.set_init_score(cautious.log_odds(matrix))
+        self.boosters_.append(lgb.train(settings | {"seed": self.seed + 1}, data, ROUNDS))
+
+        trees = events / (events + EVENTS_FOR_HALF)
+        self.booster_weight_ = trees / 2
+        self.curves_ = curves.mixed(1 - trees, cautious, trees / 2)
+        self.usual_effects_ = self.curves_.effects(matrix).mean(axis=0)
+
+    def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
+        trees = sum(np.asarray(booster.predict(matrix, raw_score=True)) for booster in self.boosters_)
+        return self.curves_.log_odds(matrix) + self.booster_weight_ * trees
+
+    def _amounts(self, matrix: np.ndarray) -> np.ndarray:
+        trees = sum(np.asarray(booster.predict(matrix, pred_contrib=True))[:, :-1] for booster in self.boosters_)
+        return self.curves_.effects(matrix) - self.usual_effects_ + self.booster_weight_ * trees
