@@ -1,7 +1,9 @@
 """The append-only log of which model is in service."""
 
 import getpass
-from datetime import datetime
+import logging
+import os
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -10,9 +12,11 @@ from pydantic import BaseModel, ValidationError
 
 from edrisk import clock
 from edrisk.errors import EdriskError
-from edrisk.models.card import read_card, versions
+from edrisk.models.card import Card, read_card, versions
 from edrisk.storage import FORMAT_VERSION, FormatVersion, atomically
 from edrisk.workspace import Workspace
+
+log = logging.getLogger("edrisk")
 
 
 class Entry(BaseModel):
@@ -26,7 +30,7 @@ class Entry(BaseModel):
     reason: str
 
 
-def _log(workspace: Workspace) -> Path:
+def _path(workspace: Workspace) -> Path:
     return workspace.models / "promotions.jsonl"
 
 
@@ -36,11 +40,11 @@ def lock(workspace: Workspace) -> FileLock:
 
 
 def entries(workspace: Workspace) -> list[Entry]:
-    log = _log(workspace)
+    path = _path(workspace)
     try:
-        return [Entry.model_validate_json(line) for line in log.read_bytes().splitlines()] if log.exists() else []
+        return [Entry.model_validate_json(line) for line in path.read_bytes().splitlines()] if path.exists() else []
     except ValidationError as error:
-        raise EdriskError(f"{log} cannot be read: {error.errors()[0]['msg']}") from None
+        raise EdriskError(f"{path} cannot be read: {error.errors()[0]['msg']}") from None
 
 
 def in_service(workspace: Workspace) -> list[str]:
@@ -78,7 +82,46 @@ def shadow(workspace: Workspace, as_of: datetime, current: str) -> str | None:
     decided = {entry.version for entry in entries(workspace)}
     newer = versions(workspace)[versions(workspace).index(current) + 1 :]
     cards = (read_card(workspace, version) for version in reversed(newer) if version not in decided)
-    return next((card.version for card in cards if not card.faults and card.as_of <= as_of), None)
+    try:
+        return next((card.version for card in cards if not card.faults and card.as_of <= as_of), None)
+    except (EdriskError, OSError) as error:
+        log.warning("No model is scored in the shadow, and the night goes on. %s", error)
+        return None
+
+
+def statuses(workspace: Workspace) -> dict[str, str]:
+    """Each version's standing, oldest first."""
+    standing, decided = in_service(workspace), {entry.version for entry in entries(workspace)}
+    waiting = shadow(workspace, datetime.max.replace(tzinfo=UTC), standing[-1]) if standing else None
+
+    def status(version: str) -> str:
+        if version in standing:
+            return "current" if version == standing[-1] else "replaced"
+        if version in decided:
+            return "rolled back"
+        try:
+            if read_card(workspace, version).faults:
+                return "unsound"
+        except EdriskError:
+            return "unreadable"
+        return "waiting" if version == waiting else "not promoted"
+
+    return {version: status(version) for version in versions(workspace)}
+
+
+def automatic_reason(workspace: Workspace, card: Card) -> str | None:
+    """Why a new model is promoted without a person, if it is. Call this under the lock."""
+    standing, comparison = in_service(workspace), card.comparison
+    if card.faults or card.version in (entry.version for entry in entries(workspace)):
+        return None
+    if not standing:
+        return "The first sound model."
+    # A comparison says nothing of a model that was promoted since.
+    if comparison and comparison.passes and comparison.version == standing[-1]:
+        is_automatic = card.training.promotion == "auto" and not card.warnings
+        serves_every_site = read_card(workspace, standing[-1]).sites.keys() <= card.sites.keys()
+        return comparison.verdict if is_automatic and serves_every_site else None
+    return None
 
 
 def promote(workspace: Workspace, version: str, reason: str, by: str | None = None) -> None:
@@ -99,11 +142,19 @@ def rollback(workspace: Workspace, reason: str, by: str | None = None) -> str:
     return standing[-2]
 
 
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container's user often has no name.
+        return f"user {os.getuid()}"
+
+
 def _append(
     workspace: Workspace, action: Literal["promote", "rollback"], version: str, reason: str, by: str | None
 ) -> None:
-    entry = Entry(action=action, version=version, at=clock.now(), by=by or getpass.getuser(), reason=reason)
-    log = _log(workspace)
+    entry = Entry(action=action, version=version, at=clock.now(), by=by or _login(), reason=reason)
+    path = _path(workspace)
     # Rewritten and renamed, since an append that a crash cuts short would leave half a line.
-    with atomically(log) as draft:
-        draft.write_bytes((log.read_bytes() if log.exists() else b"") + entry.model_dump_json().encode() + b"\n")
+    with atomically(path) as draft:
+        draft.write_bytes((path.read_bytes() if path.exists() else b"") + entry.model_dump_json().encode() + b"\n")

@@ -1,21 +1,109 @@
-"""Takes the candidate's figures on the test period, and sets its bands."""
+"""Takes the candidate's evidence on the test period before any refit, sets its bands, and judges its soundness."""
+
+import logging
+from typing import Any
 
 import numpy as np
+import polars as pl
 
+from edrisk import engine
+from edrisk.evaluation import alerts, cohort, leaks, performance, soundness
+from edrisk.evaluation.comparison import compare
+from edrisk.evaluation.evidence import EVIDENCE, FINDINGS, write_aggregates
+from edrisk.evaluation.replay import assign_periods, replay
+from edrisk.features.bedside import news2
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.inputs import Inputs
+from edrisk.models import promotions
+from edrisk.models.card import read_card
 from edrisk.models.scorer import Scorer
 from edrisk.run import Counts, Run
-from edrisk.stages.learn import held_out
-from edrisk.storage import write_json
-from edrisk.training.metrics import figures
+from edrisk.settings.config import BandCuts
+from edrisk.snapshots.frames import Snapshots
+from edrisk.stages.learn import held_out, part
+from edrisk.stages.prepare import read_habits
+
+log = logging.getLogger("edrisk")
 
 
 def evaluate(run: Run) -> Counts:
-    scorer = Scorer.load(run.folder / "candidate")
-    test, validation = (held_out(run, name, scorer.recipe) for name in ("test", "validation"))
-    y = test.snapshots.labels
-    results = {name: figures(y, scorer.risk(test, name)) for name in scorer.models}
-    bands, risks = run.settings.bands, scorer.risk(validation, scorer.champion)
-    cuts = dict(bands.thresholds or {band: float(np.quantile(risks, 1 - share)) for band, share in bands.alert_budget})
-    faults = ["It is no better than chance."] if results[scorer.champion]["auroc"] < 0.55 else []
-    write_json(run.folder / "evaluation.json", {"test": results, "bands": cuts, "faults": faults})
-    return {"snapshots": len(y), "with an event": int(y.sum())}
+    scorer, seed = Scorer.load(run.folder / "candidate"), run.settings.training.seed
+    inputs = held_out(run, "test", scorer.recipe)
+    test = inputs.snapshots
+    parts = {"train": part(run, "train"), "validation": part(run, "validation"), "test": test}
+    all_risks = {name: scorer.risk(inputs, name) for name in scorer.models}
+    risks = all_risks[scorer.champion]
+
+    models = performance.model_figures(test, all_risks, scorer.champion, seed)
+    cuts, nights = _replay_nights(run, scorer, parts)
+    evidence = _describe_data(run, scorer, parts) | {
+        "models": models,
+        "calibration": performance.calibration_curve(test, risks, seed),
+        "decisions": performance.decision_curve(test.labels, risks),
+        "subgroups": performance.subgroups(test, risks, run.settings.training.landmarks, seed),
+        "staff": performance.staff_scores(test, risks, seed),
+        "nights": nights,
+    }
+    findings: dict[str, Any] = {
+        "test": {model["name"]: {name: each.value for name, each in model["figures"].items()} for model in models},
+        "bands": cuts,
+        "faults": soundness.chance_faults(test, risks, seed) or soundness.calibration_faults(models[0]["figures"]),
+        "warnings": leaks.leak_warnings(leaks.find_leaks(parts["train"], seed)),
+    }
+    for warning in findings["warnings"]:
+        log.warning("%s", warning)
+    if standing := promotions.in_service(run.workspace):
+        habits = {site: read_habits(run, site) for site in run.plan.sites}
+        findings["comparison"] = compare(run, read_card(run.workspace, standing[-1]), test, risks, habits)
+    write_aggregates(run.folder / EVIDENCE, evidence)
+    write_aggregates(run.folder / FINDINGS, findings)
+    return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
+
+
+def _describe_data(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> dict[str, Any]:
+    flow, spellings = {}, []
+    for site in run.plan.sites:
+        with engine.connect(run.database(site)) as db:
+            flow[site] = cohort.site_flow(db)
+            spellings.append(db.sql("FROM term_spellings").pl())
+    return {
+        "timezone": run.settings.timezone,
+        "flow": flow,
+        "periods": cohort.periods(parts),
+        "baseline": cohort.baseline(parts),
+        "preparation": cohort.preparation(scorer.recipe, parts["train"], pl.concat(spellings)),
+        "candidates": pl.read_parquet(run.folder / "validation.parquet", glob=False).to_dicts(),
+    }
+
+
+def _replay_nights(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> tuple[BandCuts, dict[str, Any]]:
+    settings, rows = run.settings, {name: snapshots.rows for name, snapshots in parts.items()}
+    seed, evaluator = settings.training.seed, FuzzyEvaluator.load(run.rules)
+    since = rows["validation"].select(pl.min("arrived_at")).item()
+    scores, visits = [], []
+    for site in run.plan.sites:
+        longest_stay = read_habits(run, site).longest_stay
+        assert longest_stay
+        with engine.connect(run.database(site)) as db:
+            nights = replay(db, site, assign_periods(db, rows, seed), since, run.plan.as_of, settings, longest_stay)
+        snapshots, risks = nights.snapshots, np.zeros(0)
+        if len(snapshots):
+            risks = scorer.risk(Inputs.of(snapshots, scorer.recipe, evaluator), scorer.champion)
+        known = {"risk": risks, "news2": pl.Series(news2(snapshots)).fill_nan(None)}
+        scores.append(snapshots.rows.hstack(nights.scores).with_columns(**known))
+        visits.append(nights.visits.with_columns(site=pl.lit(site)))
+
+    pooled = pl.concat(scores)
+    budgeted = pooled.filter(period="validation")["risk"].to_numpy()
+    if not len(budgeted):
+        log.warning("No night falls in the validation period, so the bands are cut on its landmarks.")
+        budgeted = scorer.risk(held_out(run, "validation", scorer.recipe), scorer.champion)
+    cuts = alerts.band_cuts(settings.bands, budgeted)
+    tested = pooled.filter("is_mature", period="test")
+    schedule = {
+        "nightly_at": settings.schedule.nightly_at.strftime("%H:%M"),
+        "alert_budget": None if settings.bands.thresholds else settings.bands.alert_budget,
+        "n_budgeted": len(budgeted),
+        "n_nights": tested.n_unique(["site", "as_of"]),
+    }
+    return cuts, schedule | alerts.alert_figures(tested, pl.concat(visits), alerts.triggers(cuts, tested), seed)

@@ -17,14 +17,15 @@ _CLEAN = Stage("clean", "edrisk.stages.prepare:clean", is_per_site=True)
 
 # Under Airflow, a sensor repeats this before a night's first stage.
 WAIT = Stage("wait_for_source", "edrisk.scheduling.readiness:require_ready", is_per_site=True)
+_LANDMARKS = Stage("snapshots", "edrisk.stages.prepare:landmark_snapshots", is_per_site=True)
 
-CHECK = (_EXTRACT, _CLEAN)
+CHECK = (_EXTRACT, _CLEAN, _LANDMARKS)
 
 TRAIN = (
     _EXTRACT,
     _CLEAN,
     Stage("gate_extraction", "edrisk.gates.history:extraction", is_per_site=True),
-    Stage("snapshots", "edrisk.stages.prepare:landmark_snapshots", is_per_site=True),
+    _LANDMARKS,
     Stage("split", "edrisk.stages.learn:split"),
     Stage("gate_snapshots", "edrisk.gates.history:snapshots"),
     Stage("impute", "edrisk.stages.learn:impute"),
@@ -53,5 +54,6 @@ NIGHT = (
     Stage("gate_diagnoses", "edrisk.gates.night:diagnoses", is_per_site=True),
     Stage("score", "edrisk.stages.score:score", is_per_site=True),
     Stage("gate_scoring", "edrisk.gates.night:scoring", is_per_site=True),
+    Stage("shadow", "edrisk.stages.shadow:shadow", is_per_site=True),
     Stage("publish", "edrisk.stages.publish:publish", is_per_site=True),
 )

@@ -11,12 +11,14 @@ import xgboost
 
 from edrisk import clock, engine
 from edrisk.errors import GateStop
+from edrisk.evaluation.evidence import EVIDENCE, FINDINGS
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.screen import FEWEST_VISITS
 from edrisk.gates.profile import site_profile
 from edrisk.models import promotions
-from edrisk.models.card import CARD, Card, ItemName, SiteCard
+from edrisk.models.card import CARD, Card, ItemName, SiteCard, read_card
 from edrisk.models.scorer import Scorer
+from edrisk.reports.model import refresh_model_reports, write_model_report
 from edrisk.run import Counts, Run
 from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.learn import all_snapshots, held_out, part
@@ -25,6 +27,7 @@ from edrisk.storage import atomically, read_json, write_json
 from edrisk.training import fit as fitting
 
 log = logging.getLogger("edrisk")
+_SHAPING = {"decimal", "sex_codes", "records_events_after_departure", "leave_out", "item_mappings"}
 _LIBRARIES = ("edrisk", "duckdb", "polars", "numpy", "scikit-learn", "lightgbm", "faiss-cpu", "great-expectations")
 
 
@@ -44,20 +47,24 @@ def store(run: Run) -> Counts:
         with atomically(folder, scratch=run.folder) as draft:
             shutil.copytree(run.folder / "released", draft / "scorer")
             shutil.copytree(run.rules, draft / "rules")
-            shutil.copyfile(run.folder / "validation.parquet", draft / "validation.parquet")
+            shutil.copyfile(run.folder / EVIDENCE, draft / EVIDENCE)
             write_json(draft / CARD, _card(run).model_dump(mode="json"))
     return {}
 
 
 def promote(run: Run) -> Counts:
-    workspace, version = run.workspace, run.new_version
-    if faults := read_json(workspace.models / version / CARD)["faults"]:
-        raise GateStop(f"Model {version} is stored but not promoted. {' '.join(faults)}")
+    workspace, card = run.workspace, read_card(run.workspace, run.new_version)
     with promotions.lock(workspace):
-        standing = promotions.in_service(workspace)
-        if not standing:
-            promotions.promote(workspace, version, "The first sound model.", by="edrisk")
-        return {"promoted": int(version in promotions.in_service(workspace))}
+        if reason := promotions.automatic_reason(workspace, card):
+            promotions.promote(workspace, card.version, reason, by="edrisk")
+    if card.comparison:
+        log.info("Against model %s: %s", card.comparison.version, card.comparison.verdict)
+    report = write_model_report(workspace, card.version)
+    log.info("The model's report: %s", report)
+    refresh_model_reports(workspace)
+    if card.faults:
+        raise GateStop(f"Model {card.version} is stored but not promoted. {' '.join(card.faults)} See {report}.")
+    return {"promoted": int(card.version in promotions.in_service(workspace))}
 
 
 def _learned_from(run: Run) -> Snapshots:
@@ -75,6 +82,7 @@ def _card(run: Run) -> Card:
                 habits=read_habits(run, site),
                 landmarks=[name for name in run.settings.training.landmarks if name in landmarks],
                 profile=site_profile(db, run.plan.as_of),
+                settings=run.settings.sources[site].model_dump(mode="json", include=_SHAPING, exclude_defaults=True),
             )
     learned = snapshots.latest().values["item"].value_counts().filter(pl.col("count") >= FEWEST_VISITS)
     items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")
@@ -88,11 +96,14 @@ def _card(run: Run) -> Card:
         sites=sites,
         items={item: ItemName(name=name, unit=unit) for item, name, unit in items.sort("item").iter_rows()},
         champion=scorer.champion,
-        learned_through=_learned_from(run).rows["arrived_at"].max(),
+        learned_through=(snapshots if run.settings.training.refit else part(run, "validation"))
+        .rows["arrived_at"]
+        .max(),
+        run_id=run.id,
         data_fingerprint=_fingerprint(snapshots),
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
         | {name: installed_version(name) for name in _LIBRARIES},
-        **read_json(run.folder / "evaluation.json"),
+        **read_json(run.folder / FINDINGS),
     )
 
 

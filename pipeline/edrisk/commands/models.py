@@ -1,0 +1,115 @@
+"""edrisk models."""
+
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from edrisk import clock
+from edrisk.commands.output import print_table
+from edrisk.errors import EdriskError
+from edrisk.models import promotions
+from edrisk.models.card import change_of_meaning, changed_rules, read_card, versions
+from edrisk.reports.model import refresh_model_reports
+from edrisk.settings.base import format_duration
+from edrisk.settings.config import Settings
+from edrisk.stages.report import refresh
+from edrisk.workspace import Workspace, keep_files_private
+
+log = logging.getLogger("edrisk")
+NO_REASON = "No reason was given."
+
+
+def models(folder: Path, action: str | None, version: str | None, reason: str | None, by: str | None) -> None:
+    workspace = Workspace(folder)
+    settings = workspace.settings()
+    if action is None:
+        _list(workspace, settings)
+        return
+    if action == "promote" and not version:
+        raise EdriskError("Name the version to promote: edrisk models promote VERSION. `edrisk models` lists them.")
+    if action == "rollback" and version:
+        raise EdriskError("A rollback withdraws the current model and takes no version. To choose one, promote it.")
+    keep_files_private()
+    reason, by = (reason or "").strip() or NO_REASON, (by or "").strip()
+    with promotions.lock(workspace):
+        previous = next(reversed(promotions.in_service(workspace)), None)
+        if version and version == previous:
+            print(f"Model {version} is already the current one.")
+            return
+        if version:
+            promotions.promote(workspace, version, reason, by)
+        else:
+            version = promotions.rollback(workspace, reason, by)
+    print(f"Model {version} is now the current one{f', in place of {previous}' if previous else ''}.")
+    # A damaged model is one reason for a rollback, and must not make a decision that stands look failed.
+    try:
+        _warn_of_consequences(workspace, settings, version, previous)
+    except (EdriskError, OSError) as error:
+        log.warning("%s", error)
+    refresh_model_reports(workspace)
+    refresh(workspace)
+
+
+def _warn_of_consequences(workspace: Workspace, settings: Settings, version: str, previous: str | None) -> None:
+    card = read_card(workspace, version)
+    for warning in card.warnings:
+        log.warning("%s", warning)
+    if previous:
+        old = read_card(workspace, previous)
+        rules = (workspace.models / name / "rules" for name in (previous, version))
+        if change := change_of_meaning(old.outcome, card.outcome, *rules):
+            log.warning("Risks from now on mean something else than before, because %s.", change)
+    for site in settings.sources.keys() - card.sites.keys():
+        log.warning("This model was not trained on the site %r, whose nights will stop.", site)
+
+
+def _list(workspace: Workspace, settings: Settings) -> None:
+    if not versions(workspace):
+        print("There is no model yet. Run `edrisk train`.")
+        return
+    statuses = promotions.statuses(workspace)
+    cards = [read_card(workspace, version) for version, status in statuses.items() if status != "unreadable"]
+    rows = [
+        {
+            "version": card.version,
+            "status": statuses[card.version],
+            "data as of": clock.show(card.as_of, settings.timezone),
+            "horizon": format_duration(card.outcome.horizon),
+            "champion": card.champion,
+            "AUROC": card.test[card.champion]["auroc"],
+            "AUPRC": card.test[card.champion]["auprc"],
+            "slope": card.test[card.champion]["slope"],
+        }
+        for card in cards
+    ]
+    print_table(pl.DataFrame(rows))
+    if any(card.is_synthetic for card in cards):
+        print("Synthetic data: these figures are no evidence of accuracy.")
+    for card in cards:
+        status = statuses[card.version]
+        if status == "current":
+            _note_unused_changes(workspace, settings, card.version)
+        elif status == "waiting" or (status == "unsound" and card is cards[-1]):
+            verdict = [card.comparison.verdict] if card.comparison else []
+            print(f"\n{card.version} is {status}.", *(card.faults or verdict))
+    for version in (version for version, status in statuses.items() if status == "unreadable"):
+        log.warning("Model %s cannot be read. Restore its folder from a backup, or delete it.", version)
+    if entries := promotions.entries(workspace):
+        decisions = [
+            {"when": clock.show(entry.at, settings.timezone)} | entry.model_dump(exclude={"format_version", "at"})
+            for entry in entries
+        ]
+        print_table(pl.DataFrame(decisions), "Decisions")
+    print(f"\nReports: {workspace.reports / 'models'}")
+
+
+def _note_unused_changes(workspace: Workspace, settings: Settings, version: str) -> None:
+    with TemporaryDirectory() as present:
+        workspace.copy_rules(Path(present))
+        changed = [f"rules/{name}" for name in changed_rules(workspace.models / version / "rules", Path(present))]
+    if settings.outcome.horizon != read_card(workspace, version).outcome.horizon:
+        changed.append("outcome.horizon")
+    if changed:
+        print(f"\nChanged since {version} was trained: {', '.join(changed)}. It keeps its own; train to use the new.")

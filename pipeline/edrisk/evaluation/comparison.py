@@ -1,0 +1,85 @@
+"""The candidate against the model in service, on patients that neither has learned from."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from scipy.special import logit
+
+from edrisk import engine
+from edrisk.clean.habits import Habits
+from edrisk.evaluation.metrics import ratios
+from edrisk.evaluation.other_model import inputs_for
+from edrisk.evaluation.performance import sizes
+from edrisk.evaluation.replay import PATIENT
+from edrisk.models.calibration import log_losses
+from edrisk.models.card import Card, Comparison, change_of_meaning
+from edrisk.models.store import load_scorer
+from edrisk.run import Run
+from edrisk.settings.config import Training
+from edrisk.snapshots.frames import Snapshots
+
+
+def compare(run: Run, current: Card, test: Snapshots, risks: np.ndarray, habits: Mapping[str, Habits]) -> Comparison:
+    """`risks` are the candidate's from before its refit, since the refit learns from these very patients."""
+    own_rules = run.workspace.models / current.version / "rules"
+    if change := change_of_meaning(current.outcome, run.settings.outcome, own_rules, run.rules):
+        return Comparison(
+            version=current.version,
+            verdict=f"The two models cannot be compared, because {change}. Their risks mean different things.",
+        )
+    is_new = _is_new_to(current, run, test)
+    theirs = np.full(len(test), np.nan)
+    for site in run.plan.sites:
+        if (rows := is_new & (test.rows["site"] == site).to_numpy()).any():
+            inputs = inputs_for(current, run, site, test.take(rows), habits[site])
+            theirs[rows] = load_scorer(run.workspace, current.version).risk(inputs, current.champion)
+    paired = (test.labels[is_new], risks[is_new], theirs[is_new], test.patients[is_new])
+    return judge(current.version, *paired, run.settings.training)
+
+
+def judge(
+    version: str, y: np.ndarray, ours: np.ndarray, theirs: np.ndarray, patients: np.ndarray, settings: Training
+) -> Comparison:
+    """The candidate passes when the data rule out that its log-loss is worse by the margin or more."""
+    counts = sizes(y, patients)
+    if not len(y):
+        return Comparison(version=version, verdict="No test patient came after the current model's training.")
+    our_losses, their_losses = (log_losses(logit(risks), y) for risks in (ours, theirs))
+    (change,) = ratios([(our_losses - their_losses, their_losses)], patients, settings.seed)
+    has_events = counts["n_cases"] >= settings.promotion_events
+    passes = has_events and change.high < settings.promotion_margin
+    margin = f"{100 * settings.promotion_margin:g}%"
+    if not has_events:
+        verdict = f"Fewer than {settings.promotion_events} of the new patients had an event: too few to decide."
+    elif change.high < 0:
+        verdict = "It predicts better than the current model."
+    elif passes:
+        verdict = f"It predicts as well as the current model, within the margin of {margin}."
+    elif change.low > 0:
+        verdict = "It predicts worse than the current model."
+    else:
+        verdict = f"The data cannot rule out that it predicts worse than the current model by the margin of {margin}."
+    return Comparison(
+        version=version,
+        verdict=verdict,
+        passes=passes,
+        n_patients=counts["n_patients"],
+        n_cases=counts["n_cases"],
+        log_losses=(our_losses.mean(), their_losses.mean()),
+        change=change,
+    )
+
+
+def _is_new_to(current: Card, run: Run, test: Snapshots) -> np.ndarray:
+    """At a site that the current model serves, and with no visit anywhere by the end of its training."""
+    seen = []
+    for site in run.plan.sites:
+        with engine.connect(run.database(site)) as db:
+            engine.set_variables(db, learned_through=current.learned_through)
+            visits = db.sql(
+                "SELECT visit_id, patient_id FROM visits WHERE arrived_at <= getvariable('learned_through')"
+            )
+            seen.append(visits.pl().select(PATIENT).to_series())
+    is_new = ~PATIENT.is_in(pl.concat(seen).implode()) & pl.col("site").is_in(list(current.sites))
+    return test.rows.select(is_new).to_series().to_numpy()

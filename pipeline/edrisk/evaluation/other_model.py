@@ -1,0 +1,50 @@
+"""Feeds a stored model from rows that were cleaned for another, always through its own rules."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from edrisk import engine
+from edrisk.clean import site as cleaning
+from edrisk.clean.habits import Habits
+from edrisk.clean.rules import Rules
+from edrisk.extract.tables import TABLES
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.inputs import Inputs
+from edrisk.models.card import Card, changed_rules
+from edrisk.models.store import load_scorer
+from edrisk.run import Run
+from edrisk.snapshots import build
+from edrisk.snapshots.frames import Snapshots
+
+
+def inputs_for(card: Card, run: Run, site: str, snapshots: Snapshots, habits: Habits) -> Inputs:
+    """The same visits at the same moments, in the same order. `habits` are those that `snapshots` were read with."""
+    rules, own_habits = run.workspace.models / card.version / "rules", card.sites[site].habits
+    marks_differ = any(mark and mark != habits.decimal_marks.get(t) for t, mark in own_habits.decimal_marks.items())
+    if marks_differ or changed_rules(rules, run.rules):
+        with _cleaned_again(run, site, rules, own_habits) as db:
+            moment = pl.col("moment").dt.replace_time_zone(None)
+            engine.lookups(db, wanted=snapshots.rows.select("snapshot", "visit_id", "landmark", moment, "has_event"))
+            db.execute(
+                """CREATE TEMP TABLE moments AS
+                SELECT snapshot, visit, landmark, moment, has_event FROM wanted JOIN visits USING (visit_id)"""
+            )
+            snapshots = build.at_moments(db, site)
+    return Inputs.of(snapshots, load_scorer(run.workspace, card.version).recipe, FuzzyEvaluator.load(rules))
+
+
+@contextmanager
+def _cleaned_again(run: Run, site: str, rules: Path, habits: Habits) -> Iterator[DuckDBPyConnection]:
+    """A second file over the staged raw rows, which leaves the run's own clean tables untouched."""
+    with TemporaryDirectory(dir=run.site_folder(site)) as scratch, engine.connect(Path(scratch) / "again.duckdb") as db:
+        db.execute(f"ATTACH {engine.literal(run.database(site))} AS staged (READ_ONLY)")
+        for table in (*TABLES, "supplied"):
+            db.execute(f"CREATE VIEW {table} AS FROM staged.{table}")
+        db.execute("CREATE TABLE rejects AS FROM staged.rejects LIMIT 0")
+        cleaning.clean(db, Rules.load(rules), run.settings.sources[site], run.plan.as_of, habits)
+        yield db

@@ -1,0 +1,113 @@
+"""Replays the nightly schedule over held-out visits. Nights score other moments than the landmarks do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from itertools import pairwise
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from edrisk import clock
+from edrisk.engine import lookups, set_variables
+from edrisk.resources import read_sql
+from edrisk.settings.config import LONGEST_WINDOW, Settings
+from edrisk.snapshots import build
+from edrisk.snapshots.frames import Snapshots
+
+# The bands need only quantiles of the validation period's scores, and this many patients fix those well.
+MOST_VALIDATION_PATIENTS = 30_000
+HOURS_BETWEEN_RUNS = (24, 12, 6, 3, 1)
+PATIENT = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id")).alias("patient")
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One site's. `scores` has each snapshot's `period`, and its night's `as_of` and `is_mature`.
+
+    `visits` are the test period's that a mature night listed. `warned_<n>h` says whether a run every n hours would
+    have scored the visit before its event.
+    """
+
+    snapshots: Snapshots
+    scores: pl.DataFrame
+    visits: pl.DataFrame
+
+
+def run_times(first: datetime, last: datetime, at: time, timezone: str) -> list[datetime]:
+    """Each day's run, from a few before `first` through `last`."""
+    days = pl.date_range((first - timedelta(days=3)).date(), (last + timedelta(days=1)).date(), eager=True)
+    runs = (clock.instant(datetime.combine(day, at), timezone) for day in days)
+    return [run for run in runs if run <= last]
+
+
+def assign_periods(db: DuckDBPyConnection, parts: Mapping[str, pl.DataFrame], seed: int) -> pl.DataFrame:
+    """The visits of the validation and test periods, from the rows of the three parts.
+
+    Visits that gave no landmark are among them, since an event soon after arrival is one that the nights miss.
+    Patients of another part are not.
+    """
+    starts = {
+        name: pl.lit(parts[name]["arrived_at"].min()).dt.replace_time_zone(None) for name in ("validation", "test")
+    }
+    homes = pl.concat(rows.select(PATIENT, home=pl.lit(name)).unique() for name, rows in parts.items())
+    arrival = pl.col("arrived_at")
+    period = pl.when(arrival >= starts["test"]).then(pl.lit("test"))
+    visits = (
+        db.sql("SELECT visit_id, patient_id, arrived_at FROM visits")
+        .pl()
+        .filter(arrival >= starts["validation"])
+        .select("visit_id", PATIENT, period=period.otherwise(pl.lit("validation")))
+        .join(homes, on="patient", how="left")
+        .filter(pl.col("home").fill_null(pl.col("period")) == pl.col("period"))
+    )
+    patients = visits.filter(period="validation")["patient"].unique().sort()
+    sampled = patients.sample(min(len(patients), MOST_VALIDATION_PATIENTS), seed=seed).implode()
+    return visits.filter((pl.col("period") == "test") | pl.col("patient").is_in(sampled)).select("visit_id", "period")
+
+
+def replay(
+    db: DuckDBPyConnection,
+    site: str,
+    periods: pl.DataFrame,
+    since: datetime,
+    as_of: datetime,
+    settings: Settings,
+    longest_stay: timedelta,
+) -> Replay:
+    outcome, follows_patients = settings.outcome, settings.sources[site].records_events_after_departure
+    runs = run_times(since, as_of, settings.schedule.nightly_at, settings.timezone_of(site))
+    windows = [
+        (run, max(min(run - settings.scoring.window, last), run - LONGEST_WINDOW)) for last, run in pairwise(runs)
+    ]
+    mature = [run for run in runs if run + outcome.horizon + outcome.recording_lag <= as_of]
+    set_variables(
+        db,
+        horizon=outcome.horizon,
+        longest_stay=longest_stay,
+        mature_through=mature[-1] if mature else runs[0],
+        follows_patients=build.records_events_after_departure(db) if follows_patients is None else follows_patients,
+    )
+    lookups(db, periods=periods, nights=_times(windows, "as_of", "window_start"))
+    db.execute(read_sql("snapshots/replay"))
+
+    visits = db.sql(read_sql("snapshots/replayed_events")).pl()
+    for hours in HOURS_BETWEEN_RUNS:
+        step = timedelta(hours=hours)
+        times = _times([(run + n * step,) for run in runs for n in range(24 // hours)], "as_of").sort("as_of")
+        visits = visits.with_columns(_is_warned(visits, times["as_of"], settings).alias(f"warned_{hours}h"))
+    scores = db.sql("SELECT period, as_of, is_mature FROM moments ORDER BY snapshot").pl()
+    in_utc = pl.col(pl.Datetime).dt.replace_time_zone("UTC")
+    return Replay(build.at_moments(db, site), scores.with_columns(in_utc), visits.with_columns(in_utc))
+
+
+def _times(rows: Sequence[tuple[datetime, ...]], *names: str) -> pl.DataFrame:
+    frame = pl.DataFrame(rows, dict.fromkeys(names, pl.Datetime("us", "UTC")), orient="row")
+    return frame.with_columns(pl.all().dt.replace_time_zone(None))
+
+
+def _is_warned(visits: pl.DataFrame, runs: pl.Series, settings: Settings) -> pl.Expr:
+    """Whether a run between arrival and the event scored a moment within the horizon before it."""
+    earliest = visits.select(pl.max_horizontal("arrived_at", pl.col("event_at") - settings.outcome.horizon))
+    first_run = runs.extend_constant(None, 1).gather(runs.search_sorted(earliest.to_series(), "left"))
+    return (pl.lit(first_run) < pl.col("event_at")).fill_null(False)

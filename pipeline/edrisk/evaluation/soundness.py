@@ -1,0 +1,53 @@
+"""Why a model may not be promoted. A model must prove that it beats chance; the data must prove it miscalibrated."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from edrisk.evaluation.metrics import Estimate, intervals
+from edrisk.evaluation.performance import sizes
+from edrisk.snapshots.frames import Snapshots
+
+LOWEST_AUROC = 0.55
+SLOPES = (0.5, 2.0)
+# Odds that are twice or half what they should be.
+WIDEST_INTERCEPT = math.log(2)
+
+
+def chance_faults(test: Snapshots, risks: np.ndarray, seed: int) -> list[str]:
+    """Patients are ranked within each site and landmark, since telling those apart is no knowledge of a patient."""
+    rank = (pl.col("risk").rank() - 0.5) / pl.len()
+    ranks = test.rows.with_columns(risk=risks).select(rank.over("site", "landmark")).to_series()
+    auroc = intervals(test.labels, ranks.to_numpy(), test.patients, seed)["auroc"]
+    # With a handful of events, resampling understates luck. The spread of a random ranking's AUROC does not.
+    n_cases, n_controls = (sizes(side, test.patients)["n_cases"] for side in (test.labels, 1 - test.labels))
+    needed = max(0.5 + 1.96 * math.sqrt((1 / n_cases + 1 / n_controls) / 12), LOWEST_AUROC)
+    if auroc.value >= needed and auroc.low > 0.5:
+        return []
+    return [
+        f"It is no better than chance, as far as the test period shows: its AUROC among patients at the same landmark "
+        f"is {_show(auroc)}, and must be at least {needed:.2f} with an interval above 0.50. "
+        "Check the events that `edrisk check` finds, or train on a longer history."
+    ]
+
+
+def calibration_faults(figures: Mapping[str, Estimate]) -> list[str]:
+    slope, intercept = figures["slope"], figures["intercept"]
+    faults = []
+    if slope.high < SLOPES[0] or slope.low > SLOPES[1]:
+        faults.append(
+            f"It is badly calibrated: its risks are too {'extreme' if slope.value < 1 else 'alike'}, with a slope of "
+            f"{_show(slope)} where 1 is right. Look for a change in the data during the test period."
+        )
+    if intercept.high < -WIDEST_INTERCEPT or intercept.low > WIDEST_INTERCEPT:
+        faults.append(
+            f"It is badly calibrated: its risks are too {'high' if intercept.value < 0 else 'low'}, with an intercept "
+            f"of {_show(intercept)} where 0 is right. Look for a change in how events are recorded."
+        )
+    return faults
+
+
+def _show(estimate: Estimate) -> str:
+    return "{:.2f} (95% interval {:.2f} to {:.2f})".format(*estimate)

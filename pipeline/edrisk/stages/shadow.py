@@ -1,0 +1,53 @@
+"""Scores a night with the model that waits for approval. Its risks go into the run's record and are never published."""
+
+import logging
+
+import polars as pl
+
+from edrisk import faults
+from edrisk.errors import EdriskError
+from edrisk.evaluation.other_model import inputs_for
+from edrisk.models.card import read_card
+from edrisk.models.store import load_scorer
+from edrisk.run import Counts, Run
+from edrisk.schemas import ModelScores, conform
+from edrisk.snapshots.frames import Snapshots
+from edrisk.stages.prepare import read_habits
+from edrisk.storage import atomically
+
+log = logging.getLogger("edrisk")
+SHADOW_SCORES = "shadow_scores.parquet"
+
+
+def shadow(run: Run, site: str) -> Counts:
+    if not (version := run.plan.shadow_version):
+        return {}
+    try:
+        return {"scored": _score(run, site, version)}
+    except (Exception, pl.exceptions.PanicException) as error:
+        log.warning("The waiting model %s was not scored, and the night goes on. %s", version, faults.describe(error))
+        return {"failed": 1}
+
+
+def _score(run: Run, site: str, version: str) -> int:
+    card, snapshots = read_card(run.workspace, version), Snapshots.load(run.draft / "snapshots")
+    if site not in card.sites:
+        raise EdriskError(f"It was neither trained nor checked on the site {site!r}.")
+    if not len(snapshots):
+        return 0
+    inputs = inputs_for(card, run, site, snapshots, read_habits(run, site))
+    scores = (
+        load_scorer(run.workspace, version)
+        .risks(inputs)
+        .with_columns(snapshots.rows["visit_id"])
+        .unpivot(index="visit_id", variable_name="model", value_name="risk")
+        .with_columns(
+            site=pl.lit(site),
+            as_of=pl.lit(run.plan.as_of, pl.Datetime("us", "UTC")),
+            model_version=pl.lit(version),
+            run_id=pl.lit(run.id),
+        )
+    )
+    with atomically(run.draft / SHADOW_SCORES, scratch=run.folder) as draft:
+        conform(scores, ModelScores).write_parquet(draft)
+    return len(snapshots)
