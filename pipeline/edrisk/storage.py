@@ -25,6 +25,12 @@ def _is_readable(version: int) -> int:
 FormatVersion = Annotated[int, AfterValidator(_is_readable)]
 
 
+def require_plain(path: Path) -> None:
+    """DuckDB takes a ? for the start of options and a backslash for a slash, and then looks in another place."""
+    if any(character in path.as_posix() for character in "?\\"):
+        raise EdriskError(f"{path} has a ? or a backslash in its path, which DuckDB cannot open. Rename it.")
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)

@@ -11,6 +11,7 @@ from edrisk import resources
 from edrisk.errors import EdriskError
 from edrisk.settings.base import read_toml
 from edrisk.settings.config import Settings
+from edrisk.storage import require_plain
 
 _STAMP = "%Y%m%dT%H%M%SZ"
 
@@ -30,6 +31,7 @@ class Workspace:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "root", Path(self.root).expanduser().resolve())
+        require_plain(self.root)
 
     @property
     def config(self) -> Path:
@@ -70,6 +72,10 @@ class Workspace:
     @property
     def monitoring(self) -> Path:
         return self.root / "monitoring"
+
+    @property
+    def check(self) -> Path:
+        return self.root / "check"
 
     def settings(self) -> Settings:
         if not self.config.is_file():
