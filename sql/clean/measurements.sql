@@ -1,27 +1,66 @@
--- `meanings` says what each spelling of an item, unit and value stands for.
+-- `meanings` says what each spelling of an item, unit and value stands for. A pair such as 120/80 has two.
+CREATE TEMP VIEW meant AS
+FROM readings JOIN meanings USING (source_table, label, specimen, unit, text)
+WHERE fault IS NULL AND known_at IS NOT NULL;
+
+-- Once a visit has a number for an unlisted item, a dash or a remark under that item is no result.
+CREATE TEMP TABLE strays AS
+SELECT source_table, source_row, label || ': ' || text AS value
+FROM meant
+JOIN (
+    SELECT visit, item, min(known_at) AS numeric_since
+    FROM meant
+    WHERE number IS NOT NULL AND reason IS NULL AND has_remarks
+    GROUP BY ALL
+) USING (visit, item)
+WHERE is_remark AND has_remarks AND reason IS NULL AND known_at >= numeric_since;
+
 -- A value holds from when it was known until a later one for the same item and time of collection replaces it.
 -- Of two that were also known at the same time, the greater wins. Text never replaces a number.
 CREATE TABLE measurements AS
 SELECT
     visit, item, taken_at, known_at, number, bound, category, source_table,
     lead(known_at) OVER same_sample AS replaced_at,
-    (number, category) IS NOT DISTINCT FROM (lead(number) OVER same_sample, lead(category) OVER same_sample) AS is_repeated
-FROM readings
-JOIN meanings USING (source_table, label, specimen, unit, text)
-WHERE fault IS NULL AND reason IS NULL AND known_at IS NOT NULL
+    (number, category) IS NOT DISTINCT FROM (lead(number) OVER same_sample, lead(category) OVER same_sample) AS is_repeated,
+    source_row
+FROM meant
+ANTI JOIN strays USING (source_table, source_row)
+WHERE reason IS NULL
 WINDOW same_sample AS (
     PARTITION BY visit, item, taken_at, number IS NULL
-    ORDER BY known_at, number, category, bound, source_table
+    ORDER BY known_at, number, category, bound, source_table, source_row
 );
 
-INSERT INTO rejects
-SELECT source_table, visit_id, 'value', CASE WHEN is_repeated THEN 'duplicate' ELSE 'conflicting duplicate' END,
-    item || ': ' || coalesce(number::VARCHAR, category)
-FROM measurements
-JOIN visits USING (visit)
-WHERE replaced_at = known_at;
+CREATE TEMP TABLE unused AS
+SELECT source_table, source_row, CASE WHEN is_repeated THEN 'duplicate' ELSE 'conflicting duplicate' END AS reason,
+    item || ': ' || coalesce(number::VARCHAR, category) AS value
+FROM measurements WHERE replaced_at = known_at
+UNION ALL
+SELECT source_table, source_row, 'no result', value FROM strays
+UNION ALL
+SELECT source_table, source_row, reason, label || ': ' || text FROM meant WHERE reason IS NOT NULL;
 
 DELETE FROM measurements WHERE replaced_at = known_at;
+
+-- One entry per source row. A pair that lost one number still gives the other.
+INSERT INTO rejects
+SELECT
+    source_table,
+    row_key,
+    CASE WHEN is_half_used THEN 'half of value' WHEN min(reason) = 'empty' THEN 'item' ELSE 'value' END,
+    min(reason),
+    arg_min(value, (reason, value))
+FROM unused
+JOIN (
+    SELECT 'lab_result' AS source_table, rowid AS source_row, test_id AS row_key FROM lab_result
+    UNION ALL
+    SELECT 'emg_observation', rowid, visit_id FROM emg_observation
+) USING (source_table, source_row)
+LEFT JOIN (
+    SELECT DISTINCT source_table, source_row, true AS is_half_used
+    FROM measurements SEMI JOIN unused USING (source_table, source_row)
+) USING (source_table, source_row)
+GROUP BY source_table, source_row, row_key, is_half_used;
 
 CREATE TEMP TABLE unplaced AS FROM readings WHERE fault IS NOT NULL OR known_at IS NULL;
 
@@ -36,12 +75,6 @@ SELECT
     CASE WHEN fault = 'no visit' THEN visit_fault(row_key) ELSE coalesce(fault, 'empty') END,
     label || ': ' || text
 FROM unplaced;
-
-INSERT INTO rejects
-SELECT source_table, row_key, CASE WHEN label = '' THEN 'item' ELSE 'value' END, reason, label || ': ' || text
-FROM readings
-JOIN (FROM meanings WHERE reason IS NOT NULL) USING (source_table, label, specimen, unit, text)
-WHERE fault IS NULL AND known_at IS NOT NULL;
 
 CREATE TABLE items AS
 SELECT source_table, label, specimen, written_unit AS unit, item, name, standard_unit, is_known,

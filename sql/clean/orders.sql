@@ -8,7 +8,7 @@ SELECT
     lower(order_type) AS order_type,
     clinical_record,
     is_event AS flag,
-    try_cast(is_event AS BOOLEAN) AS is_event
+    try_cast(regexp_replace(is_event, '^([01])[.,]0+$', '\1') AS BOOLEAN) AS is_event
 FROM emg_order
 LEFT JOIN visits USING (visit_id)
 WHERE coalesce(greatest(emg_order.ordered_at, recorded_at) <= getvariable('as_of'), true);

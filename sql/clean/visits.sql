@@ -1,6 +1,12 @@
 -- One row per visit that had begun by the as-of. `visit` and `patient` are numbers that mean something in this file only.
 CREATE TEMP TABLE known_visits AS
-SELECT raw.* REPLACE (CASE WHEN departed_at <= getvariable('as_of') THEN departed_at END AS departed_at)
+SELECT raw.* REPLACE (
+    CASE WHEN departed_at <= getvariable('as_of') THEN departed_at END AS departed_at,
+    CASE WHEN triaged_at <= getvariable('as_of') THEN triaged_at END AS triaged_at,
+    CASE WHEN triaged_at > getvariable('as_of') THEN NULL ELSE triage_level END AS triage_level,
+    CASE WHEN diagnosed_at <= getvariable('as_of') THEN diagnosed_at END AS diagnosed_at,
+    CASE WHEN diagnosed_at > getvariable('as_of') THEN NULL ELSE diagnosis END AS diagnosis
+)
 FROM emg_visit AS raw
 WHERE arrived_at <= getvariable('as_of') AND visit_id IS NOT NULL;
 
@@ -12,9 +18,11 @@ SELECT
     visit_id,
     patient_id,
     arrived_at,
-    CASE WHEN departed_at < arrived_at THEN arrived_at ELSE departed_at END AS departed_at,
+    -- A departure before the arrival is often a placeholder such as 1900-01-01, for a patient who is still there.
+    CASE WHEN departed_at >= arrived_at THEN departed_at END AS departed_at,
     sexes.sex,
-    coalesce(ages.age, CASE WHEN years BETWEEN 0 AND 125 THEN years END)::FLOAT AS age,
+    -- The arrival's date is in UTC, where a newborn's birthday may not have begun.
+    coalesce(ages.age, CASE WHEN years BETWEEN -1 / 365 AND getvariable('oldest_age') THEN greatest(years, 0) END)::FLOAT AS age,
     levels.triage_level,
     CASE WHEN getvariable('has_triage_times') THEN triaged_at ELSE arrived_at END AS triaged_at,
     complaint,

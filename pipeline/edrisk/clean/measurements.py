@@ -13,13 +13,17 @@ from edrisk.engine import lookups
 from edrisk.errors import EdriskError
 from edrisk.resources import read_sql
 from edrisk.settings.config import ItemMapping, Site
-from edrisk.values.results import decimal_mark
+from edrisk.values.results import NO_RESULT, decimal_mark
+from edrisk.values.spelling import tidy
 
 MAX_ITEM_NAMES = 100_000
 LARGEST_NUMBER = 1e15
+# On a quiet night, fewer values than this do not overrule the decimal mark that the site used in training.
+FEWEST_TO_CHANGE_MARK = 10
 
 DecimalMarks = dict[str, Literal[".", ","] | None]
 _LABEL = ["mapped_label", "specimen", "mapped_unit"]
+_IS_DASH = tidy(pl.col("text")) == "-"
 
 
 def clean_measurements(db: DuckDBPyConnection, rules: Rules, site: Site, usual_marks: DecimalMarks) -> DecimalMarks:
@@ -39,14 +43,14 @@ def clean_measurements(db: DuckDBPyConnection, rules: Rules, site: Site, usual_m
     for table in ("lab_result", "emg_observation"):
         part = spellings.filter(source_table=table)
         texts = part["text"].unique()
-        seen = decimal_mark(texts)
+        seen = decimal_mark(texts, FEWEST_TO_CHANGE_MARK if usual_marks.get(table) else 1)
         # A numeric column arrives with decimal points, whatever mark the site writes in its text columns.
         setting = site.decimal if texts.str.contains(",", literal=True).any() else None
         marks[table] = setting or seen or site.decimal or usual_marks.get(table)
         values = rules.values.read(texts, marks[table], f"{table}.value").rename({"unit": "inline_unit"})
         parts.append(part.join(values, on="text"))
     meanings = _standardise(_name_items(pl.concat(parts), rules, site.item_mappings))
-    lookups(db, meanings=_without_outcomes(meanings, rules))
+    lookups(db, meanings=_mark_remarks(_without_outcomes(meanings, rules), rules))
     db.execute(read_sql("clean/measurements"))
     return marks
 
@@ -108,6 +112,8 @@ def _standardise(named: pl.DataFrame) -> pl.DataFrame:
     reason = pl.coalesce(
         pl.when(pl.col("label") == "").then(pl.lit("empty")),
         "reason",
+        # A laboratory's dash is a negative test, but on a chart or in place of a number it is a blank.
+        pl.when(_IS_DASH & (pl.col("is_numeric") | (pl.col("source_table") != "lab_result"))).then(pl.lit(NO_RESULT)),
         pl.when(is_stray_pair | (pl.col("is_numeric") & pl.col("number").is_null())).then(pl.lit("unreadable value")),
         pl.when(pl.col("number").is_not_null() & number.is_null()).then(pl.lit("impossible value")),
     )
@@ -127,3 +133,12 @@ def _without_outcomes(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     return meanings.with_columns(
         reason=pl.coalesce("reason", pl.when(states_outcome).then(pl.lit("states the outcome")))
     )
+
+
+def _mark_remarks(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
+    """A remark is text that is neither a listed category nor a range. `has_remarks` marks items with numbers too."""
+    category = pl.col("category")
+    is_result = category.is_in([*rules.values.categories]) | category.str.contains(r"^[^\p{L}]+$")
+    return meanings.with_columns(
+        is_remark=(~pl.col("is_known") & (_IS_DASH | ~is_result)).fill_null(False)
+    ).with_columns(has_remarks=(pl.col("is_remark").any() & pl.col("number").is_not_null().any()).over("item"))

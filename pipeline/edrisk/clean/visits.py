@@ -9,9 +9,15 @@ from edrisk.engine import column, lookups, scalar, set_variables
 from edrisk.errors import EdriskError
 from edrisk.resources import read_sql
 from edrisk.settings.config import LeaveOut, Site
-from edrisk.values.people import read_age, read_sex, read_triage
+from edrisk.values.people import OLDEST_AGE, read_age, read_sex, read_triage
 
 SHORTEST_STAY_LIMIT = timedelta(days=3)
+_BEFORE_AND_AFTER_TRIAGE = """
+SELECT visit, arrived_at, age, sex, complaint, is_latest,
+    CASE WHEN is_latest AND triaged_at NOTNULL THEN triage_level END AS triage_level,
+    CASE WHEN is_latest THEN greatest(arrived_at, triaged_at) ELSE arrived_at END AS since
+FROM visits, (VALUES (false), (true)) AS states(is_latest)
+"""
 
 
 def clean_visits(db: DuckDBPyConnection, site: Site) -> None:
@@ -22,7 +28,8 @@ def clean_visits(db: DuckDBPyConnection, site: Site) -> None:
             f"SELECT DISTINCT {name} FROM emg_visit WHERE {name} NOTNULL AND arrived_at <= getvariable('as_of')"
         )
 
-    set_variables(db, has_triage_times=scalar(db, "SELECT 'triaged_at' IN (SELECT column_name FROM supplied)"))
+    has_triage_times = scalar(db, "SELECT 'triaged_at' IN (SELECT column_name FROM supplied)")
+    set_variables(db, has_triage_times=has_triage_times, oldest_age=OLDEST_AGE)
     lookups(
         db,
         sexes=read_sex(column(spellings("sex")), site.sex_codes),
@@ -66,8 +73,9 @@ def leave_out(db: DuckDBPyConnection, filters: dict[str, LeaveOut]) -> None:
     for name, rule in filters.items():
         parameters: dict[str, object] = {"name": name}
         if rule.where:
-            since = f"""SELECT visit, arrived_at AS since
-                FROM (SELECT visit, arrived_at, age, sex, triage_level, complaint FROM visits) WHERE ({rule.where}\n)"""
+            # A visit that is left out only for its triage level counts until it is triaged.
+            since = f"""SELECT visit, min(since) AS since FROM ({_BEFORE_AND_AFTER_TRIAGE}) WHERE ({rule.where}\n)
+                GROUP BY visit HAVING bool_or(is_latest)"""
         else:
             parameters["phrases"] = [phrase.lower() for phrase in rule.record_contains]
             since = """SELECT visit, min(known_at) AS since FROM orders, unnest($phrases) AS phrases(phrase)

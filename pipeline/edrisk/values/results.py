@@ -30,11 +30,12 @@ _RANGE_OR_TITRE = r"^[<>]?[0-9]{1,4}(?:\.[0-9]{1,3})? ?[-~:] ?[0-9]{1,4}(?:\.[0-
 _LOOKS_LIKE_UNIT = r"^[\p{L}#]*/[0-9.]*\p{L}[\p{L}0-9/.^]*$"
 
 
-def decimal_mark(texts: pl.Series) -> DecimalMark | None:
-    """The decimal mark of a clear majority of the distinct values that show one."""
+def decimal_mark(texts: pl.Series, fewest: int = 1) -> DecimalMark | None:
+    """The decimal mark of a clear majority of the distinct values that show one, if at least `fewest` do."""
     text = pl.col("text")
     digits = text.str.normalize("NFKC").str.extract(rf"^[\s<>=≤≥+−-]*({DIGITS})")
-    return majority(*count_marks(distinct(texts).select(digits).to_series()))
+    counts = count_marks(distinct(texts).select(digits).to_series())
+    return majority(*counts) if sum(counts) >= fewest else None
 
 
 def _either(words: Iterable[str]) -> str:
