@@ -8,9 +8,11 @@ from duckdb import DuckDBPyConnection
 
 from edrisk import engine
 from edrisk.clean import site as cleaning
+from edrisk.clean.emptiness import why_empty
 from edrisk.clean.habits import Habits
 from edrisk.clean.rules import Rules
 from edrisk.engine import scalar
+from edrisk.errors import EdriskError
 from edrisk.extract.scope import Scope, Window
 from edrisk.extract.staging import stage_source
 from edrisk.run import Counts, Run
@@ -50,6 +52,10 @@ def clean(run: Run, site: str) -> Counts:
             table: scalar(db, f"SELECT count(*) FROM {table}")
             for table in ("visits", "measurements", "terms", "events", "rejects")
         }
+        if run.plan.kind == "train" and (cause := why_empty(db, run.plan.as_of, run.settings.timezone_of(site))):
+            if not counts["visits"]:
+                raise EdriskError(f"There are too few events to train: {site} has no visit to learn from. {cause}")
+            log.warning("%s: %s", site, cause)
         left_out = db.sql("SELECT left_out_by, count(*) FROM visits WHERE left_out_at NOTNULL GROUP BY 1 ORDER BY 1")
         return counts | {f"left out as {name}": number for name, number in left_out.fetchall()}
 

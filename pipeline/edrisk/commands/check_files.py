@@ -1,0 +1,25 @@
+"""The whole of what `edrisk check` shows in part. These files hold ids and source text, so they are not reports."""
+
+from pathlib import Path
+
+from edrisk.commands.sql import _as_plain_text
+from edrisk.storage import atomically
+from edrisk.survey.facts import Cleaned
+
+
+def write_files(site: Cleaned, folder: Path) -> None:
+    """`folder` must not exist yet."""
+    frames = {
+        "rejects": site.rejects,
+        "items": site.items.drop("is_plain"),
+        "months": site.months,
+        "phrases": site.phrases,
+        "events": site.events,
+        "terms": site.terms,
+        "synonyms": site.synonyms.select("synonym", "term"),
+    }
+    with atomically(folder) as draft:
+        draft.mkdir()
+        for name, frame in frames.items():
+            # Without the byte-order mark, Excel garbles Chinese.
+            _as_plain_text(frame).write_csv(draft / f"{name}.csv", include_bom=True, datetime_format="%F %T")

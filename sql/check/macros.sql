@@ -1,0 +1,7 @@
+CREATE TEMP MACRO local_time(utc) AS timezone(getvariable('zone'), timezone('UTC', utc));
+
+-- Whether an entry of `rejects` is a faulty field of a row that stays, rather than a row that was set aside.
+CREATE TEMP MACRO is_field(source_table, column_name, reason) AS
+    column_name = 'half of value'
+    OR source_table = 'emg_visit'
+        AND (column_name NOT IN ('visit_id', 'arrived_at', 'departed_at') OR reason = 'before arrival');
