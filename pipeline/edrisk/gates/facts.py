@@ -39,6 +39,11 @@ def fault(subject: str, count: float, what: str) -> Fact:
     return amount(subject, count, f"{what}: {few(count)}.")
 
 
+def own_frames(*facts: Fact) -> dict[str, list[Fact]]:
+    """Each fact as a frame, named by its subject."""
+    return {fact["subject"]: [fact] for fact in facts}
+
+
 def share(subject: str, count: int, total: int, what: str, unit: str = "visits") -> Fact:
     seen = f"{named(subject)}: {what} in {part(count, total, unit)}."
     return {"subject": subject, "visits": total, "share": count / max(total, 1), "seen": seen}

@@ -1,27 +1,154 @@
 """The gates of a night."""
 
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from edrisk import engine
+from edrisk.gates import arrivals, clocks, items
+from edrisk.gates.facts import Fact, alike, amount, fault, outside_0_1, own_frames, rate, share
+from edrisk.gates.feeds import feed_facts
+from edrisk.gates.judge import judge
+from edrisk.gates.rates import count_faults, rate_facts
+from edrisk.gates.scope import look_at
+from edrisk.gates.stage_facts import imputation_faults, unusable
+from edrisk.gates.usual import Profile
+from edrisk.models.store import load_scorer
 from edrisk.run import Counts, Run
+from edrisk.settings.base import format_duration
+from edrisk.snapshots.frames import Snapshots
+from edrisk.stages.score import RISKS
+from edrisk.storage import read_json, write_json
+
+# The extraction gate counts these once, and leaves the later gates their share.
+_RATES = "rates.json"
+_OWED = "owed.parquet"
+RECENT_NIGHTS = 28
 
 
 def extraction(run: Run, site: str) -> Counts:
-    return {}
+    assert run.plan.window_start
+    profile = Profile.model_validate(run.card.sites[site].profile)
+    with engine.connect(run.database(site)) as db:
+        stretch = look_at(db, run.plan.window_start, run.plan.as_of)
+        times, counted = arrivals.arrival_times(db), count_faults(db, profile)
+        rates = rate_facts(counted, profile)
+        facts = {
+            **rates,
+            **feed_facts(db, times, profile, stretch),
+            **clocks.delay_facts(db, profile, stretch.hours),
+            **items.presence_facts(counted["has_item"], profile, stretch.hours),
+            "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch),
+            "daily_rhythm": arrivals.rhythm_facts(times, profile.arrivals, stretch),
+            "future_rows": clocks.future_facts(db, run),
+            "moved_arrivals": clocks.moved_facts(db, run, site),
+            "item_levels": items.level_facts(db, profile, stretch),
+            "new_items": items.new_item_facts(db, profile, run.card.items),
+            "unclosed": [_unclosed(db)],
+            "model": _model_facts(run),
+        }
+        owed = db.sql("SELECT visit_id, event_at IS NULL AS needs_risk FROM stays WHERE left_out_at IS NULL")
+        owed.pl().write_parquet(run.site_folder(site) / _OWED)
+    write_json(
+        run.site_folder(site) / _RATES, {name: rates[name] for name in ("unscored", "unmeasured", "new_wording")}
+    )
+    return judge(run, "extraction", site, facts)
+
+
+def _unclosed(db: DuckDBPyConnection) -> Fact:
+    crossed = engine.scalar(db, "SELECT count(*) FROM visits WHERE abandoned_at > getvariable('since')")
+    total = crossed + engine.scalar(db, "SELECT count(*) FROM stays")
+    return share("emg_visit", crossed, total, "open beyond the site's longest stay")
+
+
+def _model_facts(run: Run) -> list[Fact]:
+    card, own = run.card, run.workspace.rules
+    days = (run.plan.as_of - card.as_of) / timedelta(days=1)
+    edited = [
+        path.name
+        for path in sorted(run.rules.iterdir())
+        if (own / path.name).is_file() and (own / path.name).read_bytes() != path.read_bytes()
+    ]
+    trained, wanted = (format_duration(outcome.horizon) for outcome in (card.outcome, run.settings.outcome))
+    return [
+        amount("age in days", days, f"The model was trained {days:.0f} days before this night."),
+        amount("rules", len(edited), f"Rule files that differ from the model's: {', '.join(edited) or 'none'}."),
+        amount("horizon", int(trained != wanted), f"The model's horizon is {trained}; edrisk.toml says {wanted}."),
+    ]
+
+
+def _rates(run: Run, site: str, name: str) -> dict[str, list[Fact]]:
+    return {name: read_json(run.site_folder(site) / _RATES)[name]}
+
+
+def _owed(run: Run, site: str) -> pl.DataFrame:
+    """The window's visits, found apart from the roster that they are held against."""
+    return pl.read_parquet(run.site_folder(site) / _OWED, glob=False)
+
+
+def _mismatches(owed: pl.DataFrame, found: pl.DataFrame) -> int:
+    """The visits that are not in both frames exactly once and alike."""
+    tally = (
+        pl.concat([owed.with_columns(side=1), found.with_columns(side=-1)]).group_by(owed.columns).agg(pl.sum("side"))
+    )
+    return tally.filter(pl.col("side") != 0)["visit_id"].n_unique()
 
 
 def snapshots(run: Run, site: str) -> Counts:
-    return {}
+    rows, moment = Snapshots.load(run.draft / "snapshots").rows, pl.col("moment")
+    owed = _owed(run, site).filter("needs_risk").select("visit_id")
+    too_late = rows.filter((moment > run.plan.as_of) | (pl.col("event_at") <= moment))
+    faults = [
+        fault("roster", _mismatches(owed, rows.select("visit_id")), "Visits without exactly one snapshot"),
+        fault("hindsight", len(too_late), "Snapshots taken after their event or the as-of"),
+    ]
+    return judge(run, "snapshots", site, {**own_frames(*faults), "snapshots": rows, **_rates(run, site, "unscored")})
 
 
 def imputation(run: Run, site: str) -> Counts:
-    return {}
+    screen = load_scorer(run.workspace, run.card.version).recipe.screen
+    table = screen.transform(Snapshots.load(run.draft / "snapshots"))
+    faults = imputation_faults(table, pl.read_parquet(run.draft / "completed.parquet", glob=False))
+    return judge(run, "imputation", site, {**own_frames(*faults), **_rates(run, site, "unmeasured")})
 
 
 def diagnoses(run: Run, site: str) -> Counts:
-    return {}
-
-
-def undersampling(run: Run, site: str) -> Counts:
-    return {}
+    faults = [fault("components", unusable(np.load(run.folder / "components.npy")), "Components that are not numbers")]
+    return judge(run, "diagnoses", site, {**own_frames(*faults), **_rates(run, site, "new_wording")})
 
 
 def scoring(run: Run, site: str) -> Counts:
-    return {}
+    table = pl.read_parquet(run.draft / RISKS, glob=False)
+    found = table.select("visit_id", needs_risk=pl.col("risk").is_not_null())
+    scored = table.drop_nulls("risk")
+    risks = scored["risk"].to_numpy()
+    others = pl.read_parquet(run.draft / "model_scores.parquet", columns=["risk"], glob=False)["risk"].to_numpy()
+    outside = outside_0_1(scored.select("^risk_(lr|gbm|fuzzy.*)$", "risk").to_numpy()) or outside_0_1(others)
+    faults = [
+        fault("score_counts", _mismatches(_owed(run, site), found), "Visits without exactly one score"),
+        fault("risks", outside, "Risks outside (0, 1)"),
+    ]
+    high = int((risks >= run.card.bands.high).sum())
+    return judge(
+        run,
+        "scoring",
+        site,
+        {
+            **own_frames(*faults),
+            "spread": [share("risk", alike(risks), len(risks), "the same to within 1%")],
+            "high_risks": [rate("risk", high, len(risks), _usual_high_share(run, site), "high or very high")],
+            "scores": table,
+        },
+    )
+
+
+def _usual_high_share(run: Run, site: str) -> float:
+    """The alert budget, or what recent nights had if that is more, as it can be under fixed thresholds."""
+    earlier = [path for moment, path in sorted(run.workspace.published(site).items()) if moment < run.plan.as_of]
+    budget = run.settings.bands.alert_budget.high
+    if not earlier:
+        return budget
+    recent = pl.scan_parquet(earlier[-RECENT_NIGHTS:], glob=False, hive_partitioning=False)
+    return max(budget, recent.select((pl.col("risk") >= run.card.bands.high).mean()).collect().item() or 0)

@@ -1,12 +1,37 @@
-"""What is usual at a site."""
+"""Learns what is usual at a site from its recent history."""
 
 from datetime import datetime
 from typing import Any
 
+import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import scalar
+from edrisk.engine import scalar, set_variables
+from edrisk.gates.arrivals import arrival_times, learn_arrivals
+from edrisk.gates.clocks import learn_clocks
+from edrisk.gates.feeds import learn_feeds
+from edrisk.gates.rates import count_faults
+from edrisk.gates.scope import look_at_recent_history
+from edrisk.gates.usual import DIGITS, LEVELS, Profile, UsualItem
+from edrisk.resources import read_sql
 
 
 def site_profile(db: DuckDBPyConnection, as_of: datetime) -> dict[str, Any]:
-    return {"visits": scalar(db, "SELECT count(*) FROM visits")}
+    stretch = look_at_recent_history(db, as_of)
+    set_variables(db, levels=list(LEVELS))
+    db.execute(read_sql("gates/usual_items"))
+    items = db.table("usual_items").pl()
+    items = items.with_columns(pl.col("quantiles").list.eval(pl.element().round_sig_figs(DIGITS)))
+    profile = Profile(
+        visits=scalar(db, "SELECT count(*) FROM stays"),
+        arrivals=learn_arrivals(arrival_times(db), stretch),
+        feeds=learn_feeds(db, stretch),
+        clocks=learn_clocks(db),
+        items={row["item"]: UsualItem(**row) for row in items.sort("item").iter_rows(named=True)},
+        terms=dict(db.sql("SELECT kind, list(term ORDER BY term) FROM usual_terms GROUP BY 1 ORDER BY 1").fetchall()),
+    )
+    profile.rates = {
+        fact: {subject: round(affected / total, 3) for subject, affected, total in counts if affected}
+        for fact, counts in count_faults(db, profile).items()
+    }
+    return profile.model_dump(mode="json")

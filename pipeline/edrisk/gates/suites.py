@@ -1,6 +1,7 @@
 """Reads the suites: the shipped ones, with a workspace's changes. It does not import Great Expectations."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,16 +69,24 @@ def read_suites(own_folder: Path) -> dict[str, list[Check]]:
     for path in own_folder.glob("[!.]*.json"):
         if path.stem not in frames.GATES:
             raise EdriskError(f"{path} is named after no gate. The gates are {', '.join(frames.GATES)}.")
-    suites: dict[str, list[Check]] = {}
+    suites = {}
     for gate in frames.GATES:
-        checks: dict[str, Check] = {}
-        for path in (resources.EXPECTATIONS / f"{gate}.json", own_folder / f"{gate}.json"):
-            for entry in _entries(path) if path.exists() or not checks else []:
-                name = entry["meta"]["check"]
-                checks[name] = _merged(checks.get(name), entry, gate, f"{path}, check {name!r}")
-        suites[gate] = list(checks.values())
+        checks, own = _shipped(gate), own_folder / f"{gate}.json"
+        suites[gate] = list((_changed(checks, own) if own.exists() else checks).values())
     _refuse_repeats([check.meta.check for checks in suites.values() for check in checks], own_folder)
     return suites
+
+
+@cache
+def _shipped(gate: str) -> dict[str, Check]:
+    return _changed({}, resources.EXPECTATIONS / f"{gate}.json")
+
+
+def _changed(checks: dict[str, Check], path: Path) -> dict[str, Check]:
+    entries = {entry["meta"]["check"]: entry for entry in _entries(path)}
+    return checks | {
+        name: _merged(checks.get(name), entry, path.stem, f"{path}, check {name!r}") for name, entry in entries.items()
+    }
 
 
 def _entries(path: Path) -> list[dict[str, Any]]:

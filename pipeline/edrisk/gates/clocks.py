@@ -1,0 +1,80 @@
+"""Signs that a table's clock, or every table's, is off by hours."""
+
+from datetime import timedelta
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from edrisk import clock
+from edrisk.gates.facts import Fact, rate
+from edrisk.gates.usual import Profile, UsualClock
+from edrisk.resources import read_sql
+from edrisk.run import Run
+
+FEWEST_VISITS = 30
+# A shift that began during the day shows in the latest arrivals only.
+PERIODS = (24, 12, 6)
+
+
+def delays(db: DuckDBPyConnection) -> dict[str, pl.DataFrame]:
+    parts = db.sql(read_sql("gates/delays")).pl().partition_by("clock", as_dict=True)
+    return {name: rows for (name,), rows in parts.items()}
+
+
+def learn_clocks(db: DuckDBPyConnection) -> dict[str, UsualClock]:
+    clocks = {}
+    for name, rows in delays(db).items():
+        if len(rows) >= FEWEST_VISITS:
+            delay = rows["delay"]
+            early, late = (round(hours, 2) for hours in (delay.quantile(0.1) - 1, delay.quantile(0.5) + 2))  # type: ignore[operator]
+            shares = [round(beyond.sum() / len(rows), 3) for beyond in (delay < early, delay > late)]
+            clocks[name] = UsualClock(early=early, late=late, early_share=shares[0], late_share=shares[1])
+    return clocks
+
+
+def delay_facts(db: DuckDBPyConnection, profile: Profile, window_hours: float) -> dict[str, list[Fact]]:
+    early, late = [], []
+    for name, rows in delays(db).items():
+        if usual := profile.clocks.get(name):
+            for hours in dict.fromkeys((window_hours, *PERIODS)):
+                delay = rows.filter(pl.col("hours_ago") < hours)["delay"]
+                when = f"than usual, among the arrivals of the last {min(hours, window_hours):.3g} hours,"
+                before, after = int((delay < usual.early).sum()), int((delay > usual.late).sum())
+                early.append(rate(name, before, len(delay), usual.early_share, f"dated far earlier {when}"))
+                # Waits grow for everyone at once, so late rows are never as unlikely as the history makes them look.
+                usually_late = max(usual.late_share, 0.15)
+                late.append(rate(name, after, len(delay), usually_late, f"dated hours later {when}"))
+    return {"early_rows": early, "late_rows": late}
+
+
+def future_facts(db: DuckDBPyConnection, run: Run) -> list[Fact]:
+    """Rows dated within a zone's reach after the real time, among the visits that are present. Orders may be planned."""
+    now = clock.now()
+    if run.plan.as_of > now:
+        return []
+    counts = db.execute(
+        """SELECT source_table, count(DISTINCT visit) FILTER (stamp BETWEEN $soonest AND $latest), count(DISTINCT visit)
+        FROM (
+            SELECT 'emg_visit' AS source_table, visit_id, departed_at AS stamp FROM emg_visit
+            UNION ALL SELECT 'emg_observation', visit_id, observed_at FROM emg_observation
+            UNION ALL SELECT 'lab_result', visit_id, resulted_at FROM lab_result JOIN lab_master USING (test_id)
+        ) JOIN stays USING (visit_id) WHERE stays.departed_at IS NULL GROUP BY ALL ORDER BY ALL""",
+        {"soonest": now + timedelta(minutes=30), "latest": now + timedelta(hours=26)},
+    ).fetchall()
+    return [rate(table, ahead, total, 0, "dated after the present time") for table, ahead, total in counts]
+
+
+def moved_facts(db: DuckDBPyConnection, run: Run, site: str) -> list[Fact]:
+    """The visits that the last published night also saw. Even a few show a shift of every table at once."""
+    published = run.workspace.published(site)
+    previous = max((moment for moment in published if moment < run.plan.as_of), default=None)
+    if previous is None:
+        return []
+    path = run.workspace.runs / pl.read_parquet_metadata(published[previous])["run_id"] / "snapshots" / "rows.parquet"
+    # Retention may have removed that night's inputs.
+    if not path.exists():
+        return []
+    tonight = db.sql("SELECT visit_id, arrived_at::TIMESTAMPTZ AS tonight FROM visits").pl()
+    both = pl.read_parquet(path, columns=["visit_id", "arrived_at"], glob=False).join(tonight, on="visit_id")
+    moved = int(((both["tonight"] - both["arrived_at"]).abs() >= timedelta(hours=1)).sum())
+    return [rate("emg_visit", moved, len(both), 0, "arrived_at has moved by an hour or more since the last night")]
