@@ -1,0 +1,5 @@
+"""Copy this file into Airflow's dags folder. docs/operations.md lists what create_dags takes."""
+
+from edrisk.scheduling.dags import create_dags
+
+nightly, train, monitor = create_dags()

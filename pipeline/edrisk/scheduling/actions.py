@@ -1,0 +1,117 @@
+"""What Airflow's tasks do. Each action takes and gives plain JSON values, and imports what it needs when it runs."""
+
+import logging
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from edrisk import clock, records
+from edrisk.errors import EdriskError
+from edrisk.models import promotions
+from edrisk.run import PLAN, Counts, Run, begin_history, begin_night, refusal_recorded
+from edrisk.stages import ending, execute
+from edrisk.stages.order import NIGHT, TRAIN, WAIT, Stage
+from edrisk.workspace import Workspace
+
+log = logging.getLogger("edrisk")
+_START_AGAIN = "Clear the task `begin` with everything downstream of it, or trigger a new run."
+
+
+def begin(
+    workspace: Workspace,
+    kind: Literal["train", "live", "backfill"],
+    dag_run: str,
+    started: str,
+    site: str | None = None,
+    as_of: str | None = None,
+    replace: bool = False,
+    waive: Sequence[str] = (),
+    reason: str | None = None,
+    until: str | None = None,
+    by: str | None = None,
+) -> str | None:
+    """The new run's id; None for a backfill's night that is published already."""
+    from edrisk.gates.waivers import grant
+
+    settings = workspace.settings()
+    moment = clock.resolve_as_of(as_of, settings, datetime.fromisoformat(started))
+    if kind == "train":
+        run = begin_history(workspace, moment, dag_run=dag_run)
+    else:
+        assert site
+        if kind == "backfill" and not replace and workspace.has_night(site, moment, settings.timezone_of(site)):
+            return None
+        run = begin_night(workspace, site, moment, kind, replaces=replace, dag_run=dag_run)
+    log.info("Run %s, as of %s", run.id, clock.show(moment, settings.timezone))
+    with refusal_recorded(run):
+        execute.recover(run)
+        grant(run, waive, reason, until=until, by=by)
+    run.sign_of_life.release()
+    return run.id
+
+
+def stage(workspace: Workspace, run_id: str | None, name: str, site: str | None = None) -> Counts:
+    run = Run(workspace, run_id or "")
+    if not (run_id and (run.folder / PLAN).exists()):
+        raise EdriskError(f"This run has ended, and its staged rows are gone. {_START_AGAIN}")
+    if site and site not in run.plan.sites:
+        raise EdriskError(f"The sites in edrisk.toml have changed since this run began. {_START_AGAIN}")
+    order = TRAIN if run.plan.kind == "train" else NIGHT
+    wanted = next(stage for stage in (WAIT, *order) if stage.name == name)
+    if run.plan.kind == "train":
+        # A night on the same machine goes first.
+        os.nice(10)
+    with execute.turn(run, site):
+        done = {(step.stage, step.site): step.counts for step in records.journal(run) if step.outcome == "done"}
+        # A worker can die after its stage has ended and before Airflow hears of it.
+        if (name, site) in done:
+            return done[name, site]
+        if wanted is not WAIT:
+            _require_done(order[: order.index(wanted)], [site] if site else run.plan.sites, set(done))
+        return execute.execute(wanted, run, site)
+
+
+def _require_done(stages: Sequence[Stage], sites: Sequence[str], done: set[tuple[str, str | None]]) -> None:
+    for earlier in stages:
+        if any((earlier.name, site if earlier.is_per_site else None) not in done for site in sites):
+            raise EdriskError(
+                f"The stage {earlier.name} has not passed, and marking its task as successful does not pass it. "
+                f"A check can be waived with the DAG's parameters. {_START_AGAIN}"
+            )
+
+
+def published(workspace: Workspace, run_id: str) -> dict[str, str]:
+    """What an asset event says of a night."""
+    record = records.read_record(workspace, run_id)
+    (site,) = record.sites
+    path = workspace.published(site)[record.as_of]
+    return {"site": site, "as_of": record.as_of.isoformat(), "run_kind": record.kind, "path": str(path)}
+
+
+def report(workspace: Workspace, run_id: str) -> str:
+    from edrisk.stages.report import write_run_page
+
+    run = Run(workspace, run_id)
+    with run.sign_of_life:
+        ending.end(run)
+    write_run_page(workspace, run_id)
+    return refresh(workspace)
+
+
+def refresh(workspace: Workspace) -> str:
+    from edrisk.stages import report
+
+    report.refresh(workspace)
+    return str(workspace.reports / "index.html")
+
+
+def monitor(workspace: Workspace, site: str, started: str, as_of: str | None = None) -> None:
+    from edrisk.monitoring.update import monitor_site
+
+    moment = clock.resolve_as_of(as_of, workspace.settings(), datetime.fromisoformat(started))
+    monitor_site(workspace, site, moment)
+
+
+def model_in_service(workspace: Workspace) -> str | None:
+    return next(reversed(promotions.in_service(workspace)), None)

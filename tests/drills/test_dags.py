@@ -1,0 +1,61 @@
+"""`airflow dags test` on a new workspace: a night too early, a training, a night, and monitoring."""
+
+import shutil
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from edrisk import resources
+from edrisk.models import promotions
+from edrisk.records import read_record
+from edrisk.stages.order import NIGHT, TRAIN
+from edrisk.workspace import Workspace
+from tests.airflow_home import Airflow, environment
+from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, synthetic_tables
+
+pytestmark = pytest.mark.drill
+
+
+def test_the_dags_train_score_and_monitor(tmp_path, cli):
+    workspace = create_workspace(tmp_path / "workspace", synthetic_tables())
+    with workspace.config.open("a") as config:
+        config.write("\n[schedule]\nretries = 0\n")
+    airflow = Airflow(
+        environment(tmp_path / "airflow", AIRFLOW__CORE__DAGS_FOLDER=resources.DAGS, EDRISK_WORKSPACE=workspace.root)
+    )
+    airflow("db", "migrate")
+
+    def states(dag):
+        return {name: task.state for (name, _), task in airflow.tasks(dag).items()}
+
+    def all_passed(stages, *others):
+        return dict.fromkeys(["begin", *(stage.name for stage in stages), "report", *others], "success")
+
+    log = airflow("dags", "test", "edrisk_nightly", TRAINED_AT.isoformat(), code=1)
+    assert "No model is in service yet. Run `edrisk train`, or the edrisk_train DAG, first." in log
+    (refused,) = workspace.runs.iterdir()
+    assert read_record(workspace, refused.name).status == "failed"
+
+    airflow("dags", "test", "edrisk_train", TRAINED_AT.isoformat())
+    assert states("edrisk_train") == all_passed(TRAIN, "announce_model")
+    (version,) = promotions.in_service(workspace)
+
+    twin = Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
+    cli("run", "-w", twin.root, "--as-of", LAST_NIGHT.isoformat())
+    airflow("dags", "test", "edrisk_nightly", LAST_NIGHT.isoformat())
+    assert states("edrisk_nightly") == all_passed(NIGHT) | {"announce_model": "skipped"}
+    by_dag, by_cli = (pl.read_parquet(each.published("main")[LAST_NIGHT]) for each in (workspace, twin))
+    assert by_dag["risk"].count() > 20
+    assert_frame_equal(by_dag.drop("run_id"), by_cli.drop("run_id"), check_exact=True)
+
+    assert [event["version"] for event in airflow.events("edrisk_model")] == [version]
+    assert [(event["site"], event["rows"]) for event in airflow.events("edrisk_risk_scores")] == [("main", len(by_dag))]
+    for value in airflow.xcoms():
+        is_path = isinstance(value, str) and value.startswith(("staging/", str(workspace.root)))
+        assert is_path or all(isinstance(count, int) for count in value.values())
+    assert not any(workspace.staging.iterdir())
+
+    airflow("dags", "test", "edrisk_monitor", LAST_NIGHT.isoformat())
+    assert states("edrisk_monitor") == {"monitor": "success", "report": "success"}
+    assert any(workspace.monitoring.rglob("*main*"))
