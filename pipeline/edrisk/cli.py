@@ -203,3 +203,7 @@ def main() -> None:
     except OSError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(EdriskError.exit_code)
+    except Exception as error:
+        if faults.is_debugging():
+            raise
+        sys.exit(f"Error: {faults.describe(error)}")
