@@ -26,7 +26,7 @@ def site_flow(db: DuckDBPyConnection) -> dict[str, Any]:
                 ELSE first(dropped_for ORDER BY moment, dropped_for) END AS fate
             FROM candidates GROUP BY visit) USING (visit) GROUP BY 1 ORDER BY 1"""
     )
-    return {"visits": dict(fates.fetchall())}
+    return {"visits": {"kept": 0} | dict(fates.fetchall())}
 
 
 def periods(parts: Mapping[str, Snapshots]) -> list[dict[str, Any]]:

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from edrisk.evaluation.metrics import Estimate, intervals
-from edrisk.evaluation.performance import sizes
+from edrisk.evaluation.metrics import Estimate, figures
 from edrisk.snapshots.frames import Snapshots
 
 LOWEST_AUROC = 0.55
@@ -16,25 +15,27 @@ SLOPES = (0.5, 2.0)
 WIDEST_INTERCEPT = math.log(2)
 
 
-def chance_faults(test: Snapshots, risks: np.ndarray, seed: int) -> list[str]:
+def chance_faults(test: Snapshots, risks: np.ndarray) -> list[str]:
     """Patients are ranked within each site and landmark, since telling those apart is no knowledge of a patient."""
     rank = (pl.col("risk").rank() - 0.5) / pl.len()
     ranks = test.rows.with_columns(risk=risks).select(rank.over("site", "landmark")).to_series()
-    auroc = intervals(test.labels, ranks.to_numpy(), test.patients, seed)["auroc"]
-    # With a handful of events, resampling understates luck. The spread of a random ranking's AUROC does not.
-    n_cases, n_controls = (sizes(side, test.patients)["n_cases"] for side in (test.labels, 1 - test.labels))
-    needed = max(0.5 + 1.96 * math.sqrt((1 / n_cases + 1 / n_controls) / 12), LOWEST_AUROC)
-    if auroc.value >= needed and auroc.low > 0.5:
+    auroc = figures(test.labels, ranks.to_numpy())["auroc"]
+    # Resampling a handful of events misjudges luck both ways, so the interval is that of a random ranking's AUROC.
+    # It takes a patient's rows to move together, which is the cautious side.
+    sides = (np.bincount(test.patients[test.labels == label]) for label in (0, 1))
+    variance = sum((rows**2).sum() / rows.sum() ** 2 for rows in sides) / 12
+    needed = max(0.5 + 1.96 * math.sqrt(variance), LOWEST_AUROC)
+    if auroc >= needed:
         return []
     return [
-        f"It is no better than chance, as far as the test period shows: its AUROC among patients at the same landmark "
-        f"is {_show(auroc)}, and must be at least {needed:.2f} with an interval above 0.50. "
+        "It is no better than chance, as far as the test period shows: its AUROC among patients at the same landmark "
+        f"is {auroc:.3f}, and with this many events must reach {needed:.3f}. "
         "Check the events that `edrisk check` finds, or train on a longer history."
     ]
 
 
-def calibration_faults(figures: Mapping[str, Estimate]) -> list[str]:
-    slope, intercept = figures["slope"], figures["intercept"]
+def calibration_faults(estimates: Mapping[str, Estimate]) -> list[str]:
+    slope, intercept = estimates["slope"], estimates["intercept"]
     faults = []
     if slope.high < SLOPES[0] or slope.low > SLOPES[1]:
         faults.append(

@@ -143,7 +143,7 @@ def bars(title: str, labels: Sequence[str], values: Values, axis: Axis, low: Val
     """A horizontal bar from zero for each label."""
     floor = _TOP + _BAR_PITCH * len(labels)
     names = [label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…" for label in labels]
-    left = 14 + 6 * max(map(len, names), default=0)
+    left = 20 + 6 * max(map(len, names), default=0)
     across = _Scale(axis, [0, *values, *low, *high], left, _WIDTH - _RIGHT)
     shapes = _x_axis(across, axis.label, floor)
     for row, (name, value) in enumerate(zip(names, values, strict=True)):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +53,11 @@ def write_model_report(workspace: Workspace, version: str) -> Path:
         is_synthetic=card.is_synthetic,
         status=promotions.statuses(workspace)[version],
         decisions_taken=[entry for entry in promotions.entries(workspace) if entry.version == version],
-        horizon=format_duration(card.outcome.horizon),
-        recording_lag=format_duration(card.outcome.recording_lag),
+        horizon=_in_words(card.outcome.horizon),
+        recording_lag=_in_words(card.outcome.recording_lag),
         pictures=_pictures(card, evidence),
         words=words,
+        labels=lambda variables: [words(each["variable"]) for each in variables],
         withheld=withheld,
         by_name=lambda groups, count: {group["name"]: group[count] for group in groups},
     )
@@ -76,19 +78,19 @@ def _path(workspace: Workspace, version: str) -> Path:
     return workspace.reports / "models" / f"{version}.html"
 
 
-def withheld(*partitions: Mapping[str, int]) -> set[str]:
-    """The groups to hide, so that no small one follows from the others and their total.
-
-    Each partition counts something in the same groups. A large group is hidden too where the small ones alone would not
-    be enough.
-    """
-    hidden = {name for counts in partitions for name, n in counts.items() if is_small(n)}
-    while needy := [counts for counts in partitions if is_small(sum(counts[name] for name in hidden))]:
-        others = [name for name, n in needy[0].items() if n and name not in hidden]
-        if not others:
-            break
-        hidden.add(min(others, key=needy[0].__getitem__))
+def withheld(counts: Mapping[str, int]) -> set[str]:
+    """The small groups, and one more where they could otherwise be worked out from the rest and the total."""
+    hidden = {name for name, n in counts.items() if is_small(n)}
+    others = [name for name, n in counts.items() if n and name not in hidden]
+    if others and is_small(sum(counts[name] for name in hidden)):
+        hidden.add(min(others, key=counts.__getitem__))
     return hidden
+
+
+def _in_words(span: timedelta) -> str:
+    text = format_duration(span)
+    unit = {"m": "minute", "h": "hour", "d": "day"}[text[-1]]
+    return f"{text[:-1]} {unit}{'' if text[:-1] == '1' else 's'}"
 
 
 def _pictures(card: Card, evidence: dict[str, Any]) -> list[str]:
@@ -106,14 +108,14 @@ def _pictures(card: Card, evidence: dict[str, Any]) -> list[str]:
     sensitivity = Axis("Events caught (sensitivity)", "percent", 0, 1)
     return [
         plot(
-            "ROC curve: the nearer the top left corner, the better",
+            "ROC curve: the nearer the top left, the better",
             [Series(name, [0, *c["false_alarms"]], [0, *c["sensitivity"]]) for name, c in curves.items()]
             + [Series("Chance", [0, 1], [0, 1], "reference")],
             Axis("Flagged among those without an event", "percent", 0, 1),
             sensitivity,
         ),
         plot(
-            "Precision and recall: the higher, the fewer false alerts",
+            "Precision and recall: the higher, the better",
             [Series(name, c["sensitivity"], c["ppv"]) for name, c in curves.items()]
             + [Series("Chance", [0, 1], [rate, rate], "reference")],
             sensitivity,

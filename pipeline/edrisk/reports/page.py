@@ -36,6 +36,15 @@ def share(part: int | None, whole: int | None, digits: int = 1) -> str:
     return HIDDEN if is_small(part, whole - part) else percent(part / whole, digits)
 
 
+def share_or_bound(part: int, whole: int, digits: int = 1) -> str:
+    """As `share`, but says on which side a hidden share lies. That tells no more than "<10" does."""
+    if whole < 2 * FEWEST_SHOWN or not is_small(part, whole - part):
+        return share(part, whole, digits)
+    steps = 100 * 10**digits
+    bound = math.ceil(FEWEST_SHOWN * steps / whole) / steps
+    return f"<{percent(bound, digits)}" if is_small(part) else f">{percent(1 - bound, digits)}"
+
+
 def percent(value: float | None, digits: int = 1) -> str:
     """For a probability. A share of people goes through `share`."""
     return MISSING if value is None or not math.isfinite(value) else f"{value:.{digits}%}"
@@ -55,6 +64,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(count=count, share=share, percent=percent, number=number, time=clock.show)
+    environment.filters.update(share_or_bound=share_or_bound)
     environment.tests.update(small=is_small)
     environment.globals.update(charts=charts)
     return environment

@@ -47,7 +47,7 @@ def evaluate(run: Run) -> Counts:
     findings: dict[str, Any] = {
         "test": {model["name"]: {name: each.value for name, each in model["figures"].items()} for model in models},
         "bands": cuts,
-        "faults": soundness.chance_faults(test, risks, seed) or soundness.calibration_faults(models[0]["figures"]),
+        "faults": soundness.chance_faults(test, risks) or soundness.calibration_faults(models[0]["figures"]),
         "warnings": leaks.leak_warnings(leaks.find_leaks(parts["train"], seed)),
     }
     for warning in findings["warnings"]:
