@@ -57,8 +57,7 @@ def _remove_records(workspace: Workspace, age: timedelta | None, latest: dict[st
     for folder in [path.parent for path in workspace.runs.glob(f"*/{records.RECORD}") if path.parent.name < cutoff]:
         record = records.read_record(workspace, folder.name)
         is_latest = latest.get(record.sites[0]) == record.as_of
-        # A training's record belongs to its model's evidence.
-        if record.kind != "train" and not is_latest and not (workspace.staging / folder.name).exists():
+        if not is_latest and not (workspace.staging / folder.name).exists():
             _discard(workspace, folder)
             removed += 1
     return removed

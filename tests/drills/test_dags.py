@@ -57,5 +57,5 @@ def test_the_dags_train_score_and_monitor(tmp_path, cli):
     assert not any(workspace.staging.iterdir())
 
     airflow("dags", "test", "edrisk_monitor", LAST_NIGHT.isoformat())
-    assert states("edrisk_monitor") == {"monitor": "success", "report": "success"}
-    assert any(workspace.monitoring.rglob("*main*"))
+    assert states("edrisk_monitor") == {"monitor": "success"}
+    assert any(isinstance(value, dict) and value.get("live nights") == 1 for value in airflow.xcoms())

@@ -61,7 +61,7 @@ def stage(workspace: Workspace, run_id: str | None, name: str, site: str | None 
     wanted = next(stage for stage in (WAIT, *order) if stage.name == name)
     if run.plan.kind == "train":
         # A night on the same machine goes first.
-        os.nice(10)
+        os.nice(5)
     with execute.turn(run, site):
         done = {(step.stage, step.site): step.counts for step in records.journal(run) if step.outcome == "done"}
         # A worker can die after its stage has ended and before Airflow hears of it.
@@ -90,27 +90,21 @@ def published(workspace: Workspace, run_id: str) -> dict[str, str]:
 
 
 def report(workspace: Workspace, run_id: str) -> str:
-    from edrisk.stages.report import write_run_page
+    from edrisk.stages.report import refresh, write_run_page
 
     run = Run(workspace, run_id)
     with run.sign_of_life:
         ending.end(run)
     write_run_page(workspace, run_id)
-    return refresh(workspace)
-
-
-def refresh(workspace: Workspace) -> str:
-    from edrisk.stages import report
-
-    report.refresh(workspace)
+    refresh(workspace)
     return str(workspace.reports / "index.html")
 
 
-def monitor(workspace: Workspace, site: str, started: str, as_of: str | None = None) -> None:
+def monitor(workspace: Workspace, site: str, started: str, as_of: str | None = None) -> Counts:
     from edrisk.monitoring.update import monitor_site
 
     moment = clock.resolve_as_of(as_of, workspace.settings(), datetime.fromisoformat(started))
-    monitor_site(workspace, site, moment)
+    return monitor_site(workspace, site, moment)
 
 
 def model_in_service(workspace: Workspace) -> str | None:

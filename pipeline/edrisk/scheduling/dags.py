@@ -114,8 +114,7 @@ def _monitor(tasks: Tasks, defaults: dict[str, Any]) -> DAG:
         def monitor(site: str) -> None:
             _task("monitor", tasks.monitor, site)
 
-        report = _task("report", tasks.refresh).as_teardown()
-        chain(monitor.expand(site=list(tasks.outline.sources)), report)
+        monitor.expand(site=list(tasks.outline.sources))
     return dag
 
 

@@ -84,12 +84,10 @@ class Tasks:
         path = self.launch.workspace / "models" / version
         context["outlet_events"][MODEL].extra = {"version": version, "path": str(path)}
 
-    def monitor(self, site: str) -> None:
+    def monitor(self, site: str) -> dict[str, int]:
         context, connections = get_current_context(), self.outline.sources[site].connections
-        self.launch("monitor", connections, site=site, started=started(context), as_of=context["params"]["as_of"])
-
-    def refresh(self) -> str:
-        return self.launch("refresh")
+        as_of = context["params"]["as_of"]
+        return self.launch("monitor", connections, site=site, started=started(context), as_of=as_of)
 
 
 def _run_id() -> str | None:

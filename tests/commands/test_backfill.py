@@ -1,0 +1,71 @@
+from datetime import timedelta
+
+import polars as pl
+import pytest
+
+from edrisk.commands import backfill as command
+from edrisk.commands.backfill import backfill
+from edrisk.errors import EdriskError, GateStop
+from edrisk.stages import report
+from tests.demo_site import LAST_NIGHT, run_night
+from tests.stages import toys
+
+pytestmark = pytest.mark.slow
+DAY = timedelta(days=1)
+
+
+def kinds(workspace):
+    return [pl.read_parquet(path)["run_kind"][0] for _, path in sorted(workspace.published("main").items())]
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr(command, "NIGHT", (toys.SCORE, toys.PUBLISH))
+
+
+def test_a_backfill_gives_the_live_risks_and_marks_them(workspace):
+    live = run_night(workspace)
+    backfill(workspace.root, "2026-03-01", "2026-03-01", replace=True)
+    filled = pl.read_parquet(workspace.published("main")[LAST_NIGHT])
+    assert set(filled["run_kind"]) == {"backfill"}
+    assert filled.drop("run_id", "run_kind").equals(live.drop("run_id", "run_kind"))
+
+
+@pytest.mark.usefixtures("quick")
+def test_it_resumes_around_live_nights_and_refreshes_once(workspace, monkeypatch, capsys):
+    # A night from cron starts some seconds late.
+    toys.night(workspace, LAST_NIGHT - DAY + timedelta(seconds=7))
+    backfill(workspace.root, "2026-02-26", "2026-02-26")
+    refreshes = []
+    monkeypatch.setattr(report, "refresh", refreshes.append)
+    backfill(workspace.root, "2026-02-26", "2026-03-01")
+    assert kinds(workspace) == ["backfill", "backfill", "live", "backfill"]
+    assert capsys.readouterr().out.splitlines()[-1] == "main: 2 published, 2 published before"
+    assert refreshes == [workspace]
+
+
+@pytest.mark.usefixtures("quick")
+def test_a_gate_stops_its_own_night_only(workspace, monkeypatch):
+    score = toys.score
+    monkeypatch.setattr(
+        toys, "score", lambda run, site: (toys.stop if run.plan.as_of < LAST_NIGHT else score)(run, site)
+    )
+    with pytest.raises(GateStop, match="2026-02-28 02:00 UTC: The lab feed is empty"):
+        backfill(workspace.root, "2026-02-28", "2026-03-01")
+    assert list(workspace.published("main")) == [LAST_NIGHT]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("2026-01-01", "2026-03-01"), "would know its future"),
+        (("2026-03-01", "2026-02-01"), "is after --to"),
+        (("2026-03-01", "2999-01-01"), "has not come yet"),
+        (("1 March", "2026-03-01"), "--from '1 March' is not a date"),
+        (("2026-03-01", "2026-03-01", ["mian"]), r"no \[sources.mian\]"),
+    ],
+)
+def test_a_wrong_request_runs_nothing(workspace, arguments, message):
+    with pytest.raises(EdriskError, match=message):
+        backfill(workspace.root, *arguments)
+    assert len(list(workspace.runs.iterdir())) == 1

@@ -1,0 +1,53 @@
+import json
+import shutil
+from datetime import timedelta
+
+import pytest
+
+from edrisk import clock, retention
+from edrisk.models.card import CARD, versions
+from edrisk.records import read_record
+from edrisk.settings.operations import Retention
+from tests.demo_site import LAST_NIGHT
+from tests.stages import toys
+
+pytestmark = pytest.mark.slow
+
+
+def ages(moments):
+    return sorted((LAST_NIGHT - moment).days for moment in moments)
+
+
+def recorded_nights(workspace):
+    records = [read_record(workspace, path.name) for path in workspace.runs.iterdir()]
+    return ages(record.as_of for record in records if record.kind == "live")
+
+
+def test_only_what_is_older_than_its_setting_goes(workspace, monkeypatch):
+    for days in (30, 20, 9):
+        toys.night(workspace, LAST_NIGHT - timedelta(days=days))
+    assert ages(workspace.published("main")) == recorded_nights(workspace) == [9, 20, 30]
+
+    monkeypatch.setattr(clock, "now", lambda: LAST_NIGHT)
+    toys.configure(workspace, '[retention]\nrisks = "25d"\nrun_records = "10d"')
+    toys.night(workspace)
+    assert (ages(workspace.published("main")), recorded_nights(workspace)) == ([0, 9, 20], [0, 9])
+
+    monkeypatch.setattr(clock, "now", lambda: LAST_NIGHT + timedelta(days=365))
+    retention.apply(workspace, Retention(risks="7d"))
+    assert ages(workspace.published("main")) == recorded_nights(workspace) == [0]
+    assert len(list(workspace.risk_scores.iterdir())) == 1
+
+
+def test_promoted_models_and_the_newest_stay(workspace, monkeypatch):
+    (promoted,) = versions(workspace)
+    for name in (f"{promoted}-passed-over", f"{promoted}-waiting"):
+        card = shutil.copytree(workspace.models / promoted, workspace.models / name) / CARD
+        card.write_text(json.dumps(json.loads(card.read_text()) | {"version": name}))
+    retention.apply(workspace, Retention(unpromoted_models="30d"))
+    assert len(versions(workspace)) == 3
+
+    later = clock.now() + timedelta(days=31)
+    monkeypatch.setattr(clock, "now", lambda: later)
+    retention.apply(workspace, Retention(unpromoted_models="30d"))
+    assert versions(workspace) == [promoted, f"{promoted}-waiting"]
