@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from edrisk.models.calibration import Calibrator, to_risk
+from edrisk.models.trend import case_control_sample
+
+
+def test_calibration_recovers_the_true_line():
+    random = np.random.default_rng(0)
+    truth = random.normal(-3, 1.5, 50_000)
+    calibrator = Calibrator().fit(2 * truth + 5, random.binomial(1, expit(truth)))
+    assert (calibrator.slope_, calibrator.intercept_) == pytest.approx((0.5, -2.5), abs=0.05)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_separated_or_reversed_outcomes_keep_the_ranking_and_stay_inside_0_and_1(direction):
+    scores = np.linspace(-5, 5, 200)
+    calibrator = Calibrator().fit(scores, (direction * scores > 3).astype(int))
+    assert (np.diff(to_risk(calibrator.transform(scores))) > 0).all()
+    lowest, highest = to_risk(calibrator.transform(np.array([-1e6, 1e6])))
+    assert 0 < lowest < highest < 1
+
+
+def test_the_offset_undoes_the_sampling_of_controls():
+    y = (np.arange(100_000) < 100).astype(int)
+    rows, offset = case_control_sample(y, seed=0)
+    assert np.bincount(y[rows]).tolist() == [3_000, 100]
+    assert np.log(100 / 3_000) + offset == pytest.approx(np.log(100 / 99_900))

@@ -1,0 +1,112 @@
+"""What must hold for each registered model, fitted on the synthetic site."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import logit
+from sklearn.metrics import roc_auc_score
+
+from edrisk import resources
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.inputs import Inputs
+from edrisk.models.card import read_card, versions
+from edrisk.models.registry import CORE_MODELS
+from edrisk.models.scorer import Scorer
+from edrisk.models.store import load_scorer
+from edrisk.run import begin_history
+from edrisk.scoring.reasons import describe
+from edrisk.settings.config import Training
+from edrisk.stages import learn, prepare
+from edrisk.training import fit
+from edrisk.training.choose import choose
+from edrisk.training.split import split
+from tests.demo_site import LAST_NIGHT, create_workspace, synthetic_tables
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("every model")]
+EVALUATOR = FuzzyEvaluator.load(resources.RULES)
+SETTINGS = Training(missing_limit=0.4)
+
+
+@pytest.fixture(scope="module")
+def snapshots(tmp_path_factory):
+    workspace = create_workspace(tmp_path_factory.mktemp("models"), synthetic_tables())
+    run = begin_history(workspace, LAST_NIGHT + timedelta(days=5))
+    for stage in (prepare.extract, prepare.clean, prepare.landmark_snapshots):
+        stage(run, "main")
+    everything = learn.all_snapshots(run)
+    return everything.take((everything.rows["landmark"] == "2h").to_numpy())
+
+
+def develop(parts):
+    inputs = fit.fit_inputs(parts.train, SETTINGS, EVALUATOR)
+    samples = fit.undersample(inputs.matrix, parts.train.labels, [2], SETTINGS.seed)
+    candidates = fit.fit_candidates(inputs, samples, SETTINGS.models, SETTINGS.seed)
+    scorer, _ = choose(candidates, Inputs.of(parts.validation, inputs.recipe, EVALUATOR), SETTINGS)
+    return scorer, scorer.risks(Inputs.of(parts.test, scorer.recipe, EVALUATOR))
+
+
+@pytest.fixture(scope="module")
+def developed(snapshots):
+    parts = split(snapshots, SETTINGS)
+    return parts, *develop(parts)
+
+
+def test_every_model_learns_and_ties_no_risks(developed):
+    parts, _, risks = developed
+    assert risks.columns == list(CORE_MODELS)
+    for column in risks:
+        assert roc_auc_score(parts.test.labels, column) > 0.7, column.name
+        assert 0 < column.min() < column.max() < 1
+        assert column.n_unique() > 0.95 * len(column), column.name
+
+
+def test_with_shuffled_outcomes_every_model_is_at_chance(snapshots):
+    # Many cases, so that chance is a narrow range: the AUROC's standard error is about 0.03.
+    labels = np.random.default_rng(0).random(len(snapshots)) < 0.3
+    parts = split(replace(snapshots, rows=snapshots.rows.with_columns(has_event=labels)), SETTINGS)
+    for column in develop(parts)[1]:
+        assert roc_auc_score(parts.test.labels, column) == pytest.approx(0.5, abs=0.08), column.name
+
+
+def test_a_reloaded_model_gives_identical_risks_from_files_without_pickle(developed, tmp_path):
+    parts, scorer, risks = developed
+    scorer.save(tmp_path)
+    reloaded = Scorer.load(tmp_path)
+    assert reloaded.risks(Inputs.of(parts.test, reloaded.recipe, EVALUATOR)).equals(risks)
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".parquet", ".txt", ".ubj"}
+
+
+def test_the_same_snapshots_in_any_order_give_the_same_model(developed):
+    parts, _, risks = developed
+    train = parts.train
+    shuffled = replace(train, values=train.values.sample(fraction=1, shuffle=True, seed=1), terms=train.terms.reverse())
+    assert develop(replace(parts, train=shuffled))[1].equals(risks)
+
+
+def test_a_risk_does_not_depend_on_who_else_is_scored(developed):
+    parts, scorer, risks = developed
+    for rows in ([7], [30, 2, 11]):
+        assert scorer.risks(Inputs.of(parts.test.take(np.array(rows)), scorer.recipe, EVALUATOR)).equals(risks[rows])
+
+
+@pytest.mark.parametrize("name", CORE_MODELS)
+def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, snapshots, trained):
+    (version,) = versions(trained)
+    stored = load_scorer(trained, version)
+    scorer = Scorer(stored.recipe, stored.models, stored.calibrators, stored.ratios, champion=name)
+    inputs = Inputs.of(snapshots.take(np.arange(40)), scorer.recipe, EVALUATOR)
+
+    described = describe(scorer.contributions(inputs), inputs, read_card(trained, version).items)
+
+    totals = described.group_by("snapshot").agg(pl.sum("contribution")).sort("snapshot")["contribution"]
+    assert totals.to_numpy() == pytest.approx(logit(scorer.risk(inputs, name)), abs=0.02)
+    # The baseline is what the inputs leave over, so it is the same for everyone only if their parts are right.
+    assert described.filter(subject="baseline")["contribution"].std() < 1e-4
+    measured = inputs.snapshots.values.select("snapshot", subject="item:" + pl.col("item"))
+    items = described.filter(pl.col("subject").str.starts_with("item:"))
+    unmeasured = items.join(measured, on=["snapshot", "subject"], how="anti")
+    assert 0 < len(unmeasured) == items["description"].str.ends_with(" not measured").sum()
+    assert unmeasured["description"].str.ends_with(" not measured").all()
