@@ -42,7 +42,9 @@ def _visits_of_the_night(visits: Feed, window: Window, as_of: datetime) -> pl.Da
     # An unreadable departure is null here, so such a visit is fetched and listed among the rejects.
     may_be_recent = (arrived >= utc(window.open_since)) | pl.col(unread("arrived_at")).is_not_null()
     arrivals = visits.between("arrived_at", window.open_since, as_of)
-    return pl.concat([left, _gather(visits, arrivals, had_arrived, departed.is_null(), may_be_recent)])
+    # Cleaning ignores a departure that comes before the arrival. Those within the window are in `left` already.
+    is_open = departed.is_null() | ((departed < arrived) & (departed < utc(window.start)))
+    return pl.concat([left, _gather(visits, arrivals, had_arrived, is_open, may_be_recent)])
 
 
 def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> dict[str, pl.DataFrame]:
