@@ -55,3 +55,20 @@ def test_a_later_model_is_promoted_automatically_within_a_wide_margin(workspace,
     assert (comparison.version, comparison.passes) == (first, True)
     assert np.isclose(comparison.change[0], np.divide(*comparison.log_losses) - 1)
     assert promotions.in_service(workspace) == [first, second]
+
+
+def test_two_sites_with_only_the_required_columns_get_a_report(tmp_path, cli):
+    tables = dict(synthetic_tables())
+    del tables["emg_observation"]
+    tables["emg_visit"] = tables["emg_visit"].drop("triage_level", "complaint", "diagnosis", "diagnosed_at")
+    tables["emg_order"] = tables["emg_order"].drop("order_type")
+    workspace = create_workspace(tmp_path / "bare", tables)
+    second = (
+        '[sources.east]\nlocation = "warehouse"\ntimezone = "Asia/Shanghai"\nrecords_events_after_departure = false'
+    )
+    edit(workspace.config, "[outcome]", f"{second}\n[outcome]")
+    cli("train", "-w", workspace.root, "--as-of", LAST_NIGHT.isoformat())
+    (report,) = (workspace.reports / "models").iterdir()
+    text = report.read_text("utf-8")
+    assert text.count("The source does not have it.") == 2
+    assert all(words in text for words in ("The source has none.", "<th>east</th>", "records no later events"))

@@ -114,8 +114,8 @@ def test_explain_still_shows_the_first_publication_after_a_correction_and_a_reru
     is_wrong = (pl.col("visit_id") == first["visit_id"]) & (pl.col("item") == "Heart rate")
     rewrite(workspace, "emg_observation", value=pl.when(is_wrong).then(pl.lit("187")).otherwise("value"))
     is_misdated = pl.col("visit_id") == gone["visit_id"]
-    earlier = {k: pl.col(k) - is_misdated * timedelta(days=20) for k in ("arrived_at", "departed_at")}
-    rewrite(workspace, "emg_visit", arrived_at=earlier["arrived_at"], departed_at=earlier["departed_at"])
+    shift = pl.when(is_misdated).then(timedelta(days=20)).otherwise(timedelta(0))
+    rewrite(workspace, "emg_visit", **{name: pl.col(name) - shift for name in ("arrived_at", "departed_at")})
     second = run_night(workspace).filter(visit_id=first["visit_id"]).row(0, named=True)
     shutil.rmtree(workspace.root / "warehouse")
 

@@ -147,8 +147,9 @@ def _print_inputs(folder: Path, visit_id: str, card: Card) -> None:
     def label(item: str) -> ItemName:
         return card.items.get(item) or ItemName(name=item, unit=None)
 
-    about = ("age", "sex", "triage_level", "hours_since_arrival", "visits_past_year", "days_since_visit")
-    known = [(name, _show(visit[name]) or "not recorded") for name in (*about, "has_past_event")]
+    about = ("age", "sex", "triage_level", "hours_since_arrival", "visits_past_year", "has_past_event")
+    known = [(name, _show(visit[name], 4) or "not recorded") for name in about]
+    known.append(("days_since_visit", _show(visit["days_since_visit"], 4) or "no visit in the past year"))
     known += terms.sort("kind", "term").select("kind", "term").rows()
     print_table(pl.DataFrame(known, ["input", "value"], orient="row"), "Known of the visit")
 

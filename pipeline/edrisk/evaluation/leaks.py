@@ -18,8 +18,8 @@ _EVERY = "any"
 def find_leaks(snapshots: Snapshots, seed: int) -> pl.DataFrame:
     """subject, landmark, auroc and ppv of each suspect input, at the landmark where it is worst."""
     sample, weights = _sample(snapshots, seed)
-    rows = sample.rows.select("snapshot", "landmark", y="has_event", patient=sample.patients, weight=weights)
-    rows = pl.concat([rows, rows.with_columns(landmark=pl.lit(_EVERY))]).lazy()
+    once = sample.rows.select("snapshot", "landmark", y="has_event", patient=sample.patients, weight=weights)
+    rows = pl.concat([once, once.with_columns(landmark=pl.lit(_EVERY))]).lazy()
     y, rank = pl.col("y"), pl.col("value").rank()
     totals = rows.group_by("landmark").agg(
         cases=y.sum().cast(float), controls=(~y).sum().cast(float), n=pl.col("patient").filter(y).n_unique()

@@ -40,11 +40,11 @@ def inputs_for(card: Card, run: Run, site: str, snapshots: Snapshots, habits: Ha
 
 @contextmanager
 def _cleaned_again(run: Run, site: str, rules: Path, habits: Habits) -> Iterator[DuckDBPyConnection]:
-    """A second file over the staged raw rows, which leaves the run's own clean tables untouched."""
+    """A copy of the staged raw rows, so that the run's own clean tables stay untouched."""
     with TemporaryDirectory(dir=run.site_folder(site)) as scratch, engine.connect(Path(scratch) / "again.duckdb") as db:
         db.execute(f"ATTACH {engine.literal(run.database(site))} AS staged (READ_ONLY)")
         for table in (*TABLES, "supplied"):
-            db.execute(f"CREATE VIEW {table} AS FROM staged.{table}")
+            db.execute(f"CREATE TABLE {table} AS FROM staged.{table}")
         db.execute("CREATE TABLE rejects AS FROM staged.rejects LIMIT 0")
         cleaning.clean(db, Rules.load(rules), run.settings.sources[site], run.plan.as_of, habits)
         yield db

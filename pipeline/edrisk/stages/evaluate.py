@@ -89,8 +89,8 @@ def _replay_nights(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> tup
         snapshots, risks = nights.snapshots, np.zeros(0)
         if len(snapshots):
             risks = scorer.risk(Inputs.of(snapshots, scorer.recipe, evaluator), scorer.champion)
-        known = {"risk": risks, "news2": pl.Series(news2(snapshots)).fill_nan(None)}
-        scores.append(snapshots.rows.hstack(nights.scores).with_columns(**known))
+        points = pl.Series(news2(snapshots)).fill_nan(None)
+        scores.append(snapshots.rows.hstack(nights.scores).with_columns(risk=risks, news2=points))
         visits.append(nights.visits.with_columns(site=pl.lit(site)))
 
     pooled = pl.concat(scores)

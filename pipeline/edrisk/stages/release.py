@@ -86,6 +86,7 @@ def _card(run: Run) -> Card:
             )
     learned = snapshots.latest().values["item"].value_counts().filter(pl.col("count") >= FEWEST_VISITS)
     items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")
+    last_seen = snapshots if run.settings.training.refit else part(run, "validation")
     return Card(
         version=run.new_version,
         created_at=clock.now(),
@@ -96,9 +97,7 @@ def _card(run: Run) -> Card:
         sites=sites,
         items={item: ItemName(name=name, unit=unit) for item, name, unit in items.sort("item").iter_rows()},
         champion=scorer.champion,
-        learned_through=(snapshots if run.settings.training.refit else part(run, "validation"))
-        .rows["arrived_at"]
-        .max(),
+        learned_through=last_seen.rows.select(pl.max("arrived_at")).item(),
         run_id=run.id,
         data_fingerprint=_fingerprint(snapshots),
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
