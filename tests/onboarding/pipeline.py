@@ -1,6 +1,5 @@
 """Runs parts of the pipeline in this process, and keeps what they made."""
 
-from functools import cache
 from types import SimpleNamespace
 
 import polars as pl
@@ -21,8 +20,6 @@ from edrisk.stages.score import RISKS
 from edrisk.storage import remove
 from tests.demo_site import synthetic_tables
 
-_shipped_rules = cache(lambda: Rules.load(resources.RULES))
-
 
 def _stage_everything(workspace, as_of, target):
     settings = workspace.settings()
@@ -35,7 +32,7 @@ def cleaned(workspace, as_of, habits=None):
     path = workspace.root / "staged.duckdb"
     _stage_everything(workspace, as_of, path)
     with engine.connect(path) as db:
-        clean(db, _shipped_rules(), workspace.settings().sources["main"], as_of, habits or Habits())
+        clean(db, Rules.load(resources.RULES), workspace.settings().sources["main"], as_of, habits or Habits())
         night = build.at_night(db, "main", as_of, as_of.replace(year=2000))
         return SimpleNamespace(
             visits={row["visit_id"]: row for row in db.sql("FROM visits").pl().to_dicts()},

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
+from edrisk.clean.rules import Rules
 from edrisk.commands.check import check
 from edrisk.errors import EdriskError
-from edrisk.text.terms import TermRules
 
 # Every id starts with ID. After the last bar of each row stands its fate: used, later, or why it is set aside.
 DIRTY = {
@@ -165,11 +165,13 @@ def test_ids_and_rare_text_go_to_files_only(dirty):
 
 def test_suggested_synonyms_can_be_pasted_into_the_rules(dirty, tmp_path):
     dirty.workspace.copy_rules(tmp_path)
+    misspelt = pl.Series(["hypertention"])
+    assert Rules.load(tmp_path).terms.split(misspelt)["term"].to_list() == ["hypertention"]
     header, *rows = (dirty.workspace.check / "main" / "synonyms.csv").read_text("utf-8-sig").splitlines(keepends=True)
     rules = (tmp_path / "synonyms.csv").read_text("utf-8-sig")
     assert rules.startswith(header)
     (tmp_path / "synonyms.csv").write_text(rules + "".join(rows), "utf-8")
-    assert TermRules.load(tmp_path).split(pl.Series(["hypertention"]))["term"].to_list() == ["hypertension"]
+    assert Rules.load(tmp_path).terms.split(misspelt)["term"].to_list() == ["hypertension"]
 
 
 def test_text_that_ten_visits_share_is_shown_and_long_lists_are_cut(site_of, as_of):

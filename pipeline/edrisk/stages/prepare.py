@@ -1,7 +1,6 @@
 """Extract, clean and snapshots: the stages that each site goes through by itself."""
 
 import logging
-from functools import lru_cache
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -44,7 +43,7 @@ def clean(run: Run, site: str) -> Counts:
     usual = run.card.sites[site].habits if run.plan.model_version else Habits()
     with engine.connect(run.database(site)) as db:
         _back_to_extracted_rows(db)
-        rules = _rules_of_model(run.rules) if run.plan.model_version else Rules.load(run.rules)
+        rules = Rules.load(run.rules)
         habits = cleaning.clean(db, rules, run.settings.sources[site], run.plan.as_of, usual)
         write_json(run.site_folder(site) / "habits.json", habits.model_dump(mode="json"))
         db.sql("FROM rejects ORDER BY ALL").pl().write_parquet(run.draft / f"rejects.{site}.parquet")
@@ -58,10 +57,6 @@ def clean(run: Run, site: str) -> Counts:
             log.warning("%s: %s", site, cause)
         left_out = db.sql("SELECT left_out_by, count(*) FROM visits WHERE left_out_at NOTNULL GROUP BY 1 ORDER BY 1")
         return counts | {f"left out as {name}": number for name, number in left_out.fetchall()}
-
-
-# A version never changes, so a backfill needs to read its rules only once.
-_rules_of_model = lru_cache(maxsize=4)(Rules.load)
 
 
 def _back_to_extracted_rows(db: DuckDBPyConnection) -> None:

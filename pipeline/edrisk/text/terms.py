@@ -23,11 +23,10 @@ _FINDINGS = pl.Schema({"id": pl.get_index_type(), "term": pl.String} | dict.from
 
 
 class TermRules:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, event_rules: EventRules) -> None:
         path = rule_file(folder, "terms.toml")
         file = read_toml(path, TermFile)
         notation = Notation(path, file.words)
-        event_rules = EventRules.load(folder)
         events = [(wording, Role("outcome", "other")) for wording in event_rules.wordings("phrases")]
         events += [(wording, Role("lists", "plain")) for wording in event_rules.wordings("look_alikes")]
         self._diagnoses = DiagnosisReader(file, notation, read_synonyms(rule_file(folder, "synonyms.csv")), events)
@@ -36,7 +35,7 @@ class TermRules:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(folder)
+        return cls(folder, EventRules.load(folder))
 
     def split(self, texts: pl.Series) -> pl.DataFrame:
         """A row per text and term. Where a text both affirms and denies a term, the affirmation stands."""
