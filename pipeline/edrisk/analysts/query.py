@@ -1,5 +1,6 @@
 """Runs an analyst's query where it can read the published tables and change nothing."""
 
+import glob
 import json
 from typing import Any
 
@@ -23,15 +24,16 @@ def query(workspace: Workspace, text: str) -> pl.DataFrame:
     with engine.connect() as db:
         create_views(db, workspace)
         db.execute("SET TimeZone = ?", [timezone])
-        folders = (workspace.risk_scores, workspace.runs, workspace.monitoring)
-        db.execute("SET allowed_directories = ?", [list(map(str, folders))])
+        folders = [str(path) for path in (workspace.risk_scores, workspace.runs, workspace.monitoring)]
+        # DuckDB checks a view's pattern as it is written, and then each file that it matches.
+        db.execute("SET allowed_directories = ?", [[*folders, *map(glob.escape, folders)]])
         db.execute("SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true")
         try:
             _refuse_writing(db, text)
-            return _as_frame(db.sql(text))
+            return _as_frame(db.from_arrow(db.sql(text).to_arrow_table()))
         except duckdb.CatalogException as error:
             raise EdriskError(f"The query failed. {error}\nThe views are {', '.join(VIEWS)}.") from None
-        except duckdb.DataError as error:
+        except (duckdb.DataError, duckdb.InvalidInputException) as error:
             # Its message quotes the value, which may be an id.
             raise EdriskError(
                 f"The query failed on a value ({type(error).__name__}). Ids are text, so quote them, as in "

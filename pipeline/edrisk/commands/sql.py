@@ -13,6 +13,7 @@ from edrisk.analysts.catalog import is_catalog, write_catalog
 from edrisk.analysts.query import query
 from edrisk.commands.output import print_table
 from edrisk.errors import EdriskError
+from edrisk.storage import require_plain
 from edrisk.workspace import Workspace
 
 # A spreadsheet runs a cell that begins with one of these as a formula. In much of Europe it also splits at semicolons.
@@ -31,6 +32,7 @@ def sql(folder: Path, text: str, output: str) -> None:
 
 def catalog(workspace_folder: Path, target: Path) -> None:
     workspace, target = Workspace(workspace_folder), target.expanduser().absolute()
+    require_plain(target)
     if not (workspace.config.exists() or workspace.risk_scores.exists()):
         raise EdriskError(f"{workspace.root} has neither edrisk.toml nor published risks. Name a workspace with -w.")
     if target.exists() and not is_catalog(target):

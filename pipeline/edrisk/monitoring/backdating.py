@@ -45,8 +45,8 @@ def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime)
         return found
     records = [read_record(workspace, night.run_id) for night in nights]
     cards = {version: read_card(workspace, version) for version in {night.version for night in nights}}
-    patient = max(cards.values(), key=lambda card: card.sites[site].habits.longest_stay or timedelta(0))
-    with reader.staged(patient, min(filter(None, (each.window_start for each in records))), nights[-1].as_of):
+    most_lenient = max(cards.values(), key=lambda card: card.sites[site].habits.longest_stay or timedelta(0))
+    with reader.staged(most_lenient, min(filter(None, (each.window_start for each in records))), nights[-1].as_of):
         for night, record in zip(nights, records, strict=True):
             assert record.window_start
             # By the settings of that night, so that a later edit of them is not taken for a backdated row.

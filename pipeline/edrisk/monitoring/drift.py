@@ -30,7 +30,7 @@ _SUMS = pl.Schema(
 
 @dataclass(frozen=True)
 class Drift:
-    """`shifts` has a row per subject, the largest first; `weekly` has one per subject and week."""
+    """`shifts` has a row per subject, the clearest first; `weekly` has one per subject and week."""
 
     reference: Sequence[Night]
     recent: Sequence[Night]
@@ -109,9 +109,11 @@ def _shifts(now: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
     def both(name: str) -> tuple[pl.Expr, pl.Expr]:
         return pl.col(name), pl.col(f"{name}_before")
 
+    def in_errors(change: str, size: str) -> pl.Expr:
+        return pl.col(change).abs() / pl.sum_horizontal(1 / each for each in both(size)).sqrt()
+
     def is_clear(change: str, size: str) -> pl.Expr:
-        error = pl.sum_horizontal(1 / each for each in both(size)).sqrt()
-        is_large = pl.col(change).abs() >= pl.max_horizontal(SMALLEST_SHIFT, _STANDARD_ERRORS * error)
+        is_large = (pl.col(change).abs() >= SMALLEST_SHIFT) & (in_errors(change, size) >= _STANDARD_ERRORS)
         return (is_large & (pl.min_horizontal(both(size)) >= _FEWEST_COMPARED)).fill_null(False)
 
     def angle(suffix: str) -> pl.Expr:
@@ -135,7 +137,7 @@ def _shifts(now: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
             typical_before=typical(pl.col("mean_before")),
             is_compared=pl.max_horizontal(both("n")) >= _FEWEST_COMPARED,
             has_drifted=is_clear("shift", "n") | is_clear("share_shift", "n_scores"),
-            size=pl.max_horizontal(pl.col("shift", "share_shift").abs()),
+            clarity=pl.max_horizontal(in_errors("shift", "n"), in_errors("share_shift", "n_scores")),
         )
-        .sort("has_drifted", "size", "subject", descending=[True, True, False], nulls_last=True)
+        .sort("has_drifted", "clarity", "subject", descending=[True, True, False], nulls_last=True)
     )

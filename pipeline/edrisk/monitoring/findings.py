@@ -29,7 +29,7 @@ class Findings:
     current: dict[str, Performance]
     earlier: dict[str, Performance]
     auroc: Estimate | None
-    tested_auroc: float
+    tested_auroc: float | None
     monthly: dict[str, dict[date, Yield]]
     unknown: dict[str, int]
     drift: Drift

@@ -10,6 +10,7 @@ from edrisk.monitoring.nights import published_nights, save_nights
 from edrisk.monitoring.outcomes import update_outcomes
 from edrisk.monitoring.rereading import Rereader
 from edrisk.monitoring.summary import write_summary
+from edrisk.reports.model import refresh_model_reports
 from edrisk.reports.monitoring_page import write_monitoring_page
 from edrisk.run import require_sites
 from edrisk.stages.report import refresh, restore_pages
@@ -35,6 +36,7 @@ def monitor_site(workspace: Workspace, site: str, as_of: datetime) -> dict[str, 
         raise faults.as_ours(error) from error
     finally:
         restore_pages(workspace)
+        refresh_model_reports(workspace)
         refresh(workspace)
 
 

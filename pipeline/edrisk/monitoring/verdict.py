@@ -20,7 +20,7 @@ WHO = {"in_department": "patients in the department", "departed": "departed pati
 def reasons_to_retrain(
     performance: dict[str, Performance],
     auroc: Estimate | None,
-    tested_auroc: float,
+    tested_auroc: float | None,
     shifts: pl.DataFrame,
     trained_at: datetime,
     as_of: datetime,
@@ -34,7 +34,7 @@ def reasons_to_retrain(
                 f"The risks of {WHO[status]} are too {'low' if ratio.value > 1 else 'high'}: they had "
                 f"{ratio.value:.2f} times the predicted events (95% interval {ratio.low:.2f} to {ratio.high:.2f})."
             )
-    if auroc and auroc.high < tested_auroc - LARGEST_AUROC_LOSS:
+    if auroc and tested_auroc and auroc.high < tested_auroc - LARGEST_AUROC_LOSS:
         reasons.append(
             f"The model ranks patients worse than in its test: its AUROC is {auroc.value:.2f} "
             f"(95% interval {auroc.low:.2f} to {auroc.high:.2f}), down from {tested_auroc:.2f}."

@@ -32,6 +32,10 @@ class SiteState(NamedTuple):
     last_published: Line | None
     monitoring: Summary | None
 
+    @property
+    def days_old(self) -> int:
+        return (clock.now() - self.last_published.as_of).days if self.last_published else 0
+
 
 def _calendars(lines: Sequence[Line]) -> dict[str, list[Month]]:
     """Every site has the same months, so that a site that fell silent shows its gap."""
@@ -56,9 +60,9 @@ def _site_state(workspace: Workspace, site: str, nights: pl.DataFrame) -> SiteSt
 def _models(workspace: Workspace) -> dict[str, str]:
     """Each version's state, newest first."""
     states = dict.fromkeys(reversed(versions(workspace)), "not promoted")
-    states |= {entry.version: "withdrawn" for entry in promotions.entries(workspace)}
+    states |= {entry.version: "rolled back" for entry in promotions.entries(workspace)}
     standing = promotions.in_service(workspace)
-    return states | dict.fromkeys(standing, "replaced") | dict.fromkeys(standing[-1:], "in service")
+    return states | dict.fromkeys(standing, "replaced") | dict.fromkeys(standing[-1:], "current")
 
 
 def write_index(workspace: Workspace, ledger: Ledger) -> None:

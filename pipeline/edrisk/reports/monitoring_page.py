@@ -1,10 +1,8 @@
 """A site's monitoring page."""
 
-import math
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import TypeVar
 
 import polars as pl
 from markupsafe import Markup
@@ -15,33 +13,29 @@ from edrisk.monitoring.findings import PERIOD, Findings
 from edrisk.monitoring.performance import FEWEST_EVENTS, Yield
 from edrisk.monitoring.summary import Summary
 from edrisk.reports.charts import Axis, Series, plot
-from edrisk.reports.page import is_small, write_page
+from edrisk.reports.model import withheld
+from edrisk.reports.page import MISSING, is_small, write_page
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import Settings
 from edrisk.workspace import Workspace
 
 _N_CHARTED, _N_LISTED = 4, 12
-K = TypeVar("K")
 
 
-def withheld(parts: Mapping[K, Yield]) -> tuple[set[K], set[K]]:
+def hidden_parts(parts: Mapping[str, Yield]) -> tuple[set[str], set[str]]:
     """The parts whose size, and those whose events, may not be shown beside their total."""
-
-    def with_cover(small: set[K], counts: dict[K, int]) -> set[K]:
-        # One hidden count would follow from the total, so the next smallest goes too.
-        others = sorted((name for name in counts if name not in small), key=lambda name: counts[name] or math.inf)
-        return small | set(others[:1]) if len(small) == 1 else small
-
-    scores, events = ({name: getattr(each, n) for name, each in parts.items()} for n in ("n_scores", "n_events"))
-    sizes = with_cover({name for name in parts if is_small(scores[name])}, scores)
+    sizes = withheld({name: each.n_scores for name, each in parts.items()})
+    events = withheld({name: each.n_events for name, each in parts.items()})
+    others = withheld({name: each.n_scores - each.n_events for name, each in parts.items()})
     # A rate and its events would give the size away.
-    small = {name for name in parts if is_small(events[name], scores[name] - events[name])}
-    return sizes, with_cover(small | {name for name in sizes if events[name]}, events)
+    return sizes, events | others | {name for name in sizes if parts[name].n_events}
 
 
-def _months_chart(status: str, months: dict[date, Yield]) -> Markup:
-    _, hidden = withheld(months)
-    shown = [each.observed if each.n_events and month not in hidden else None for month, each in months.items()]
+def _months_chart(status: str, months: dict[date, Yield]) -> Markup | None:
+    _, hidden = hidden_parts({str(month): each for month, each in months.items()})
+    shown = [each.observed if each.n_events and str(month) not in hidden else None for month, each in months.items()]
+    if len(months) < 2 or not any(shown):
+        return None
     value, low, high = ([each[part] if each else None for each in shown] for part in range(3))
     predicted = [None if is_small(each.n_scores) else each.predicted for each in months.values()]
     return plot(
@@ -81,7 +75,7 @@ def write_monitoring_page(
     charted = inputs.drop_nulls("shift").head(_N_CHARTED)
     weeks = (
         ("Scores", risks, "typical", Axis("Typical risk", "percent", low=0)),
-        ("The inputs that moved most", charted, "shift", Axis("Shift, in standard deviations")),
+        ("The inputs that moved most clearly", charted, "shift", Axis("Shift, in standard deviations")),
     )
     return write_page(
         workspace.reports / "monitoring" / f"{site}.html",
@@ -97,8 +91,9 @@ def write_monitoring_page(
         fewest_events=FEWEST_EVENTS,
         limits=verdict,
         smallest_shift=drift.SMALLEST_SHIFT,
-        withheld=withheld,
-        month_charts=[_months_chart(*each) for each in reversed(findings.monthly.items()) if len(each[1]) > 1],
+        hidden_parts=hidden_parts,
+        three_figures=lambda value: MISSING if value is None else f"{float(f'{value:.3g}'):,g}",
+        month_charts=[chart for each in reversed(findings.monthly.items()) if (chart := _months_chart(*each))],
         week_charts=[
             _weeks_chart(title, weekly, rows, column, axis) for title, rows, column, axis in weeks if len(rows)
         ],

@@ -1,0 +1,160 @@
+import html
+import re
+import shutil
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from edrisk import clock
+from edrisk.reports import ledger
+from edrisk.stages.report import refresh, restore_pages, write_run_page
+from tests.browser import open_pages
+from tests.stored_runs import bare_workspace, check, day, store_night
+
+
+@pytest.fixture
+def bare(tmp_path):
+    return bare_workspace(tmp_path / "workspace")
+
+
+def text_of(path):
+    body = re.sub(r"<style>.*?</style>|<[^>]*>", " ", path.read_text(encoding="utf-8"), flags=re.DOTALL)
+    return " ".join(html.unescape(body).split())
+
+
+def calendar_of(workspace, page="index.html"):
+    return dict(re.findall(r'href="runs/(\S+)\.html" title="[\d-]+: (.*?)"', (workspace.reports / page).read_text()))
+
+
+def test_the_calendar_shows_how_each_night_went(bare):
+    store_night(bare, day(0), status="stopped")
+    waiver = {"by": "on-call", "reason": "Planned downtime", "until": None}
+    expected = {
+        store_night(bare, day(0), checks=[check(passed=True)]): "published",
+        store_night(bare, day(1), checks=[check(severity="warning")]): "published with warnings",
+        store_night(bare, day(2), checks=[check(waiver=waiver)]): "published with a waiver",
+        store_night(bare, day(3), marked=False): "published",
+        store_night(bare, day(4), renamed=False): "not published",
+        store_night(bare, day(5), status="stopped", checks=[check()]): "stopped",
+        store_night(bare, day(5), site="south"): "published",
+        store_night(bare, day(4), site="south", kind="backfill", status="failed"): "failed",
+    }
+    refresh(bare)
+    assert calendar_of(bare) == calendar_of(bare, "2026.html") == expected
+    text = text_of(bare.reports / "index.html")
+    assert "north has no new risks" in text
+    assert "south has no new risks" not in text
+    assert f"north 2026-01-06 stopped 2026-01-04 02:00 UTC {(clock.now() - day(3)).days} days old" in text
+
+
+def test_a_night_seen_just_before_its_rename_is_looked_at_again(bare):
+    run_id = store_night(bare, day(0), renamed=False)
+    refresh(bare)
+    (bare.runs / run_id / "published.json").write_text("{}")
+    refresh(bare)
+    assert calendar_of(bare) == calendar_of(bare, "2026.html") == {run_id: "published"}
+
+
+def test_a_night_opens_only_its_own_record_and_year(bare, monkeypatch):
+    for number in (-400, -1, 0):
+        store_night(bare, day(number))
+    refresh(bare)
+    before, opened, read_record = (bare.reports / "2025.html").stat().st_ino, [], ledger.read_record
+    monkeypatch.setattr(ledger, "read_record", lambda *where: opened.append(where[1]) or read_record(*where))
+    run_id = store_night(bare, day(1))
+    refresh(bare)
+    assert opened == [run_id]
+    assert (bare.reports / "2025.html").stat().st_ino == before
+    assert run_id in calendar_of(bare, "2026.html")
+
+
+def test_deleted_and_damaged_records_and_lost_pages(bare):
+    old, damaged, *kept = (store_night(bare, day(number)) for number in (-400, *range(6)))
+    restore_pages(bare)
+    refresh(bare)
+    shutil.rmtree(bare.runs / old)
+    refresh(bare)
+    assert not list(bare.reports.rglob(f"{old}.html")) + list(bare.reports.glob("2024.html"))
+
+    (bare.runs / damaged / "run.json").write_text("{")
+    shutil.rmtree(bare.reports / "runs")
+    (bare.reports / ".runs.parquet").write_text("damaged")
+    restore_pages(bare)
+    refresh(bare)
+    assert sorted(path.stem for path in (bare.reports / "runs").iterdir()) == list(calendar_of(bare)) == kept
+    assert f"cannot be read and are left out: {damaged}" in text_of(bare.reports / "index.html")
+
+
+def test_sites_that_finish_together_lose_no_update(bare):
+    script = """if True:
+        import sys
+        from edrisk.stages.report import refresh, write_run_page
+        from edrisk.workspace import Workspace
+        from tests.stored_runs import day, store_night
+        elsewhere, shared = map(Workspace, sys.argv[1:3])
+        nights = [store_night(elsewhere, day(number), site=sys.argv[3]) for number in range(4)]
+        print(flush=True); input()
+        for run_id in nights:
+            (elsewhere.runs / run_id).rename(shared.runs / run_id)
+            write_run_page(shared, run_id)
+            refresh(shared)
+    """
+    bare.runs.mkdir()
+    refresh(bare)
+    sites = [
+        subprocess.Popen(
+            [sys.executable, "-c", script, bare_workspace(bare.root.parent / site).root, bare.root, site],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=__file__.rpartition("tests")[0],
+        )
+        for site in ("north", "south")
+    ]
+    for site in sites:
+        site.stdout.readline()
+    for site in sites:
+        site.stdin.write(b"\n")
+        site.stdin.close()
+    while any(site.poll() is None for site in sites):
+        assert (bare.reports / "index.html").read_text().rstrip().endswith("</html>")
+    assert [site.returncode for site in sites] == [0, 0]
+    assert len(calendar_of(bare)) == len(calendar_of(bare, "2026.html")) == 8
+
+
+def test_a_stopped_run_says_what_was_seen_and_what_to_do(bare):
+    waiver = {"by": "on-call", "reason": "Analyser <b>moved</b>", "until": "2026-01-09"}
+    checks = [check("units", waiver=waiver), check(), check("clock", passed=True, seen="On time.")]
+    text = text_of(write_run_page(bare, store_night(bare, day(0), status="stopped", checks=checks)))
+    assert "Stopped. This run published nothing." in text
+    assert "Critical: lab_feed extraction, north Seen No result for 9 hours." in text
+    assert "What to do Restart the interface." in text
+    assert "By on-call, until 2026-01-09: Analyser <b>moved</b>" in text
+    assert "1 passed" in text
+    assert "On time." in text
+    assert "high risk" not in text
+
+
+@pytest.mark.parametrize(
+    ("n_high", "shown"), [(3, "<10 high risk 0 moderate risk hidden low"), (12, "12 high risk 0 moderate risk 61 low")]
+)
+def test_a_small_count_is_neither_shown_nor_left_to_subtraction(bare, n_high, shown):
+    run_id = store_night(bare, day(0), {str(n): 0.5 if n < n_high else 0.01 for n in range(73)})
+    reasons = ["orphan"] * 11 + ["unreadable value"] * 2
+    rejects = {"source_table": "lab_result", "row_key": "MRN-1", "column_name": "value", "value": "free text"}
+    pl.DataFrame({"reason": reasons, **rejects}).write_parquet(bare.runs / run_id / "rejects.north.parquet")
+    text = text_of(write_run_page(bare, run_id))
+    assert shown in text
+    assert "lab_result value orphan 11 north lab_result value unreadable value <10" in text
+    assert not re.search("MRN|free text|73 rows", text)
+
+
+def test_the_browser_would_notice_a_request_and_a_live_tag(bare):
+    page = write_run_page(bare, store_night(bare, day(0)))
+    page.write_text(page.read_text().replace("<main>", '<main><img src="blocked.png">'))
+    (bare.reports / "open.html").write_text('<style>body { background: url("fetched.png") }</style><body>x')
+    pages, complaints = open_pages(bare.reports)
+    assert pages["open.html"]["requests"] == ["fetched.png"]
+    assert pages[f"runs/{page.name}"]["live"] == ["img"]
+    assert any("blocked.png" in line for line in complaints)
