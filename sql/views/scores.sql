@@ -1,13 +1,9 @@
--- DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.
-CREATE VIEW files.dated_scores AS
-SELECT *, right(parse_dirpath(filename), 10)::DATE AS score_date FROM files.risk_scores;
-
 CREATE VIEW risk_scores AS
-SELECT * EXCLUDE (filename) FROM files.dated_scores;
+SELECT * EXCLUDE (filename) FROM files.risk_scores;
 
 CREATE VIEW current_risks AS
 SELECT scores.* EXCLUDE (filename), age_hours, last_run_status, last_run_id
-FROM (FROM files.dated_scores WHERE filename IN (SELECT arg_max(filename, as_of) FROM files.nights GROUP BY site)) AS scores
+FROM (FROM files.risk_scores WHERE filename IN (SELECT arg_max(filename, as_of) FROM files.nights GROUP BY site)) AS scores
 LEFT JOIN site_status USING (site);
 
 CREATE VIEW visit_history AS

@@ -8,18 +8,21 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from edrisk import engine
-from edrisk.analysts.views import VIEWS, Outcomes
+from edrisk.analysts.views import VIEWS, DatedRiskScores, Outcomes
 from edrisk.resources import read_sql
-from edrisk.schemas import Frame, ModelScores, RiskScores, polars_schema
+from edrisk.schemas import Frame, ModelScores, polars_schema
 from edrisk.storage import atomically
 from edrisk.workspace import Workspace
 
 _FILES: dict[str, tuple[str, type[Frame]]] = {
-    "risk_scores": ("risk/risk_scores/*/*.parquet", RiskScores),
+    "risk_scores": ("risk/risk_scores/*/*.parquet", DatedRiskScores),
     "model_scores": ("runs/*/model_scores.parquet", ModelScores),
     "shadow_scores": ("runs/*/shadow_scores.parquet", ModelScores),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
+# DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.
+# A filter on this date skips files only if it is made inside the union, where no files give the one column `empty`.
+_SCORE_DATE = "right(parse_dirpath(COLUMNS('^(filename|empty)$')::VARCHAR), 10)::DATE"
 
 
 def create_views(db: DuckDBPyConnection, workspace: Workspace) -> None:
@@ -43,11 +46,14 @@ def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Fr
     """The union with no rows gives the view its columns while there is no file."""
     shape = db.from_arrow(polars_schema(schema).to_frame().to_arrow())
     nulls = ", ".join(f"NULL::{kind} AS {column}" for column, kind in zip(shape.columns, shape.types, strict=True))
+    derived = f", {_SCORE_DATE} AS score_date" if "score_date" in shape.columns else ""
     db.execute(
         f"""CREATE VIEW files.{name} AS SELECT {", ".join(shape.columns)}, filename FROM (
             SELECT {nulls}, '' AS filename WHERE false
             UNION ALL BY NAME
-            FROM read_parquet(in_workspace('{pattern}'), allow_empty = true, filename = true, hive_partitioning = false)
+            SELECT *{derived} FROM read_parquet(
+                in_workspace('{pattern}'), allow_empty = true, filename = true, hive_partitioning = false
+            )
         )"""
     )
 
