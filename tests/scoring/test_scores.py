@@ -44,6 +44,6 @@ def test_a_value_in_words(course, bound, words):
 def test_only_what_raised_the_risk_is_a_reason():
     subjects = ["baseline", "age", "item:lactate", "sex", "item:sodium"]
     described = pl.DataFrame(
-        {"snapshot": 0, "subject": subjects, "description": subjects, "contribution": [3, 0.2, 1, -2, 0.001]}
+        {"snapshot": 0, "subject": subjects, "description": subjects, "contribution": [3.0, 0.2, 1, -2, 0.001]}
     )
     assert top_reasons(described).rows() == [(0, "item:lactate", "age", None)]

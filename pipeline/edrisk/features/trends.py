@@ -19,7 +19,7 @@ COURSE = (
     *("first", "lowest", "highest", "mean", "spread", "slope", "change"),
     *("mean_6h", "mean_24h", "count", "hours_since"),
 )
-# An item's course is described where this many visits, and this share of them, have one. Rarer items give their last value.
+# An item's course is described where this many visits, and this share of them, have one. Others give a last value.
 FEWEST_COURSES, SMALLEST_COURSE_SHARE = 50, 0.05
 MOST_FEATURES = 2_500
 ROWS_AT_ONCE = 20_000
@@ -80,7 +80,10 @@ class TrendFeatures(Estimator):
 
         values = snapshots.values.with_columns(change=pl.col("number") - pl.col("first"))
         items = values["item"].unique()
-        item_numbers, positions = values["item"].cast(pl.Enum(items)).to_physical().to_numpy(), values["snapshot"].to_numpy()
+        item_numbers, positions = (
+            values["item"].cast(pl.Enum(items)).to_physical().to_numpy(),
+            values["snapshot"].to_numpy(),
+        )
         for aspect in ("number", *COURSE):
             column_of = dict(features.filter(aspect=aspect)["subject", "column"].iter_rows())
             columns = np.array([column_of.get(f"item:{item}", -1) for item in items], dtype=int)[item_numbers]

@@ -1,4 +1,4 @@
-"""A logistic model with one smooth curve per feature, which may bend both ways: too low and too high can both be risky."""
+"""A logistic model with one smooth curve per feature, so that too low and too high can both be risky."""
 
 from typing import Self
 

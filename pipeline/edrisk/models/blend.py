@@ -1,4 +1,4 @@
-"""Smooth curves and extremely randomised boosted trees, averaged. Nothing is tuned, so small sites lose no rows to it."""
+"""Smooth curves and extremely randomised boosted trees, averaged. Nothing is tuned per site."""
 
 import lightgbm as lgb
 import numpy as np

@@ -38,13 +38,11 @@ def by_subject(amounts: np.ndarray, subjects: Sequence[str] | np.ndarray) -> pl.
     """Sum a snapshot × feature matrix into the long form of `contributions`. Subjects may differ by snapshot."""
     rows, columns = np.nonzero(amounts)
     names = np.broadcast_to(np.asarray(subjects, dtype=object), amounts.shape)[rows, columns]
-    return sum_by_subject(
+    return (
         pl.DataFrame(
             {"snapshot": rows, "subject": names.tolist(), "contribution": amounts[rows, columns]},
             {"snapshot": pl.Int64, "subject": pl.String, "contribution": pl.Float64},
         )
+        .group_by("snapshot", "subject", maintain_order=True)
+        .sum()
     )
-
-
-def sum_by_subject(*parts: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat(parts).group_by("snapshot", "subject", maintain_order=True).sum()

@@ -12,6 +12,7 @@ from edrisk.features.inputs import Inputs
 from edrisk.models.protocol import RiskModel, by_subject
 
 REPEATABLE = {"max_bin": 63, "force_col_wise": True, "deterministic": True, "feature_pre_filter": False, "verbose": -1}
+LOWEST_RELATIVE_RISK = 0.03
 
 
 class GradientBoosting(RiskModel):
@@ -39,7 +40,7 @@ class GradientBoosting(RiskModel):
 
 
 class Forest(Estimator):
-    """A probability forest: each leaf holds its share of events, shrunk towards the prevalence so that none is 0 or 1."""
+    """A probability forest: each leaf holds its share of events, shrunk towards the prevalence."""
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
@@ -56,7 +57,9 @@ class Forest(Estimator):
             "bagging_freq": 1,
             "seed": self.seed,
         }
-        self.booster_ = lgb.train(REPEATABLE | settings, lgb.Dataset(matrix, y), 150)
+        # Leaves without a case would otherwise claim risks far smaller than the data can show.
+        floor = LOWEST_RELATIVE_RISK * y.mean()
+        self.booster_ = lgb.train(REPEATABLE | settings, lgb.Dataset(matrix, np.where(y, 1 - floor, floor)), 150)
         return self
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:

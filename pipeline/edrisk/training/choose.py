@@ -44,7 +44,7 @@ def choose(
         validation.recipe,
         {name: candidates[candidate] for name, candidate in chosen.items()},
         {name: Calibrator().fit(scores[candidate], y) for name, candidate in chosen.items()},
-        {name: ratio for name, ratio in chosen.values()},
+        dict(chosen.values()),
         champion,
     )
     figures = [
@@ -71,7 +71,7 @@ def _held_out_losses(scores: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np
 
 
 def _champion(losses: dict[str, np.ndarray], patients: np.ndarray) -> str:
-    """The best on validation, if its lead over the usual champion is more than chance would give the best of several."""
+    """The best on validation, unless its lead over the usual champion is within two standard errors."""
     best = min(losses, key=lambda name: losses[name].mean())
     if USUAL_CHAMPION not in losses:
         return best
