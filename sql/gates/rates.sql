@@ -12,10 +12,10 @@ WITH
     ),
     set_aside AS MATERIALIZED (
         SELECT rejects.*, visit FROM rejects JOIN active ON visit_id = row_key
-        WHERE source_table = 'emg_observation' OR (source_table = 'lab_result' AND reason LIKE '%duplicate')
+        WHERE source_table = 'emg_observation'
         UNION ALL
         SELECT rejects.*, visit FROM rejects JOIN tests ON test_id = row_key
-        WHERE source_table = 'lab_master' OR (source_table = 'lab_result' AND reason NOT LIKE '%duplicate')
+        WHERE source_table IN ('lab_master', 'lab_result')
         UNION ALL
         SELECT rejects.*, visit FROM rejects JOIN emg_order ON order_id = row_key JOIN active USING (visit_id)
         WHERE source_table = 'emg_order'

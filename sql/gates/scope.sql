@@ -5,8 +5,7 @@ CREATE OR REPLACE TEMP MACRO hours_between(earlier, later) AS (epoch(later) - ep
 CREATE OR REPLACE TEMP TABLE stays AS
 SELECT *, least(departed_at, abandoned_at, getvariable('until')) AS ended_at
 FROM visits
-WHERE coalesce(departed_at > getvariable('since'), abandoned_at IS NULL OR abandoned_at > getvariable('until'))
-    AND arrived_at <= getvariable('until');
+WHERE coalesce(departed_at, abandoned_at, 'infinity') > getvariable('since') AND arrived_at <= getvariable('until');
 
 CREATE OR REPLACE TEMP VIEW stay_measurements AS
 SELECT measurements.*, arrived_at FROM measurements JOIN stays USING (visit) WHERE known_at <= ended_at;

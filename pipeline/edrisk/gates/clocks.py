@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
@@ -24,11 +25,17 @@ def delays(db: DuckDBPyConnection) -> dict[str, pl.DataFrame]:
 def learn_clocks(db: DuckDBPyConnection) -> dict[str, UsualClock]:
     clocks = {}
     for name, rows in delays(db).items():
-        if len(rows) >= FEWEST_VISITS:
-            delay = rows["delay"]
-            early, late = (round(hours, 2) for hours in (delay.quantile(0.1) - 1, delay.quantile(0.5) + 2))  # type: ignore[operator]
-            shares = [round(beyond.sum() / len(rows), 3) for beyond in (delay < early, delay > late)]
-            clocks[name] = UsualClock(early=early, late=late, early_share=shares[0], late_share=shares[1])
+        # A night sees no longer delays than this.
+        delay = rows.filter(pl.col("delay") <= max(PERIODS))["delay"].to_numpy()
+        if len(delay) >= FEWEST_VISITS:
+            early, late = min(np.quantile(delay, 0.1) - 1, -0.25), np.median(delay) + 2
+            clocks[name] = UsualClock(
+                early=round(early, 2),
+                late=round(late, 2),
+                # Recent arrivals have only their quickest rows yet, among which the early ones weigh more.
+                early_share=round((delay < early).sum() / max((delay < 3).sum(), 1), 3),
+                late_share=round((delay > late).mean(), 3),
+            )
     return clocks
 
 
@@ -38,17 +45,17 @@ def delay_facts(db: DuckDBPyConnection, profile: Profile, window_hours: float) -
         if usual := profile.clocks.get(name):
             for hours in dict.fromkeys((window_hours, *PERIODS)):
                 delay = rows.filter(pl.col("hours_ago") < hours)["delay"]
-                when = f"than usual, among the arrivals of the last {min(hours, window_hours):.3g} hours,"
+                unit = f"arrivals of the last {min(hours, window_hours):.3g} hours"
                 before, after = int((delay < usual.early).sum()), int((delay > usual.late).sum())
-                early.append(rate(name, before, len(delay), usual.early_share, f"dated far earlier {when}"))
+                early.append(rate(name, before, len(delay), usual.early_share, "dated too early", unit))
                 # Waits grow for everyone at once, so late rows are never as unlikely as the history makes them look.
                 usually_late = max(usual.late_share, 0.15)
-                late.append(rate(name, after, len(delay), usually_late, f"dated hours later {when}"))
+                late.append(rate(name, after, len(delay), usually_late, "dated hours later than usual", unit))
     return {"early_rows": early, "late_rows": late}
 
 
 def future_facts(db: DuckDBPyConnection, run: Run) -> list[Fact]:
-    """Rows dated within a zone's reach after the real time, among the visits that are present. Orders may be planned."""
+    """Rows dated up to a day after the real time. Orders are left out, since they may be planned."""
     now = clock.now()
     if run.plan.as_of > now:
         return []

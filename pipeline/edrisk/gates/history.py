@@ -36,7 +36,7 @@ def snapshots(run: Run) -> Counts:
     faults = [
         fault("hindsight", len(rows.filter(pl.col("event_at") <= moment)), "Snapshots taken after their event"),
         fault("labels", len(mislabelled), "Snapshots whose label is wrong or not yet mature"),
-        fault("split", (periods["period"] > 1).sum(), "Patients in more than one period"),
+        fault("split", len(periods.filter(pl.col("period") > 1)), "Patients in more than one period"),
     ]
     visits = rows.group_by("period", "site", "visit_id").agg(pl.any("has_event"))
     rates = [_event_rate(visits, name) for name in PARTS[1:]]

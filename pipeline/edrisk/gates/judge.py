@@ -7,7 +7,11 @@ from typing import Any
 
 import great_expectations as gx
 import polars as pl
-from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
 from great_expectations.expectations.expectation import ColumnMapExpectation, Expectation
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
@@ -29,12 +33,14 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
         for check in (check for suite in suites.values() for check in suite):
             _expectation(check)
     tables = {name: _table(frames[name], columns) for name, columns in frames_of(run)[gate].items()}
-    results, stops, warnings = [], [], 0
+    results, stops = [], []
     for check in suites[gate]:
-        name = check.meta.check
+        name, remedy = check.meta.check, check.meta.remedy
         passed, seen = _evaluate(check, tables[check.meta.frame])
-        waiver = None if passed or passed is None or check.meta.is_fixed else waived.get(name)
-        severity = "critical" if passed is None else check.severity
+        is_waivable = passed is False and not check.meta.is_fixed
+        waiver, severity = waived.get(name) if is_waivable else None, check.severity
+        if passed is None:
+            severity, remedy = "critical", f"Correct it in expectations/{gate}.json."
         results.append(
             {
                 "check": name,
@@ -42,21 +48,21 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
                 "passed": bool(passed),
                 "why": check.description,
                 "seen": seen,
-                "remedy": check.meta.remedy if passed is not None else f"Correct it in expectations/{gate}.json.",
+                "remedy": remedy,
                 "waiver": waiver and waiver.model_dump(mode="json", include={"by", "reason", "until"}),
             }
         )
         if waiver:
             log.warning("%s failed, and is waived by %s (%s). %s", name, waiver.by, waiver.reason, seen)
         elif not passed and severity == "critical":
-            stops.append(f"- {name}: {seen}\n  Why it matters: {check.description}\n  To do: {results[-1]['remedy']}")
+            way_on = f"\n  To go on regardless: --waive {name} --reason TEXT" if is_waivable else ""
+            stops.append(f"- {name}: {seen}\n  Why it matters: {check.description}\n  To do: {remedy}{way_on}")
         elif not passed:
-            log.warning("%s: %s %s", name, seen, check.meta.remedy)
-        warnings += not passed
+            log.warning("%s: %s %s", name, seen, remedy)
     write_json(run.draft / "gates" / f"{gate}.{site or 'all'}.json", {"gate": gate, "site": site, "results": results})
     if stops:
         raise GateStop("\n".join([f"The {gate} gate stopped the run{f' of {site}' if site else ''}.", *stops]))
-    return {"checks": len(results), "warnings": warnings}
+    return {"checks": len(results), "warnings": sum(not result["passed"] for result in results)}
 
 
 def _table(rows: Sequence[Fact] | pl.DataFrame, columns: tuple[str, ...]) -> pl.DataFrame:
@@ -71,8 +77,12 @@ def _table(rows: Sequence[Fact] | pl.DataFrame, columns: tuple[str, ...]) -> pl.
 
 @cache
 def _batches() -> Any:
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    config = DataContextConfig(
+        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        progress_bars=ProgressBarsConfig(globally=False),
+        analytics_enabled=False,
+    )
+    context = gx.get_context(config, mode="ephemeral")
     return (
         context.data_sources.add_pandas("gate").add_dataframe_asset("facts").add_batch_definition_whole_dataframe("all")
     )

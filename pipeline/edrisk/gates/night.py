@@ -49,7 +49,8 @@ def extraction(run: Run, site: str) -> Counts:
             "unclosed": [_unclosed(db)],
             "model": _model_facts(run),
         }
-        owed = db.sql("SELECT visit_id, event_at IS NULL AS needs_risk FROM stays WHERE left_out_at IS NULL")
+        owed = db.sql("FROM stays WHERE left_out_at IS NULL AND abandoned_at IS NULL")
+        owed = owed.select("visit_id, event_at IS NULL AS needs_risk")
         owed.pl().write_parquet(run.site_folder(site) / _OWED)
     write_json(
         run.site_folder(site) / _RATES, {name: rates[name] for name in ("unscored", "unmeasured", "new_wording")}
@@ -58,8 +59,7 @@ def extraction(run: Run, site: str) -> Counts:
 
 
 def _unclosed(db: DuckDBPyConnection) -> Fact:
-    crossed = engine.scalar(db, "SELECT count(*) FROM visits WHERE abandoned_at > getvariable('since')")
-    total = crossed + engine.scalar(db, "SELECT count(*) FROM stays")
+    crossed, total = db.sql("SELECT count(abandoned_at), count(*) FROM stays").fetchall()[0]
     return share("emg_visit", crossed, total, "open beyond the site's longest stay")
 
 

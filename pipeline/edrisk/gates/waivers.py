@@ -4,9 +4,10 @@ import getpass
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from difflib import get_close_matches
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from edrisk.errors import EdriskError
 from edrisk.gates.suites import checks_of
@@ -68,13 +69,20 @@ def in_force(run: Run) -> dict[str, Waiver]:
     standing = sorted((run.workspace.root / _STANDING).glob("[!.]*.json")) if run.plan.window_start else []
     waivers = [
         waiver
-        for waiver in (Waiver.model_validate(read_json(path)) for path in standing)
+        for waiver in map(_read, standing)
         if waiver.sites == run.plan.sites and waiver.since <= run.plan.as_of
         if waiver.until and _local_date(run) <= waiver.until
     ]
     if (own := run.draft / _OF_THE_RUN).exists():
-        waivers.append(Waiver.model_validate(read_json(own)))
+        waivers.append(_read(own))
     return {check: waiver for waiver in waivers for check in waiver.checks}
+
+
+def _read(path: Path) -> Waiver:
+    try:
+        return Waiver.model_validate(read_json(path))
+    except (ValidationError, KeyError):
+        raise EdriskError(f"{path} is not a waiver. Delete it, and waive the check again with --until.") from None
 
 
 def _local_date(run: Run) -> date:

@@ -1,0 +1,134 @@
+import json
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from edrisk.commands.init import create
+from edrisk.errors import EdriskError, GateStop
+from edrisk.gates import frames
+from edrisk.gates.facts import amount, own_frames
+from edrisk.gates.judge import judge
+from edrisk.gates.suites import read_suites
+from edrisk.gates.waivers import grant
+from edrisk.run import begin_history
+from edrisk.storage import read_json
+from edrisk.workspace import Workspace
+
+MANUAL = Path(__file__).parents[2] / "docs" / "gates.md"
+ADULTS = {
+    "type": "expect_column_values_to_be_between",
+    "kwargs": {"column": "age", "min_value": 18},
+    "severity": "critical",
+    "description": "Children are seen elsewhere.",
+    "meta": {"check": "adults_only", "frame": "snapshots", "remedy": "Leave them out."},
+}
+
+
+@pytest.fixture
+def run(tmp_path):
+    workspace = Workspace(tmp_path)
+    create(workspace, "warehouse", "UTC")
+    (tmp_path / "expectations").mkdir()
+    return begin_history(workspace, datetime(2026, 3, 1, tzinfo=UTC))
+
+
+def override(run, *expectations, gate="snapshots"):
+    (run.workspace.root / "expectations" / f"{gate}.json").write_text(json.dumps({"expectations": expectations}))
+
+
+def judge_snapshots(run, ratio=1.0):
+    rows = pl.DataFrame({"age": [13.37, 40, 87.65]}).with_columns(
+        visit_id=pl.lit("V-1"), landmark=pl.lit("2h"), hours_since_arrival=2, sex=pl.lit("F"), triage_level=3
+    )
+    sound = own_frames(*(amount(name, 0, "None.") for name in ("hindsight", "labels", "split")))
+    periods = [amount("test", ratio, "Events moved.") | {"chance": 1e-9}]
+    return judge(run, "snapshots", None, {**sound, "periods": periods, "snapshots": rows})
+
+
+def recorded(run):
+    return {result["check"]: result for result in read_json(run.draft / "gates" / "snapshots.all.json")["results"]}
+
+
+def test_an_override_changes_only_what_it_names(run):
+    assert judge_snapshots(run, ratio=3) == {"checks": 4, "warnings": 1}
+    override(run, {"meta": {"check": "event_rate_shift"}, "kwargs": {"max_value": 4}, "severity": "critical"})
+    assert judge_snapshots(run, ratio=3)["warnings"] == 0
+    with pytest.raises(GateStop, match="event_rate_shift: Events moved"):
+        judge_snapshots(run, ratio=0.1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{}, {"type": "expect_column_max_to_be_between", "kwargs": {"column": "age", "max_value": 80}}],
+)
+def test_an_added_check_never_quotes_a_patients_value(run, change):
+    override(run, ADULTS | change)
+    with pytest.raises(GateStop, match="adults_only") as stop:
+        judge_snapshots(run)
+    assert not re.search(r"13\.3|87\.6|\b1\b", str(stop.value) + str(recorded(run)))
+
+
+def test_a_check_that_cannot_be_evaluated_stops_even_as_a_waived_warning(run):
+    broken = {"type": "expect_column_mean_to_be_between", "kwargs": {"column": "sex", "min_value": 0}}
+    override(run, ADULTS | broken | {"severity": "warning"})
+    grant(run, ["adults_only"], "No matter.")
+    with pytest.raises(GateStop, match="could not be evaluated"):
+        judge_snapshots(run)
+    assert recorded(run)["adults_only"]["passed"] is False
+
+
+def test_a_fact_that_is_not_a_number_never_passes(run):
+    with pytest.raises(ValueError, match="incomplete"):
+        judge_snapshots(run, ratio=float("nan"))
+
+
+@pytest.mark.parametrize("change", [{"type": "expect_miracles"}, {"kwargs": {"column": "age", "minimum": 1}}])
+def test_a_later_gates_faulty_expectation_is_found_at_the_first(run, change):
+    override(run, ADULTS | change)
+    with pytest.raises(EdriskError, match=r"'adults_only' .* not an expectation"):
+        judge(run, "extraction", "main", {})
+
+
+@pytest.mark.parametrize(
+    ("entries", "words"),
+    [
+        ([{"meta": {"check": "event_rate_shfit"}, "severity": "critical"}], "No check of the gate snapshots has this"),
+        ([{"meta": {"check": "event_rate_shift"}, "severity": "fatal"}], "severity: Input should be"),
+        ([{"meta": {"check": "no_hindsight"}, "severity": "warning"}], "cannot be changed"),
+        ([ADULTS | {"kwargs": {"column": "visit_id"}}], "no column 'visit_id'"),
+        ([ADULTS | {"meta": ADULTS["meta"] | {"frame": "visits"}}], "no frame 'visits'"),
+        ([ADULTS | {"meta": ADULTS["meta"] | {"where": "weight > 1"}}], "meta.where"),
+        ([ADULTS | {"meta": ADULTS["meta"] | {"check": "labs_feed"}}], "belongs to another gate"),
+        ([ADULTS, ADULTS], "named twice"),
+        ([{"type": "x"}], "expectations.0.meta"),
+    ],
+)
+def test_a_faulty_override_is_refused_as_the_run_begins(run, entries, words):
+    override(run, *entries)
+    with pytest.raises(EdriskError, match=words):
+        grant(run, [], None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [("scoring", "{", "not valid JSON"), ("scoring", "[]", "A suite is"), ("score", "{}", "named after no gate")],
+)
+def test_a_faulty_file_is_named(tmp_path, name, text, words):
+    (tmp_path / f"{name}.json").write_text(text)
+    with pytest.raises(EdriskError, match=f"{name}.json.*{words}"):
+        read_suites(tmp_path)
+
+
+def test_the_manual_has_every_check_and_frame(tmp_path):
+    manual = MANUAL.read_text(encoding="utf-8")
+    rows = {line.split("`")[1]: line for line in manual.splitlines() if re.match(r"\| `\w+` \| (stop|warn)", line)}
+    checks = [check for suite in read_suites(tmp_path).values() for check in suite]
+    assert set(rows) == {check.meta.check for check in checks}
+    for check in checks:
+        assert check.meta.remedy in rows[check.meta.check]
+        assert ("| stop" if check.severity == "critical" else "| warn") in rows[check.meta.check]
+    for known in (*frames.NIGHT.values(), *frames.TRAINING.values()):
+        assert [name for name in known if f"`{name}`" not in manual] == []
