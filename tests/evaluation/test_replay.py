@@ -9,10 +9,11 @@ from edrisk import engine
 from edrisk.clean.habits import Habits
 from edrisk.clean.rules import Rules
 from edrisk.clean.site import clean
-from edrisk.evaluation.alerts import alert_figures, band_cuts
+from edrisk.evaluation.alerts import alert_figures, band_cuts, recalibrated
 from edrisk.evaluation.replay import assign_periods, replay, run_times
 from edrisk.extract.scope import Scope
 from edrisk.extract.staging import stage_source
+from edrisk.models.calibration import Calibrator, to_risk
 from edrisk.resources import RULES
 from edrisk.settings.config import BandCuts, Bands, Settings
 from edrisk.snapshots import build
@@ -149,3 +150,11 @@ def test_bands_spend_their_budget_and_ties_never_overspend_it():
     assert [(tied >= cut).sum() for _, cut in band_cuts(Bands(), tied)] == [100, 0, 0]
     fixed = BandCuts(moderate=0.1, high=0.2, very_high=0.4)
     assert band_cuts(Bands(thresholds=fixed), risks) == fixed
+
+
+def test_bands_keep_their_shares_under_a_new_calibrator():
+    random = np.random.default_rng(0)
+    scores, chance = random.normal(-3, 1.5, 1_000), random.random(1_000)
+    before, after = (Calibrator().fit(scores, chance < to_risk(truth)) for truth in (scores, 0.7 * scores + 1))
+    cuts = recalibrated(band_cuts(Bands(), to_risk(before.transform(scores))), before, after)
+    assert [(to_risk(after.transform(scores)) >= cut).sum() for _, cut in cuts] == pytest.approx([200, 50, 10], abs=1)

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from edrisk.evaluation import metrics
-from edrisk.evaluation.soundness import calibration_faults, chance_faults
+from edrisk.evaluation.soundness import calibration_faults, chance_faults, with_calibrators_error
 from tests.evaluation.cohorts import snapshots_of
 
 
@@ -57,3 +57,12 @@ def test_with_few_events_luck_seldom_calls_a_true_risk_miscalibrated():
         if (y := random.random(200) < risks).sum() >= 5:
             blocked.append(bool(calibration_faults(metrics.intervals(y, risks, np.arange(200)))))
     assert sum(blocked) <= 3
+
+
+@pytest.mark.parametrize(("validation_error", "is_fault"), [(0.15, True), (0.7, False)])
+def test_a_shift_that_few_validation_events_can_explain_is_no_fault(validation_error, is_fault):
+    slope = metrics.Estimate(1, 0.8, 1.2)
+    test = {"slope": slope, "intercept": metrics.Estimate(1.3, 0.9, 1.7)}
+    validation = {"slope": slope, "intercept": metrics.Estimate(0, -validation_error, validation_error)}
+    assert calibration_faults(test)
+    assert bool(calibration_faults(with_calibrators_error(test, validation))) is is_fault

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from edrisk.evaluation.metrics import figures, ratios
 from edrisk.evaluation.replay import HOURS_BETWEEN_RUNS, PATIENT
+from edrisk.models.calibration import Calibrator, to_risk
 from edrisk.settings.config import BandCuts, Bands
 
 # The usual triggers for an urgent review.
@@ -24,6 +25,12 @@ def band_cuts(bands: Bands, risks: np.ndarray) -> BandCuts:
     falling = np.sort(risks)[::-1]
     above = {band: falling[int(share * len(risks))] for band, share in bands.alert_budget}
     return BandCuts(**{band: float(expit(logit(risk) + 1e-6)) for band, risk in above.items()})
+
+
+def recalibrated(cuts: BandCuts, before: Calibrator, after: Calibrator) -> BandCuts:
+    """The same raw scores as risks under another calibrator, so that each band keeps its share."""
+    scores = (logit([cut for _, cut in cuts]) - before.intercept_) / before.slope_
+    return BandCuts(**dict(zip(BandCuts.model_fields, to_risk(after.transform(scores)).tolist(), strict=True)))
 
 
 def triggers(cuts: BandCuts, scores: pl.DataFrame) -> dict[str, pl.Expr]:

@@ -13,6 +13,10 @@ LOWEST_AUROC = 0.55
 SLOPES = (0.5, 2.0)
 # Odds that are twice or half what they should be.
 WIDEST_INTERCEPT = math.log(2)
+RECALIBRATED = (
+    "The risks were badly calibrated in the test period, though by no more than the validation period's few events can "
+    "explain. The released model is calibrated again on both periods. Follow its calibration with `edrisk monitor`."
+)
 
 
 def chance_faults(test: Snapshots, risks: np.ndarray) -> list[str]:
@@ -48,6 +52,16 @@ def calibration_faults(estimates: Mapping[str, Estimate]) -> list[str]:
             f"of {_show(intercept)} where 0 is right. Look for a change in how events are recorded."
         )
     return faults
+
+
+def with_calibrators_error(test: Mapping[str, Estimate], validation: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    """Widen the test period's intervals by the luck of the validation period, on which the calibrator was fitted."""
+
+    def widened(name: str, scale: float) -> Estimate:
+        (value, low, high), luck = test[name], scale * (validation[name].high - validation[name].low) / 2
+        return Estimate(value, value - math.hypot(value - low, luck), value + math.hypot(high - value, luck))
+
+    return {"slope": widened("slope", abs(test["slope"].value)), "intercept": widened("intercept", 1)}
 
 
 def _show(estimate: Estimate) -> str:

@@ -10,6 +10,7 @@ from edrisk import engine
 from edrisk.evaluation import alerts, cohort, leaks, performance, soundness
 from edrisk.evaluation.comparison import compare
 from edrisk.evaluation.evidence import EVIDENCE, FINDINGS, write_aggregates
+from edrisk.evaluation.metrics import Estimate, intervals
 from edrisk.evaluation.replay import assign_periods, replay
 from edrisk.features.bedside import news2
 from edrisk.features.fuzzy import FuzzyEvaluator
@@ -44,11 +45,12 @@ def evaluate(run: Run) -> Counts:
         "staff": performance.staff_scores(test, risks, seed),
         "nights": nights,
     }
+    faults, warnings = _judge(run, scorer, test, risks, models[0]["figures"])
     findings: dict[str, Any] = {
         "test": {model["name"]: {name: each.value for name, each in model["figures"].items()} for model in models},
         "bands": cuts,
-        "faults": soundness.chance_faults(test, risks) or soundness.calibration_faults(models[0]["figures"]),
-        "warnings": leaks.leak_warnings(leaks.find_leaks(parts["train"], seed)),
+        "faults": faults,
+        "warnings": leaks.leak_warnings(leaks.find_leaks(parts["train"], seed)) + warnings,
     }
     for warning in findings["warnings"]:
         log.warning("%s", warning)
@@ -58,6 +60,23 @@ def evaluate(run: Run) -> Counts:
     write_aggregates(run.folder / EVIDENCE, evidence)
     write_aggregates(run.folder / FINDINGS, findings)
     return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
+
+
+def _judge(
+    run: Run, scorer: Scorer, test: Snapshots, risks: np.ndarray, estimates: dict[str, Estimate]
+) -> tuple[list[str], list[str]]:
+    """The champion's faults, and its warnings."""
+    if faults := soundness.chance_faults(test, risks):
+        return faults, []
+    faults = soundness.calibration_faults(estimates)
+    # A refit replaces the calibrator, so what is only that calibrator's bad luck is no fault of the released model.
+    if faults and run.settings.training.refit:
+        inputs = held_out(run, "validation", scorer.recipe)
+        rows, fitted = inputs.snapshots, scorer.risk(inputs, scorer.champion)
+        luck = intervals(rows.labels, fitted, rows.patients, run.settings.training.seed)
+        if not soundness.calibration_faults(soundness.with_calibrators_error(estimates, luck)):
+            return [], [soundness.RECALIBRATED]
+    return faults, []
 
 
 def _describe_data(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> dict[str, Any]:

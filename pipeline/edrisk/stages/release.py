@@ -11,6 +11,7 @@ import xgboost
 
 from edrisk import clock, engine
 from edrisk.errors import GateStop
+from edrisk.evaluation.alerts import recalibrated
 from edrisk.evaluation.evidence import EVIDENCE, FINDINGS
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.screen import FEWEST_VISITS
@@ -20,6 +21,7 @@ from edrisk.models.card import CARD, Card, ItemName, SiteCard, read_card
 from edrisk.models.scorer import Scorer
 from edrisk.reports.model import refresh_model_reports, write_model_report
 from edrisk.run import Counts, Run
+from edrisk.settings.config import BandCuts
 from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.learn import all_snapshots, held_out, part
 from edrisk.stages.prepare import read_habits
@@ -87,6 +89,10 @@ def _card(run: Run) -> Card:
     learned = snapshots.latest().values["item"].value_counts().filter(pl.col("count") >= FEWEST_VISITS)
     items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")
     last_seen = snapshots if run.settings.training.refit else part(run, "validation")
+    findings = read_json(run.folder / FINDINGS)
+    if run.settings.training.refit and not run.settings.bands.thresholds:
+        before = Scorer.load(run.folder / "candidate").calibrators[scorer.champion]
+        findings["bands"] = recalibrated(BandCuts(**findings["bands"]), before, scorer.calibrators[scorer.champion])
     return Card(
         version=run.new_version,
         created_at=clock.now(),
@@ -102,7 +108,7 @@ def _card(run: Run) -> Card:
         data_fingerprint=_fingerprint(snapshots),
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
         | {name: installed_version(name) for name in _LIBRARIES},
-        **read_json(run.folder / FINDINGS),
+        **findings,
     )
 
 
