@@ -100,6 +100,18 @@ def test_a_busy_or_sick_night_is_only_a_warning(site, fault, check):
     assert check in failed
 
 
+@pytest.mark.drill
+@pytest.mark.parametrize("window", ["1h", "8h", "7d"])
+def test_other_windows_pass_when_clean_and_stop_without_vitals(site, window):
+    config = site.workspace.config
+    config.write_text(config.read_text().replace('window = "24h"', f'window = "{window}"'))
+    for path in site.workspace.published("main").values():
+        path.unlink()
+    assert site.night()[0] is None
+    site.suffer(faults.drop(faults.VITALS))
+    assert_stopped(site, "observations_feed", ": 0,")
+
+
 def test_a_clean_night_has_no_warning(site):
     assert site.night() == (None, {})
 

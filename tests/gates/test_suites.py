@@ -80,6 +80,18 @@ def test_a_check_that_cannot_be_evaluated_stops_even_as_a_waived_warning(run):
     assert recorded(run)["adults_only"]["passed"] is False
 
 
+def test_any_kind_of_expectation_can_be_added(run):
+    override(run, ADULTS | {"type": "expect_column_to_exist", "kwargs": {"column": "age"}})
+    assert judge_snapshots(run) == {"checks": 5, "warnings": 0}
+
+
+def test_the_manuals_example_is_a_valid_override(tmp_path):
+    (tmp_path / "extraction.json").write_text(MANUAL.read_text(encoding="utf-8").split("```json")[1].split("```")[0])
+    checks = {check.meta.check: check for check in read_suites(tmp_path)["extraction"]}
+    assert checks["old_model"].kwargs == {"column": "amount", "max_value": 180}
+    assert (checks["complaints_feed"].severity, checks["at_least_30"].severity) == ("warning", "critical")
+
+
 def test_a_fact_that_is_not_a_number_never_passes(run):
     with pytest.raises(ValueError, match="incomplete"):
         judge_snapshots(run, ratio=float("nan"))

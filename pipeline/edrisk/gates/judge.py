@@ -111,7 +111,7 @@ def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str]:
     except Exception:
         result = None
     # A failed metric is reported, not raised, and its text may quote rows.
-    if result is None or not result.result or result.success is None:
+    if result is None or result.success is None or result.exception_info.get("raised_exception") is not False:
         return None, "The expectation could not be evaluated on its frame."
     if result.success:
         return True, _nothing_amiss(table, rows)
