@@ -1,5 +1,7 @@
 """Whole trainings: pytest -m drill tests/drills/test_life_cycle.py"""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -49,7 +51,7 @@ def test_the_same_inputs_give_the_same_model_which_waits_in_the_shadow(workspace
 
 def test_a_later_model_is_promoted_automatically_within_a_wide_margin(workspace, cli):
     edit(workspace.config, 'promotion = "manual"', 'promotion = "auto"\npromotion_margin = 0.5\npromotion_events = 10')
-    cli("train", "-w", workspace.root, "--as-of", LAST_NIGHT.isoformat())
+    cli("train", "-w", workspace.root, "--as-of", (TRAINED_AT + timedelta(days=16)).isoformat())
     first, second = versions(workspace)
     comparison = read_card(workspace, second).comparison
     assert (comparison.version, comparison.passes) == (first, True)
