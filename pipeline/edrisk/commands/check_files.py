@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edrisk.commands.sql import _as_plain_text
+from edrisk.commands.output import for_spreadsheets
 from edrisk.storage import atomically
 from edrisk.survey.facts import Cleaned
 
@@ -22,4 +22,4 @@ def write_files(site: Cleaned, folder: Path) -> None:
         draft.mkdir()
         for name, frame in frames.items():
             # Without the byte-order mark, Excel garbles Chinese.
-            _as_plain_text(frame).write_csv(draft / f"{name}.csv", include_bom=True, datetime_format="%F %T")
+            for_spreadsheets(frame).write_csv(draft / f"{name}.csv", include_bom=True, datetime_format="%F %T")

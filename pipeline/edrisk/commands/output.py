@@ -11,6 +11,8 @@ from rich.text import Text
 
 # A pipe has no width, and a wrapped line cannot be searched.
 _UNLIMITED = 10_000
+# A spreadsheet runs a cell that begins with one of these as a formula. In much of Europe it also splits at semicolons.
+_FORMULA = r'(^|[;\t\r\n])([\s"]*[=+\-@＝＋－＠])'
 
 
 def _cell(value: object) -> Text:
@@ -36,3 +38,15 @@ def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
     if title:
         print(f"\n{title}")
     Console(width=None if sys.stdout.isatty() else _UNLIMITED).print(table)
+
+
+def for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
+    def guarded(column: pl.Series) -> pl.Series:
+        kind = column.dtype
+        if kind.is_numeric() or kind in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
+            return column
+        texts = pl.Series([None if value is None else str(value) for value in column.to_list()], dtype=pl.String)
+        return texts.str.replace_all(_FORMULA, "${1}'${2}")
+
+    names = guarded(pl.Series(frame.columns))
+    return pl.DataFrame([guarded(column).alias(name) for name, column in zip(names, frame, strict=True)])

@@ -7,17 +7,12 @@ from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
 
-import polars as pl
-
 from edrisk.analysts.catalog import is_catalog, write_catalog
 from edrisk.analysts.query import query
-from edrisk.commands.output import print_table
+from edrisk.commands.output import for_spreadsheets, print_table
 from edrisk.errors import EdriskError
 from edrisk.storage import require_plain
 from edrisk.workspace import Workspace
-
-# A spreadsheet runs a cell that begins with one of these as a formula. In much of Europe it also splits at semicolons.
-_FORMULA = r'(^|[;\t\r\n])([\s"]*[=+\-@＝＋－＠])'
 
 
 def sql(folder: Path, text: str, output: str) -> None:
@@ -25,7 +20,7 @@ def sql(folder: Path, text: str, output: str) -> None:
     if output == "json":
         print(json.dumps(_as_json(frame.to_dicts()), ensure_ascii=False))
     elif output == "csv":
-        sys.stdout.write(_as_plain_text(frame).write_csv())
+        sys.stdout.write(for_spreadsheets(frame).write_csv())
     else:
         print_table(frame)
 
@@ -58,15 +53,3 @@ def _as_json(value: object) -> object:
             return value.isoformat()
         case _:
             return value if isinstance(value, int | None) else str(value)
-
-
-def _as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
-    def guarded(column: pl.Series) -> pl.Series:
-        kind = column.dtype
-        if kind.is_numeric() or kind in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):
-            return column
-        texts = pl.Series([None if value is None else str(value) for value in column.to_list()], dtype=pl.String)
-        return texts.str.replace_all(_FORMULA, "${1}'${2}")
-
-    names = guarded(pl.Series(frame.columns))
-    return pl.DataFrame([guarded(column).alias(name) for name, column in zip(names, frame, strict=True)])

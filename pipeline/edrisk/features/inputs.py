@@ -15,18 +15,23 @@ from edrisk.snapshots.frames import Snapshots
 class Inputs:
     snapshots: Snapshots
     recipe: Recipe
-    matrix: np.ndarray
+    # The recipe's matrix, where a stage has already made it.
+    ready_matrix: np.ndarray | None
     evaluator: FuzzyEvaluator
 
     @classmethod
     def of(cls, snapshots: Snapshots, recipe: Recipe, evaluator: FuzzyEvaluator) -> Self:
-        return cls(snapshots, recipe, recipe.transform(snapshots), evaluator)
+        return cls(snapshots, recipe, None, evaluator)
 
     def __len__(self) -> int:
-        return len(self.matrix)
+        return len(self.snapshots)
 
     def take(self, positions: np.ndarray) -> Self:
         return type(self)(self.snapshots.take(positions), self.recipe, self.matrix[positions], self.evaluator)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        return self.recipe.transform(self.snapshots) if self.ready_matrix is None else self.ready_matrix
 
     @cached_property
     def fuzzy(self) -> FuzzyResult:

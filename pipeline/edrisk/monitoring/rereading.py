@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
@@ -19,8 +18,6 @@ from edrisk.models.card import Card
 from edrisk.settings.config import Settings, Site
 from edrisk.storage import remove
 from edrisk.workspace import Workspace
-
-_load_rules = lru_cache(maxsize=4)(Rules.load)
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ class Rereader:
     @contextmanager
     def cleaned(self, card: Card, as_of: datetime, source: Site) -> Iterator[DuckDBPyConnection]:
         """A clean copy of what is staged, so that one reading of the source serves several as-ofs."""
-        rules = _load_rules(self.workspace.models / card.version / "rules")
+        rules = Rules.load(self.workspace.models / card.version / "rules")
         with engine.connect(shutil.copyfile(self.scratch / "staged.duckdb", self.scratch / "clean.duckdb")) as db:
             clean(db, rules, source, as_of, card.sites[self.site].habits)
             yield db

@@ -33,7 +33,7 @@ def _number(value: float) -> str:
 
 def _measured(item: str, label: ItemName, value: dict[str, Any]) -> str:
     if value["number"] is None:
-        return f"{label.name} {value['category']}"
+        return f"{label.name}: {value['category']}"
     text = " ".join(filter(None, [label.name, (value["bound"] or "") + _number(value["number"]), label.unit]))
     change = value["number"] - value["first"]
     step = _NOTABLE_STEPS.get(item, NOTABLE_CHANGE * abs(value["first"]))
