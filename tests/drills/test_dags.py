@@ -59,3 +59,9 @@ def test_the_dags_train_score_and_monitor(tmp_path, cli):
     airflow("dags", "test", "edrisk_monitor", LAST_NIGHT.isoformat())
     assert states("edrisk_monitor") == {"monitor": "success"}
     assert any(isinstance(value, dict) and value.get("live nights") == 1 for value in airflow.xcoms())
+
+    never = 'readiness = { query = "SELECT false", deadline = "0m" }\n[outcome]'
+    workspace.config.write_text(workspace.config.read_text().replace("[outcome]", never))
+    assert "Sensor has timed out" in airflow("dags", "test", "edrisk_nightly", "2026-03-02T02:00Z", code=1)
+    (late,) = workspace.runs.glob("20260302T*")
+    assert "is not loaded through 2026-03-02 02:00 UTC" in read_record(workspace, late.name).message
