@@ -22,7 +22,7 @@ class FuzzyStack(RiskModel):
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         data, folds = self._folded(inputs, y)
         pairs = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(N_FOLDS)]
-        curves = {
+        curves: dict[int, Any] = {
             depth: xgb.cv(
                 self._settings(depth), data, MOST_ROUNDS, folds=pairs, early_stopping_rounds=8, as_pandas=False
             )
