@@ -1,3 +1,4 @@
+import os
 from datetime import timedelta
 
 import pytest
@@ -45,6 +46,15 @@ def test_a_dag_run_that_begins_again_ends_its_first_attempt(workspace):
     first = left_behind(workspace, dag_run="monday")
     toys.night(workspace, dag_run="monday")
     assert (first.folder.exists(), read_record(workspace, first.id).status) == (False, "failed")
+
+
+def test_only_old_drafts_are_removed(workspace):
+    old, new = workspace.root / ".risk.duckdb.0a.draft", workspace.reports / ".index.html.0b.draft"
+    for draft in (old, new):
+        draft.touch()
+    os.utime(old, (0, 0))
+    toys.night(workspace)
+    assert (old.exists(), new.exists()) == (False, True)
 
 
 def test_a_leftover_that_cannot_be_read_costs_no_night(workspace, caplog):

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from pkgutil import resolve_name
@@ -16,6 +17,9 @@ from edrisk.workspace import Workspace, keep_files_private
 log = logging.getLogger("edrisk")
 # How long Airflow may leave a run between two tasks, beyond a task's own time limit.
 LONGEST_PAUSE = timedelta(days=1)
+# No file takes this long to write.
+_OLDEST_DRAFT = timedelta(hours=1)
+_DRAFTS = ".*.draft*"
 
 
 def end(run: Run) -> None:
@@ -28,6 +32,8 @@ def end(run: Run) -> None:
             if run.plan.kind != "train":
                 resolve_name("edrisk.stages.publish:settle")(run)
             records.seal(run)
+            for draft in run.record.glob(_DRAFTS):
+                remove(draft)
         _clear(run)
     finally:
         run.sign_of_life.release(force=True)
@@ -53,6 +59,17 @@ def end_leftovers(workspace: Workspace, successor: Run) -> list[str]:
             # What an earlier run left must never cost this one its night.
             log.warning("What run %s left could not be cleared. %s", run.id, faults.describe(error))
     return ended
+
+
+def remove_old_drafts(workspace: Workspace) -> None:
+    """A process that is killed while it writes a page, a catalog or the promotion log leaves its draft beside it."""
+    cutoff = (clock.now() - _OLDEST_DRAFT).timestamp()
+    drafts = [*workspace.root.glob(_DRAFTS), *workspace.models.glob(_DRAFTS)]
+    for draft in (*drafts, *workspace.reports.rglob(_DRAFTS), *workspace.monitoring.rglob(_DRAFTS)):
+        # A draft that is alive may be renamed at any moment.
+        with suppress(FileNotFoundError):
+            if draft.stat().st_mtime < cutoff:
+                remove(draft)
 
 
 def _is_abandoned(run: Run, successor: Run) -> bool:

@@ -77,7 +77,8 @@ def recover(run: Run) -> None:
     for run_id in ending.end_leftovers(run.workspace, run):
         _write_page(run.workspace, run_id)
     if run.plan.kind != "backfill":
-        with _only_warning("[retention] could not be applied."):
+        with _only_warning("Old files could not be removed."):
+            ending.remove_old_drafts(run.workspace)
             retention.apply(run.workspace, run.settings.retention)
 
 

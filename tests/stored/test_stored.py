@@ -1,0 +1,53 @@
+import json
+import tarfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from edrisk import engine
+from edrisk.analysts.query import query
+from edrisk.commands.explain import explain
+from edrisk.errors import EdriskError
+from edrisk.models.card import CARD
+from edrisk.records import read_record
+from edrisk.run import begin_night
+from edrisk.workspace import Workspace
+from tests.demo_site import LAST_NIGHT, run_night
+from tests.stored.make import ARCHIVE
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("archive", sorted({ARCHIVE, *ARCHIVE.parent.glob("*.tar.xz")}), ids=lambda path: path.name)
+def test_a_workspace_restored_from_any_release_works(archive: Path, tmp_path, capsys):
+    assert archive.exists(), "This release has no stored workspace yet. Run: python -m tests.stored.make"
+    with tarfile.open(archive) as stored:
+        stored.extractall(tmp_path, filter="data")
+    workspace = Workspace(tmp_path)
+    ((as_of, path),) = workspace.published("main").items()
+    then = pl.read_parquet(path)
+
+    assert {read_record(workspace, run.name).status for run in workspace.runs.iterdir()} == {"done"}
+    assert query(workspace, "SELECT max(risk) FROM risk_scores").item() == then["risk"].max()
+    explain(tmp_path, then["visit_id"][0], None, None, None)
+    assert then["run_id"][0] in capsys.readouterr().out
+
+    columns = ["visit_id", "status", "model_version", "risk_band", "risk", "risk_lr", "risk_gbm", "risk_fuzzy_xgb_rf"]
+    assert_frame_equal(run_night(workspace, as_of).select(columns), then.select(columns), rel_tol=1e-5)
+    with engine.connect(workspace.catalog, read_only=True) as analyst:
+        assert engine.scalar(analyst, "SELECT count(*) FROM risk_scores") == len(then)
+
+
+def test_newer_settings_are_refused(workspace):
+    workspace.config.write_text(workspace.config.read_text().replace("format_version = 1", "format_version = 99"))
+    with pytest.raises(EdriskError, match=r"format 99 is newer.*Upgrade edrisk"):
+        begin_night(workspace, "main", LAST_NIGHT)
+
+
+def test_a_newer_model_is_refused(workspace):
+    (card,) = workspace.models.glob(f"*/{CARD}")
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"format_version": 99}))
+    with pytest.raises(EdriskError, match=r"format 99 is newer.*Upgrade edrisk"):
+        begin_night(workspace, "main", LAST_NIGHT)
