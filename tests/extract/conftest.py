@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import duckdb
 import polars as pl
 import pytest
-from tests.servers import load_table
 
 from edrisk.extract.scope import Scope
 from edrisk.extract.staging import stage_source
 from edrisk.extract.tables import TABLES
 from edrisk.settings.source import Source
+from tests.servers import load_table
 
 
 @pytest.fixture

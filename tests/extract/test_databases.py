@@ -7,12 +7,12 @@ from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
-from tests.servers import engine_for, execute
 
 from edrisk.errors import EdriskError, SourceUnavailable
 from edrisk.extract.databases.row_server import to_series
 from edrisk.extract.feed import Feed
 from edrisk.extract.scope import Scope, Window
+from tests.servers import engine_for, execute
 
 slow = pytest.mark.slow
 on_servers = pytest.mark.parametrize("form", [pytest.param(name, marks=slow) for name in ("postgres", "mariadb")])

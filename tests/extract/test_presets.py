@@ -4,10 +4,10 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from tests.servers import execute, load_table
 
 from edrisk.extract.scope import Scope, Window
 from edrisk.extract.tables import TABLES
+from tests.servers import execute, load_table
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 MIMIC, OMOP = DATA / "mimic_iv_demo", DATA / "omop_synthea"

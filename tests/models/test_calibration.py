@@ -27,3 +27,11 @@ def test_the_offset_undoes_the_sampling_of_controls():
     rows, offset = case_control_sample(y, seed=0)
     assert np.bincount(y[rows]).tolist() == [3_000, 100]
     assert np.log(100 / 3_000) + offset == pytest.approx(np.log(100 / 99_900))
+
+
+def test_relevelling_follows_a_changed_event_rate_and_keeps_the_slope():
+    random = np.random.default_rng(0)
+    scores = random.normal(-3, 1.5, 50_000)
+    calibrator = Calibrator().fit(scores, random.binomial(1, expit(scores)))
+    calibrator.relevel(scores, random.binomial(1, expit(scores + 1)))
+    assert (calibrator.slope_, calibrator.intercept_) == pytest.approx((1, 1), abs=0.06)

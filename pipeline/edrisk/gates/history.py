@@ -13,8 +13,10 @@ from edrisk.gates.facts import Fact, alike, amount, fault, log_odds, outside_0_1
 from edrisk.gates.judge import judge
 from edrisk.gates.past import past_facts
 from edrisk.gates.stage_facts import imputation_faults, unusable
+from edrisk.models.calibration import Calibrator
 from edrisk.models.scorer import Scorer
 from edrisk.run import Counts, Run
+from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.learn import part, read_samples
 from edrisk.training.split import PARTS
 
@@ -87,12 +89,16 @@ def scoring(run: Run) -> Counts:
     cases, controls = (random.permutation(np.flatnonzero(test.labels == label)) for label in (1, 0))
     sample = test.take(np.sort(np.concatenate([cases[: SAMPLE // 5], controls[:SAMPLE]])))
     evaluator = FuzzyEvaluator.load(run.rules)
-    scorers = [Scorer.load(run.folder / name) for name in ("candidate", "released")]
-    before, after = (scorer.risks(Inputs.of(sample, scorer.recipe, evaluator)) for scorer in scorers)
+    evaluated, released = (Scorer.load(run.folder / name) for name in ("candidate", "released"))
+    # The refit is meant to learn its level from the test period too, so the reference is given the same rows.
+    held = Inputs.of(Snapshots.pool([part(run, "validation"), test]), evaluated.recipe, evaluator)
+    scores = evaluated.models[evaluated.champion].decision_function(held)
+    evaluated.calibrators[evaluated.champion] = Calibrator().fit(scores, held.snapshots.labels)
+    before, after = (scorer.risks(Inputs.of(sample, scorer.recipe, evaluator)) for scorer in (evaluated, released))
     faults = [fault("risks", outside_0_1(after.to_numpy()), "Risks outside (0, 1)")]
     refit = [
         _compare(name, before[name].to_numpy(), after[name].to_numpy(), sample.labels == 1, sample.patients)
-        | {"is_champion": float(name == scorers[1].champion)}
+        | {"is_champion": float(name == released.champion)}
         for name in after.columns
     ]
     return judge(run, "scoring", None, {**own_frames(*faults), "refit": refit})

@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_expit
 
 from edrisk.estimator import Estimator
@@ -40,6 +40,12 @@ class Calibrator(Estimator):
         bounds = [(FLATTEST_SLOPE, None), (None, None)]
         slope, level = minimize(cost, [1, -3], jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-12).x
         self.slope_, self.intercept_ = float(slope), float(level - slope * centre)
+        return self
+
+    def relevel(self, scores: np.ndarray, y: np.ndarray) -> Self:
+        """Keep the slope, and move the intercept until these rows' mean risk is their event rate."""
+        log_odds = self.transform(scores)
+        self.intercept_ += float(brentq(lambda shift: expit(log_odds + shift).mean() - y.mean(), -50, 50))
         return self
 
     def transform(self, scores: np.ndarray) -> np.ndarray:

@@ -8,5 +8,5 @@ MODELS = {
     "trend_xgb": "edrisk.models.trend:TrendBoosting",
     "blend": "edrisk.models.blend:Blend",
 }
-CORE_MODELS: tuple[str, ...] = ("lr", "gbm", "rf", "fuzzy_xgb_rf", "trend_xgb", "blend")
+# The best under cross-validation on public data. Another model must beat it clearly on a site's own.
 USUAL_CHAMPION = "blend"

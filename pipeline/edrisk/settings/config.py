@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from edrisk.models.registry import CORE_MODELS, MODELS
+from edrisk.models.registry import MODELS
 from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
 from edrisk.settings.operations import Readiness, Retention, Schedule
 from edrisk.settings.source import Source
@@ -64,7 +64,6 @@ class Training(Section):
     promotion: Literal["manual", "auto"] = "manual"
     promotion_margin: float = Field(default=0.02, ge=0, lt=1)
     promotion_events: int = Field(default=30, ge=5)
-    extra_models: tuple[str, ...] = ()
     seed: int = Field(default=0, ge=0, lt=2**30)
     validation_share: float = Field(default=0.2, gt=0, le=0.4)
     test_share: float = Field(default=0.2, gt=0, le=0.4)
@@ -81,16 +80,14 @@ class Training(Section):
         return tuple(dict.fromkeys(m if m == DEPARTURE else format_duration(parse_duration(m)) for m in landmarks))
 
     @model_validator(mode="after")
-    def _knows_its_models(self) -> Self:
-        if unknown := [name for name in self.extra_models if name not in MODELS]:
-            raise ValueError(f"extra_models: there is no model {unknown[0]!r}; choose from {', '.join(MODELS)}")
+    def _knows_its_champion(self) -> Self:
         if self.champion not in ("auto", *self.models):
             raise ValueError(f'champion must be "auto" or one of {", ".join(self.models)}')
         return self
 
     @property
     def models(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(CORE_MODELS + self.extra_models))
+        return tuple(MODELS)
 
 
 class BandCuts(Section):

@@ -14,12 +14,17 @@ from edrisk.features.recipe import Recipe
 from edrisk.features.screen import MissingnessScreen
 from edrisk.features.undersample import KMeansUnderSampler
 from edrisk.models.calibration import Calibrator
+from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel
 from edrisk.models.registry import MODELS
 from edrisk.models.scorer import Scorer
 from edrisk.progress import track
 from edrisk.settings.config import Training
 from edrisk.snapshots.frames import Snapshots
+
+# This many patients with an event fix a calibration slope to within about a tenth.
+ENOUGH_TO_CALIBRATE = 300
+CROSS_FITS = 3
 
 # A model's name, and its controls per case (None for the natural ratio).
 Candidate = tuple[str, int | None]
@@ -75,6 +80,7 @@ def refit(
     """Fit the chosen models again on every row.
 
     No row is then left to calibrate on, so the calibrators come from the earlier models' scores of `held_out`.
+    Where those hold too few events to fix a slope, the champion's comes from cross-fitting.
     """
     inputs = fit_inputs(everything, settings, evaluator)
     y = everything.labels
@@ -86,4 +92,26 @@ def refit(
         models[name] = model.refit(inputs, y) if rows is None else model.refit(inputs.take(rows), y[rows])
         scores = np.concatenate([model.decision_function(part) for part in held_out])
         calibrators[name] = Calibrator().fit(scores, held_labels)
+    if (
+        sum(len(np.unique(part.snapshots.patients[part.snapshots.labels == 1])) for part in held_out)
+        < ENOUGH_TO_CALIBRATE
+    ):
+        champion = scorer.champion
+        since = held_out[0].snapshots.rows["arrived_at"].min()
+        is_recent = (everything.rows["arrived_at"] >= since).to_numpy()
+        scores = _cross_fitted(models[champion], inputs, samples.get(scorer.ratios[champion] or 0), settings.seed)
+        # How often events happen drifts more than how they relate to the inputs, so the level is the recent rows'.
+        calibrators[champion] = Calibrator().fit(scores, y).relevel(scores[is_recent], y[is_recent])
     return Scorer(inputs.recipe, models, calibrators, scorer.ratios, scorer.champion)
+
+
+def _cross_fitted(model: RiskModel, inputs: Inputs, sample: np.ndarray | None, seed: int) -> np.ndarray:
+    """Each row's score from a fit without its patient. `sample` lists the rows that may be learned from."""
+    y = inputs.snapshots.labels
+    usable = np.arange(len(y)) if sample is None else sample
+    folds = patient_folds(inputs.snapshots.patients, y, CROSS_FITS, seed)
+    scores = np.empty(len(y))
+    for fold in track(range(CROSS_FITS), "Calibrating"):
+        rows, held = usable[folds[usable] != fold], np.flatnonzero(folds == fold)
+        scores[held] = model.refit(inputs.take(rows), y[rows]).decision_function(inputs.take(held))
+    return scores
