@@ -148,7 +148,8 @@ def test_sqlite_columns_of_mixed_types(stage, save, warehouse, tmp_path):
     assert staged.emg_observation.select("visit_id", "value").rows() == [("1", "7"), ("1", "80"), ("1", "high")]
 
 
-def test_driver_values_lose_no_digit_and_no_zone():
+def test_driver_values_lose_no_digit_and_no_zone(monkeypatch):
+    monkeypatch.setenv("PYARROW_IGNORE_TIMEZONE", "1")
     assert to_series("id", [Decimal("1" * 38), Decimal("1E+2"), None]).to_list() == ["1" * 38, "100", None]
     in_india = datetime(2021, 3, 1, 10, tzinfo=timezone(timedelta(hours=5, minutes=30)))
     assert to_series("at", [None, in_india]).to_list() == [None, datetime(2021, 3, 1, 4, 30, tzinfo=UTC)]

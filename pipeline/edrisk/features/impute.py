@@ -25,7 +25,8 @@ FOREST = {
     "bagging_freq": 1,
     "max_bin": 63,
     "num_threads": 1,
-    "force_col_wise": True,
+    "bin_construct_sample_cnt": 2_000,
+    "force_row_wise": True,
     "deterministic": True,
     "verbose": -1,
 }

@@ -6,6 +6,7 @@ import faiss
 import numpy as np
 from imblearn.under_sampling.base import BaseUnderSampler
 from sklearn.utils import check_random_state
+from threadpoolctl import threadpool_limits
 
 # k grows with the rows, so one k-means over all of them would be quadratic. Blocks of near neighbours keep it linear.
 BLOCK_ROWS = 2_048
@@ -31,8 +32,10 @@ class KMeansUnderSampler(BaseUnderSampler):
             rows = np.flatnonzero(y == label)
             points = np.ascontiguousarray(X[rows], dtype=np.float32)
             is_kept[rows] = False
-            for block, share in _blocks(points, np.arange(len(rows)), int(k)):
-                is_kept[rows[block[_representatives(points[block], share, seed)]]] = True
+            # The blocks are small, and NumPy's idle threads would spin against those of faiss.
+            with threadpool_limits(1):
+                for block, share in _blocks(points, np.arange(len(rows)), int(k)):
+                    is_kept[rows[block[_representatives(points[block], share, seed)]]] = True
         self.sample_indices_ = np.flatnonzero(is_kept)
         return X[self.sample_indices_], y[self.sample_indices_]
 

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -25,7 +25,9 @@ def to_series(name: str, values: Sequence[Any]) -> pl.Series:
     """A column of one plain type keeps it. Any other becomes text, with no digit lost."""
     types = set(map(type, values)) - {type(None)}
     if types == {datetime} and next(filter(None, values)).tzinfo:
-        return pl.Series(name, pa.array(values, pa.timestamp("us", "UTC")))
+        # Converted here, because importing pandera can set PYARROW_IGNORE_TIMEZONE, and Arrow then drops offsets.
+        in_utc = [value and value.astimezone(UTC) for value in values]
+        return pl.Series(name, pa.array(in_utc, pa.timestamp("us", "UTC")))
     if len(types) == 1 and types <= {str, int, float, bool, bytes, date, datetime}:
         return pl.Series(name, pa.array(values))
     return pl.Series(name, list(map(_spelled, values)), pl.String)
