@@ -51,3 +51,13 @@ def test_a_leak_at_one_landmark_is_found():
     is_late = ROWS % 5 == 0
     snapshots = snapshots_of(Y, item(NOISE + 9 * Y * is_late), landmark=np.where(is_late, "departure", "2h"))
     assert leaks.find_leaks(snapshots, 0)["landmark"].to_list() == ["departure"]
+
+
+def test_a_leak_that_began_after_the_training_period_is_found_once():
+    clean, leaky = snapshots_of(Y, item(NOISE)), snapshots_of(Y, item(NOISE + 9 * Y))
+
+    def found(train, validation, test):
+        return leaks.leaks_in_periods({"train": train, "validation": validation, "test": test}, 0)["subject"].to_list()
+
+    assert found(clean, clean, clean) == []
+    assert found(clean, clean, leaky) == found(leaky, leaky, leaky) == ["item:marker"]

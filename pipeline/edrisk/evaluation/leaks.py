@@ -1,5 +1,7 @@
 """Finds an input that alone nearly separates the outcome, which usually means that it was recorded with hindsight."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
@@ -13,6 +15,13 @@ FEWEST_CASES = 20
 MOST_PATIENTS_A_SIDE = 4_000
 _VISIT_COLUMNS = ("age", "triage_level", "hours_since_arrival", "visits_past_year", "days_since_visit")
 _EVERY = "any"
+
+
+def leaks_in_periods(parts: Mapping[str, Snapshots], seed: int) -> pl.DataFrame:
+    """A leak that began late is diluted in the whole and absent from the training period, yet a refit learns it."""
+    spans = (parts["train"], Snapshots.pool([parts["validation"], parts["test"]]), parts["test"])
+    found = pl.concat(find_leaks(snapshots, seed) for snapshots in spans)
+    return found.unique("subject", keep="first", maintain_order=True)
 
 
 def find_leaks(snapshots: Snapshots, seed: int) -> pl.DataFrame:

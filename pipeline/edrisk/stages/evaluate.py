@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from edrisk import engine
+from edrisk.errors import EdriskError
 from edrisk.evaluation import alerts, cohort, leaks, performance, soundness
 from edrisk.evaluation.comparison import compare
 from edrisk.evaluation.evidence import EVIDENCE, FINDINGS, write_aggregates
@@ -16,8 +17,9 @@ from edrisk.features.bedside import news2
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models import promotions
-from edrisk.models.card import read_card
+from edrisk.models.card import Comparison, read_card
 from edrisk.models.scorer import Scorer
+from edrisk.models.store import load_scorer
 from edrisk.run import Counts, Run
 from edrisk.settings.config import BandCuts
 from edrisk.snapshots.frames import Snapshots
@@ -50,16 +52,26 @@ def evaluate(run: Run) -> Counts:
         "test": {model["name"]: {name: each.value for name, each in model["figures"].items()} for model in models},
         "bands": cuts,
         "faults": faults,
-        "warnings": leaks.leak_warnings(leaks.find_leaks(parts["train"], seed)) + warnings,
+        "warnings": leaks.leak_warnings(leaks.leaks_in_periods(parts, seed)) + warnings,
     }
     for warning in findings["warnings"]:
         log.warning("%s", warning)
     if standing := promotions.in_service(run.workspace):
-        habits = {site: read_habits(run, site) for site in run.plan.sites}
-        findings["comparison"] = compare(run, read_card(run.workspace, standing[-1]), test, risks, habits)
+        findings["comparison"] = _against(run, standing[-1], test, risks)
     write_aggregates(run.folder / EVIDENCE, evidence)
     write_aggregates(run.folder / FINDINGS, findings)
     return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
+
+
+def _against(run: Run, current: str, test: Snapshots, risks: np.ndarray) -> Comparison:
+    """A lost or damaged model must not stop the training of its successor."""
+    try:
+        card = read_card(run.workspace, current)
+        load_scorer(run.workspace, current)
+    except (EdriskError, OSError) as error:
+        log.warning("%s", error)
+        return Comparison(version=current, verdict="The current model cannot be read, so the two were not compared.")
+    return compare(run, card, test, risks, {site: read_habits(run, site) for site in run.plan.sites})
 
 
 def _judge(
