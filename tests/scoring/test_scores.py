@@ -34,11 +34,18 @@ def test_moments_unlike_any_landmark_are_extrapolated(landmarks, expected):
         ([6.0, 6.1], None, "Lactate 6.1 mmol/L"),
         ([2.0, 12.0, 2.1], None, "Lactate 2.1 mmol/L (range 2 to 12)"),
         ([15.0], ">", "Lactate >15 mmol/L"),
+        ([35_123.0], None, "Lactate 35123 mmol/L"),
     ],
 )
 def test_a_value_in_words(course, bound, words):
     value = {"first": course[0], "number": course[-1], "lowest": min(course), "highest": max(course), "bound": bound}
-    assert _measured("lactate", ItemName(name="Lactate", unit="mmol/L"), value) == words
+    assert _measured("lactate", ItemName(name="Lactate", unit="mmol/L"), value | {"category": None}) == words
+
+
+def test_an_earlier_number_does_not_hide_a_result_in_words():
+    value = dict.fromkeys(("first", "number", "lowest", "highest"), 5.0) | {"bound": None, "category": "positive"}
+    words = _measured("troponin t", ItemName(name="Troponin T", unit="ng/L"), value)
+    assert words == "Troponin T 5 ng/L; also reported: positive"
 
 
 def test_only_what_raised_the_risk_is_a_reason():

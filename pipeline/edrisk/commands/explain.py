@@ -157,9 +157,7 @@ def _print_inputs(folder: Path, visit_id: str, card: Card) -> None:
     measured = [
         {
             "item": label(item).name,
-            "last": result["category"]
-            if result["number"] is None
-            else (result["bound"] or "") + _show(result["number"]),
+            "last": "; ".join(filter(None, [(result["bound"] or "") + _show(result["number"]), result["category"]])),
             "unit": label(item).unit,
             "hours before": f"{result['hours_since']:.1f}",
             **{name: _show(result[name]) for name in ("count", "first", "lowest", "highest")},

@@ -18,6 +18,8 @@ SMALLEST_REASON = 0.01
 # A change is named when it is this share of the value; temperature and pH move on a narrower scale.
 NOTABLE_CHANGE = 0.1
 _NOTABLE_STEPS = {"temperature": 0.5, "ph": 0.05, "sodium": 4, "oxygen saturation": 3, "gcs": 1}
+# A lab may report an anion gap of its own, which is another input.
+_DERIVED_WORDS = DERIVED_NAMES | {"anion_gap": "Calculated anion gap"}
 _TERM_WORDS = {
     "complaint": ("Complaint: {}", "No complaint of {}"),
     "diagnosis": ("Diagnosis: {}", "No diagnosis of {}"),
@@ -28,7 +30,8 @@ _TERM_WORDS = {
 
 
 def _number(value: float) -> str:
-    return np.format_float_positional(value, precision=4 if abs(value) >= 100 else 3, fractional=False, trim="-")
+    digits = max(4, len(f"{abs(value):.0f}")) if abs(value) >= 100 else 3
+    return np.format_float_positional(value, precision=digits, fractional=False, trim="-")
 
 
 def _measured(item: str, label: ItemName, value: dict[str, Any]) -> str:
@@ -43,7 +46,8 @@ def _measured(item: str, label: ItemName, value: dict[str, Any]) -> str:
     ends = (value["number"], value["first"])
     if value["highest"] - max(ends) > step or min(ends) - value["lowest"] > step:
         text += f" (range {_number(value['lowest'])} to {_number(value['highest'])})"
-    return text
+    # A snapshot keeps the last number and the last word, and not which came later.
+    return f"{text}; also reported: {value['category']}" if value["category"] else text
 
 
 def _about_visit(subject: str, value: Any) -> str:
@@ -89,7 +93,7 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, items: dict[str, ItemN
             return _TERM_WORDS[kind][(snapshot, kind, term) not in terms].format(term)
         if family == "derived":
             number = derived[key][snapshot]
-            return f"{DERIVED_NAMES[key]} {'not available' if np.isnan(number) else _number(number)}"
+            return f"{_DERIVED_WORDS[key]} {'not available' if np.isnan(number) else _number(number)}"
         if family == DIAGNOSES:
             found = diagnoses.get(snapshot)
             return f"Diagnoses and complaints: {found}" if found else "None of the common diagnoses"
