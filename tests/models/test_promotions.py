@@ -1,15 +1,19 @@
 import logging
+import shutil
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 from edrisk.commands.models import models
 from edrisk.errors import EdriskError
 from edrisk.models import promotions
 from edrisk.models.card import CARD, Comparison, changed_rules, versions
+from edrisk.run import begin_history
 from edrisk.settings.config import Outcome, Training
+from edrisk.stages.evaluate import _against
 from tests.demo_site import LAST_NIGHT, TRAINED_AT
-from tests.evaluation.cohorts import copy_model, edit
+from tests.evaluation.cohorts import copy_model, edit, snapshots_of
 
 pytestmark = pytest.mark.slow
 
@@ -110,3 +114,35 @@ def test_a_change_of_meaning_is_never_silent(workspace, caplog, capsys):
     with caplog.at_level(logging.WARNING, "edrisk"):
         models(workspace.root, "promote", "9-second", None, None)
     assert "the horizon changed from 72h to 24h" in caplog.text
+
+
+def test_the_list_gives_a_waiting_models_warning_with_its_verdict(workspace, capsys):
+    (first,) = versions(workspace)
+    passed = Comparison(version=first, verdict="It predicts better.", passes=True)
+    copy_model(workspace, "9-second", comparison=passed, warnings=["Possible leak."])
+    models(workspace.root, None, None, None, None)
+    assert "It predicts better.\n\n9-second has a warning. Possible leak." in capsys.readouterr().out
+
+
+def test_deleting_a_replaced_model_stops_no_night_and_bars_a_rollback_to_it(workspace):
+    (first,) = versions(workspace)
+    copy_model(workspace, "9-second")
+    promotions.promote(workspace, "9-second", "Approved.")
+    shutil.rmtree(workspace.models / first)
+    assert promotions.pinned(workspace, LAST_NIGHT, "UTC") == "9-second"
+    with pytest.raises(EdriskError, match=f"There is no model '{first}'"):
+        promotions.rollback(workspace, "Withdrawn.")
+    assert promotions.in_service(workspace)[-1] == "9-second"
+
+
+def test_a_deleted_current_model_can_be_succeeded(workspace, caplog):
+    (first,) = versions(workspace)
+    copy_model(workspace, "9-second")
+    shutil.rmtree(workspace.models / first)
+    comparison = _against(begin_history(workspace, LAST_NIGHT), first, snapshots_of([0, 1]), np.array([0.1, 0.2]))
+    assert (comparison.passes, comparison.version) == (False, first)
+    with caplog.at_level(logging.WARNING, "edrisk"):
+        models(workspace.root, None, None, None, None)
+    assert f"The current model {first} is gone" in caplog.text
+    models(workspace.root, "promote", "9-second", None, None)
+    assert promotions.pinned(workspace, LAST_NIGHT, "UTC") == "9-second"

@@ -66,6 +66,8 @@ def _warn_of_consequences(workspace: Workspace, settings: Settings, version: str
 
 
 def _list(workspace: Workspace, settings: Settings) -> None:
+    if (standing := promotions.in_service(workspace)) and standing[-1] not in versions(workspace):
+        log.warning("The current model %s is gone, so nights stop. Restore it, or promote another.", standing[-1])
     if not versions(workspace):
         print("There is no model yet. Run `edrisk train`.")
         return
@@ -94,6 +96,9 @@ def _list(workspace: Workspace, settings: Settings) -> None:
         elif status == "waiting" or (status == "unsound" and card is cards[-1]):
             verdict = [card.comparison.verdict] if card.comparison else []
             print(f"\n{card.version} is {status}.", *(card.faults or verdict))
+        if status in ("current", "waiting"):
+            for warning in card.warnings:
+                print(f"\n{card.version} has a warning. {warning}")
     for version in (version for version, status in statuses.items() if status == "unreadable"):
         log.warning("Model %s cannot be read. Restore its folder from a backup, or delete it.", version)
     if entries := promotions.entries(workspace):

@@ -1,5 +1,6 @@
 """edrisk train."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,7 +34,8 @@ def train(
     if version in promotions.in_service(workspace):
         print(f"\nModel {version} is promoted.")
     else:
-        print(f"\nModel {version} waits for approval: edrisk models promote {version} --reason TEXT")
+        command = f"edrisk models -w {shlex.quote(str(folder))} promote {version} --reason TEXT"
+        print(f"\nModel {version} waits for approval: {command}")
 
 
 def _print_figures(card: Card) -> None:
@@ -44,3 +46,5 @@ def _print_figures(card: Card) -> None:
     ]
     caveat = " (synthetic data: no evidence of accuracy)" if card.is_synthetic else ""
     print_table(pl.DataFrame(rows), f"Held-out test period{caveat}")
+    for warning in card.warnings:
+        print(f"\nWarning: {warning}")

@@ -59,28 +59,31 @@ def in_service(workspace: Workspace) -> list[str]:
 
 def pinned(workspace: Workspace, as_of: datetime, timezone: str) -> str:
     """The most recently promoted model among those whose training as-of is not after `as_of`."""
-    trained = {version: read_card(workspace, version).as_of for version in in_service(workspace)}
-    if not trained:
+    standing = in_service(workspace)
+    if not standing:
         remedy = (
             "`edrisk models` shows why none was promoted"
             if versions(workspace)
             else ("Run `edrisk train`, or the edrisk_train DAG, first")
         )
         raise EdriskError(f"No model is in service yet. {remedy}.")
-    usable = [version for version, moment in trained.items() if moment <= as_of]
-    if not usable:
-        raise EdriskError(
-            f"Every promoted model was trained after this run's as-of, {clock.show(as_of, timezone)}, and would know "
-            f"its future; the earliest has the as-of {clock.show(min(trained.values()), timezone)}. "
-            "Run with a later --as-of, or train with an earlier one and promote that model."
-        )
-    return usable[-1]
+    # Newest first and no further than needed, so that losing a replaced model stops no night.
+    trained = []
+    for version in reversed(standing):
+        trained.append(read_card(workspace, version).as_of)
+        if trained[-1] <= as_of:
+            return version
+    raise EdriskError(
+        f"Every promoted model was trained after this run's as-of, {clock.show(as_of, timezone)}, and would know "
+        f"its future; the earliest has the as-of {clock.show(min(trained), timezone)}. "
+        "Run with a later --as-of, or train with an earlier one and promote that model."
+    )
 
 
 def shadow(workspace: Workspace, as_of: datetime, current: str) -> str | None:
     """The newest sound model that came after `current` and still waits for a decision."""
     decided = {entry.version for entry in entries(workspace)}
-    newer = versions(workspace)[versions(workspace).index(current) + 1 :]
+    newer = [version for version in versions(workspace) if version > current]
     cards = (read_card(workspace, version) for version in reversed(newer) if version not in decided)
     try:
         return next((card.version for card in cards if not card.faults and card.as_of <= as_of), None)
@@ -138,6 +141,7 @@ def rollback(workspace: Workspace, reason: str, by: str | None = None) -> str:
         standing = in_service(workspace)
         if len(standing) < 2:
             raise EdriskError("There is no earlier promoted model to roll back to.")
+        read_card(workspace, standing[-2])
         _append(workspace, "rollback", standing[-1], reason, by)
     return standing[-2]
 
