@@ -7,7 +7,7 @@ import pytest
 from edrisk.evaluation.evidence import EVIDENCE
 from edrisk.models.card import Comparison, read_card, versions
 from edrisk.reports import charts, page
-from edrisk.reports.model import withheld, write_model_report
+from edrisk.reports.model import misfits, withheld, write_model_report
 from edrisk.storage import read_json, write_json
 from tests.evaluation.cohorts import copy_model
 
@@ -60,3 +60,9 @@ def test_a_report_states_faults_leaks_and_the_comparison_and_draws_nothing_from_
         assert words in text
     assert text.count("&lt;10 had an event") == 2
     assert "ROC curve" not in text
+
+
+def test_a_calibration_error_short_of_a_fault_is_named():
+    assert misfits({"slope": [1.4, 1.1, 1.9], "intercept": [0.5, 0.1, 0.8]}) == ["too low", "too alike"]
+    assert misfits({"slope": [0.7, 0.6, 0.9], "intercept": [-0.4, -0.6, -0.1]}) == ["too high", "too extreme"]
+    assert misfits({"slope": [None] * 3, "intercept": [0.3, -0.1, 0.6]}) == []
