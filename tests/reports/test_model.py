@@ -7,7 +7,7 @@ import pytest
 from edrisk.evaluation.evidence import EVIDENCE
 from edrisk.models.card import Comparison, read_card, versions
 from edrisk.reports import charts, page
-from edrisk.reports.model import misfits, withheld, write_model_report
+from edrisk.reports.model import withheld, write_model_report
 from edrisk.storage import read_json, write_json
 from tests.evaluation.cohorts import copy_model
 
@@ -62,7 +62,17 @@ def test_a_report_states_faults_leaks_and_the_comparison_and_draws_nothing_from_
     assert "ROC curve" not in text
 
 
-def test_a_calibration_error_short_of_a_fault_is_named():
-    assert misfits({"slope": [1.4, 1.1, 1.9], "intercept": [0.5, 0.1, 0.8]}) == ["too low", "too alike"]
-    assert misfits({"slope": [0.7, 0.6, 0.9], "intercept": [-0.4, -0.6, -0.1]}) == ["too high", "too extreme"]
-    assert misfits({"slope": [None] * 3, "intercept": [0.3, -0.1, 0.6]}) == []
+@pytest.mark.slow
+def test_a_calibration_error_short_of_a_fault_is_named(workspace):
+    (version,) = versions(workspace)
+    path = workspace.models / version / EVIDENCE
+    evidence = read_json(path)
+    for slope, intercept, expected in [
+        ([1.4, 1.1, 1.9], [0.5, 0.1, 0.8], ["low", "alike"]),
+        ([0.7, 0.6, 0.9], [-0.4, -0.6, -0.1], ["high", "extreme"]),
+        ([None] * 3, [0.3, -0.1, 0.6], []),
+    ]:
+        evidence["models"][0]["figures"] |= {"slope": slope, "intercept": intercept}
+        write_json(path, evidence)
+        text = write_model_report(workspace, version).read_text("utf-8")
+        assert re.findall(r"the risks were too (\w+):", text) == expected

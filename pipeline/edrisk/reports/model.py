@@ -56,7 +56,6 @@ def write_model_report(workspace: Workspace, version: str) -> Path:
         horizon=_in_words(card.outcome.horizon),
         recording_lag=_in_words(card.outcome.recording_lag),
         pictures=_pictures(card, evidence),
-        misfits=misfits(evidence["models"][0]["figures"]),
         words=words,
         labels=lambda variables: [words(each["variable"]) for each in variables],
         withheld=withheld,
@@ -86,19 +85,6 @@ def withheld(counts: Mapping[str, int]) -> set[str]:
     if others and is_small(sum(counts[name] for name in hidden)):
         hidden.add(min(others, key=counts.__getitem__))
     return hidden
-
-
-def misfits(figures: Mapping[str, list[float | None]]) -> list[str]:
-    """The ways in which the test period's intervals rule out perfect calibration."""
-    found = []
-    for name, ideal, below, above in (
-        ("intercept", 0, "too high", "too low"),
-        ("slope", 1, "too extreme", "too alike"),
-    ):
-        _, low, high = figures[name]
-        if low is not None and high is not None and not low <= ideal <= high:
-            found.append(below if high < ideal else above)
-    return found
 
 
 def _in_words(span: timedelta) -> str:
