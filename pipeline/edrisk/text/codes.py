@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from edrisk.text.phrases import Notation
 
-_CODE = re.compile(r"(?:icd[- ]?(9|10)(?:-?cm)?[: ] ?)?([a-z]\d[\da][\da-z]{0,5}|\d{3,})(?:\.([\da-z]{1,6}))?")
+_CODE = re.compile(r"(?:icd[- ]?(9|10)(?:-?cm)?[: ] ?)?([a-z]\d[\da][\da-z]{0,5}|\d{3,})(?:\.([\da-z]{1,9}))?")
 
 Meaning = TypeVar("Meaning")
 

@@ -9,7 +9,7 @@ _LETTER = r"[^\W\d_\u2e80-\u9fff]"
 _TOKEN = re.compile(
     r"(?P<code>icd[- ]?(?:9|10)(?:-?cm)?[: ] ?[a-z]?\d[\da-z]*(?:\.[\da-z]+)?"
     # "x10 days" is a duration.
-    r"|(?!x\d+ ?[dhmswy])[a-z]\d[\da][\da-z]{0,5}(?:\.[\dx][\da-z]{0,5})?(?![\da-z]))"
+    r"|(?!x\d+ ?[dhmswy])[a-z]\d[\da][\da-z]{0,5}(?:\.[\dx][\da-z]{0,8})?(?![\da-z]))"
     r"|(?P<date>\d{4}[-/]\d\d?[-/]\d\d?|\d{4}\.\d\d?\.\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4}|\d{4}年\d\d?月\d\d?[日号])"
     r"|(?P<time>\d\d?:\d\d(?::\d\d)?(?!\d))"
     r"|(?P<year>(?:19[5-9]|20[0-4])\d(?!\.?\d))"
