@@ -32,6 +32,9 @@ def resolve(label, specimen=None, unit=None, vocabulary=VOCABULARY):
         ("heart_rate", None, "bpm", "heart rate"),
         ("NIMAP", None, None, "mean arterial pressure"),
         # Specimens
+        ("Potassium", "Li-Hep plasma", "mmol/L", "potassium"),
+        ("白细胞计数", "EDTA抗凝血", "10^9/L", "white cells"),
+        ("Platelets", "Vollblut", "Gpt/l", "platelets"),
         ("Glucose", "Venous blood", "mg/dL", "glucose"),
         ("Glucose", "Urine", "mg/dL", "glucose (urine)"),
         ("Urine glucose", None, "mmol/L", "glucose (urine)"),
