@@ -217,3 +217,28 @@ def test_one_sites_fault_does_not_hide_the_others(site_of, as_of, capsys):
     assert "emg_visit 2021-11-01 2021-11-02 2" in text
     assert "emg_visit has no rows" in text.partition("Site empty")[2]
     assert [path.name for path in workspace.check.iterdir()] == ["empty"]
+
+
+def test_a_source_in_another_language_is_not_passed_in_silence(site_of, as_of):
+    site = site_of(
+        emg_visit="1|A|2021-11-30 10:00|2021-11-30 12:00|m|50\n2|B|2021-11-30 10:00||w|50\n"
+        "3|C|2021-11-30 10:00|offen|m|50",
+        lab_master="1|1|2021-11-30 10:10",
+        lab_result="1|Kalium|4,1|mmol/l|2021-11-30 11:00",
+        emg_order="order_id|visit_id|ordered_at|clinical_record|order_type\n1|1|2021-11-30 11:00|Aspirin|Arznei",
+    )
+    notes = checked(site, as_of).text.partition("To look into")[2]
+    assert "1 visit(s) are set aside, and will not be scored, because departed_at cannot be read" in notes
+    assert "emg_visit.sex cannot be read in 50% of visits" in notes
+    assert "Most results are unlisted" in notes
+    assert "No drug was found" in notes
+
+
+def test_notes_on_language_stay_away_from_a_source_that_is_understood(dirty):
+    assert not re.search("Most results are unlisted|No drug was found|age cannot be read", dirty.text)
+
+
+def test_stand_ins_for_null_leave_patients_present_and_apart(site_of, as_of):
+    stand_ins = ["0000-00-00 00:00:00", "00.00.0000", "-", "None", "#N/A"]
+    visits = [f"{n}|N/A|2021-11-30 10:00|{departure}|F|50" for n, departure in enumerate(stand_ins)]
+    assert "Visits: 5 of 5 patients; 5 present" in checked(site_of(emg_visit="\n".join(visits)), as_of).text

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import polars as pl
+
 from edrisk.survey.facts import Cleaned, Extracted
 
 # Beyond the untidiness of an ordinary warehouse.
@@ -44,6 +46,7 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
             yield f"Most visits have no {field}. Check that column of emg_visit, and its entries in rejects.csv."
     if site.visits["n_unclosed"] > _NOTABLE_SHARE * visits:
         yield "Many visits were never closed. Check emg_visit.departed_at, or set longest_stay if stays are that long."
+    yield from _on_unread_fields(site, visits)
     if not site.phrases["is_event"].any():
         yield (
             "No rescue or death was found. Add the records of them to emg_order, supply its is_event column, or add "
@@ -54,3 +57,28 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
             f"{apart:,} listed item(s) come with no unit, or with one that does not convert, and are kept apart. "
             "Supply the unit column, or name the unit in item_mappings."
         )
+    if site.items.filter(~pl.col("is_plain"))["n_rows"].sum() > site.items["n_rows"].sum() / 2:
+        yield (
+            "Most results are unlisted, or kept apart for their specimen or unit, so possible ranges and fuzzy "
+            "indicators miss them. Add your labels and your words for blood to rules/items.toml, or use item_mappings."
+        )
+    if "drug" not in site.terms["status"]:
+        yield "No drug was found. If emg_order has drug orders, give them the order_type 'medication' in a select."
+
+
+def _on_unread_fields(site: Cleaned, visits: int) -> Iterator[str]:
+    faults = site.rejects.filter(pl.col("reason").str.starts_with("unreadable"), source_table="emg_visit")
+    # However few they are, they may be everyone who is in the department now.
+    if departures := len(faults.filter(column_name="departed_at")):
+        yield (
+            f"{departures:,} visit(s) are set aside, and will not be scored, because departed_at cannot be read. If "
+            "that is how the source marks a patient who is still there, make it null in emg_visit's select."
+        )
+    remedies = {
+        "sex": "List all of its codes in sex_codes, since M is not male in every language.",
+        "age": "Give it in years in emg_visit's select.",
+        "triage_level": "Turn it into the levels 1 to 5 in emg_visit's select.",
+    }
+    for field, remedy in remedies.items():
+        if (share := len(faults.filter(column_name=field)) / visits) > _NOTABLE_SHARE:
+            yield f"emg_visit.{field} cannot be read in {share:.0%} of visits. {remedy}"
