@@ -17,11 +17,13 @@ SELECT
     record.message,
     record.model_version,
     record.started_at,
-    record.finished_at
+    record.finished_at,
+    coalesce(list_sum([step.counts.waived FOR step IN record.steps]), 0)::BIGINT AS n_waived
 FROM (
     SELECT from_json(content, '{
         "run_id": "VARCHAR", "kind": "VARCHAR", "sites": ["VARCHAR"], "as_of": "TIMESTAMPTZ", "status": "VARCHAR",
-        "message": "VARCHAR", "model_version": "VARCHAR", "started_at": "TIMESTAMPTZ", "finished_at": "TIMESTAMPTZ"
+        "message": "VARCHAR", "model_version": "VARCHAR", "started_at": "TIMESTAMPTZ", "finished_at": "TIMESTAMPTZ",
+        "steps": [{"counts": {"waived": "BIGINT"}}]
     }') AS record
     FROM read_text(in_workspace('runs/*/run.json'))
     -- A damaged record must not take the current risks down with it.
@@ -55,12 +57,23 @@ FROM records;
 CREATE VIEW site_status AS
 WITH
     newest AS (SELECT site, max(as_of) AS as_of FROM files.nights GROUP BY site),
+    -- Filling a gap does not mend the stopped night after it. A mistyped as-of in the future is no such night.
+    dated AS (SELECT *, max(as_of) FILTER (as_of <= started_at) OVER (PARTITION BY site) AS last_due FROM runs),
     -- A backfill of an older night says nothing about the current risks.
     last_runs AS (
-        SELECT site, run_id, runs.as_of, status, message
-        FROM runs LEFT JOIN newest USING (site)
+        SELECT
+            site,
+            run_id,
+            runs.as_of,
+            status,
+            message,
+            arg_max(n_waived, started_at) FILTER (status = 'published' AND runs.as_of = newest.as_of)
+                OVER (PARTITION BY site) AS n_waived
+        FROM dated AS runs LEFT JOIN newest USING (site)
         WHERE site IS NOT NULL AND runs.as_of >= coalesce(newest.as_of, runs.as_of)
-        QUALIFY row_number() OVER (PARTITION BY site ORDER BY started_at DESC) = 1
+        QUALIFY row_number() OVER (
+            PARTITION BY site ORDER BY coalesce(runs.as_of < last_due - INTERVAL 12 HOUR, false), started_at DESC
+        ) = 1
     )
 SELECT
     site,
@@ -69,7 +82,8 @@ SELECT
     run_id AS last_run_id,
     last_runs.as_of AS last_run_as_of,
     status AS last_run_status,
-    message AS last_run_message
+    message AS last_run_message,
+    n_waived
 FROM newest FULL JOIN last_runs USING (site);
 
 CREATE VIEW gate_results AS
@@ -94,5 +108,6 @@ FROM (
             "remedy": "VARCHAR", "waiver": {"by": "VARCHAR", "reason": "VARCHAR", "until": "VARCHAR"}
         }]}') AS stored
         FROM read_text(in_workspace('runs/*/gates/*.json'))
+        WHERE json_valid(content)
     )
 );

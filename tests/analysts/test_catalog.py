@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from datetime import timedelta
 
 import duckdb
 import pandas as pd
@@ -184,3 +185,18 @@ def test_a_catalog_never_replaces_anyones_work(bare, tmp_path, work):
     with pytest.raises(EdriskError, match="is left as it is"):
         catalog(bare.root, target)
     assert target.read_bytes() == before
+
+
+def test_filling_a_gap_does_not_hide_the_stop_after_it(bare, analyst):
+    store_night(bare, day(-5))
+    store_night(bare, day(-3) + timedelta(seconds=4), status="stopped")
+    store_night(bare, day(-4), {"v1": 0.4}, kind="backfill")
+    assert analyst("SELECT risk, last_run_status FROM current_risks").rows() == [(0.4, "stopped")]
+    store_night(bare, day(-3), {"v1": 0.3}, kind="backfill")
+    assert analyst("SELECT risk, last_run_status FROM current_risks").rows() == [(0.3, "published")]
+
+
+def test_a_damaged_gate_file_hides_no_other(bare, analyst):
+    store_night(bare, day(0), checks=[check()])
+    next((bare.runs / store_night(bare, day(1), checks=[check()]) / "gates").iterdir()).write_text("{")
+    assert len(analyst("FROM gate_results")) == 1

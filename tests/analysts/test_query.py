@@ -91,3 +91,8 @@ def test_columns_may_share_a_name_and_rows_keep_their_order(published):
     result = query(published, 'SELECT range AS a, -range AS a, 0 AS "x.y" FROM range(3) ORDER BY 2')
     assert result.rows() == [(2, -2, 0), (1, -1, 0), (0, 0, 0)]
     assert result.columns[-1] == "x.y"
+
+
+def test_a_type_that_cannot_be_shown_says_to_cast_it(tmp_path):
+    with pytest.raises(EdriskError, match="Cast it to VARCHAR"):
+        query(bare_workspace(tmp_path), "SELECT union_value(a := 1)")

@@ -158,3 +158,10 @@ def test_the_browser_would_notice_a_request_and_a_live_tag(bare):
     assert pages["open.html"]["requests"] == ["fetched.png"]
     assert pages[f"runs/{page.name}"]["live"] == ["img"]
     assert any("blocked.png" in line for line in complaints)
+
+
+def test_filling_a_gap_does_not_hide_the_stop_after_it(bare):
+    store_night(bare, day(-3), status="stopped")
+    store_night(bare, day(-4), kind="backfill")
+    refresh(bare)
+    assert "north has no new risks. Its run for 2025-12-29" in text_of(bare.reports / "index.html")

@@ -16,6 +16,7 @@ from edrisk.workspace import Workspace
 _READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
 # Some of the others write files, such as enable_logging, or run SQL that is hidden in a string.
 _TABLE_FUNCTIONS = ("generate_series", "histogram", "json_each", "range", "read_parquet", "unnest")
+_DAMAGED = ("No magic bytes found at end of file", "too small to be a Parquet file")
 _ONE_SELECT = "edrisk sql runs one SELECT statement, and never changes the workspace."
 
 
@@ -34,6 +35,10 @@ def query(workspace: Workspace, text: str) -> pl.DataFrame:
         except duckdb.CatalogException as error:
             raise EdriskError(f"The query failed. {error}\nThe views are {', '.join(VIEWS)}.") from None
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
+            if any(words in str(error) for words in _DAMAGED):
+                raise EdriskError(
+                    f"A stored file is damaged. Restore it from a backup, or run its night again. {error}"
+                ) from None
             # Its message quotes the value, which may be an id.
             raise EdriskError(
                 f"The query failed on a value ({type(error).__name__}). Ids are text, so quote them, as in "
@@ -41,6 +46,8 @@ def query(workspace: Workspace, text: str) -> pl.DataFrame:
             ) from None
         except duckdb.Error as error:
             raise EdriskError(f"The query failed. {error}") from None
+        except pl.exceptions.ComputeError:
+            raise EdriskError("A column has a type that cannot be shown, such as UNION. Cast it to VARCHAR.") from None
 
 
 def _refuse_writing(db: duckdb.DuckDBPyConnection, text: str) -> None:

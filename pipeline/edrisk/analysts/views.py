@@ -5,6 +5,7 @@ import polars as pl
 from edrisk.schemas import BANDS, STATUSES, Frame, ModelScores, RiskScores, Time, _always, _maybe
 
 RUN_STATUSES = ("published", "trained", "stopped", "failed")
+_WAIVED = "Checks that the newest published night failed under a waiver. Above 0, its risks may be too low."
 
 
 class DatedRiskScores(RiskScores):
@@ -14,11 +15,12 @@ class DatedRiskScores(RiskScores):
 
 
 class CurrentRisks(DatedRiskScores):
-    """Each site's newest published night. After a stopped night, that is an old one: look at the last three columns."""
+    """Each site's newest published night. After a stopped night, that is an old one: look at the last four columns."""
 
     age_hours: float = _always("Hours from the as-of to the time of your query.")
     last_run_status: str = _maybe("`published`, or `stopped` or `failed` if newer risks were withheld.")
     last_run_id: str = _maybe("That run. Null, like its status, if its record has been deleted.")
+    n_waived: pl.Int64 = _maybe(_WAIVED)
 
 
 class SiteStatus(Frame):
@@ -27,10 +29,11 @@ class SiteStatus(Frame):
     site: str = _always("The source's name in edrisk.toml.")
     as_of: Time = _maybe("The newest published as-of.")
     age_hours: float = _maybe("Hours from that as-of to the time of your query.")
-    last_run_id: str = _maybe("The run that started last, among those for that as-of or a later one.")
+    last_run_id: str = _maybe("The last run for that as-of or a later one. Filling a gap does not count as later.")
     last_run_as_of: Time = _maybe("Its as-of.")
     last_run_status: str = _maybe("`published`, `stopped` or `failed`.", isin=RUN_STATUSES)
     last_run_message: str = _maybe("Why it stopped or failed.")
+    n_waived: pl.Int64 = _maybe(_WAIVED)
 
 
 class VisitHistory(Frame):
@@ -98,6 +101,7 @@ class Runs(Frame):
     model_version: str = _maybe("The model that a night pinned.")
     started_at: Time = _always("When it started.")
     finished_at: Time = _always("When its record was written.")
+    n_waived: pl.Int64 = _always("Failed checks that were waived, in the gates that it passed.")
 
 
 class GateResults(Frame):

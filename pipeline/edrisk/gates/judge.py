@@ -34,6 +34,8 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
             _expectation(check)
     tables = {name: _table(frames[name], columns) for name, columns in frames_of(run)[gate].items()}
     results, stops = [], []
+    # Without this, a night's waiver would cover every site.
+    only_here = f"--site {site} " if run.plan.window_start and len(run.settings.sources) > 1 else ""
     for check in suites[gate]:
         name, remedy = check.meta.check, check.meta.remedy
         passed, seen = _evaluate(check, tables[check.meta.frame])
@@ -55,14 +57,16 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
         if waiver:
             log.warning("%s failed, and is waived by %s (%s). %s", name, waiver.by, waiver.reason, seen)
         elif not passed and severity == "critical":
-            way_on = f"\n  To go on regardless: --waive {name} --reason TEXT" if is_waivable else ""
+            way_on = f"\n  To go on regardless: {only_here}--waive {name} --reason TEXT" if is_waivable else ""
             stops.append(f"- {name}: {seen}\n  Why it matters: {check.description}\n  To do: {remedy}{way_on}")
         elif not passed:
             log.warning("%s: %s %s", name, seen, remedy)
     write_json(run.draft / "gates" / f"{gate}.{site or 'all'}.json", {"gate": gate, "site": site, "results": results})
     if stops:
         raise GateStop("\n".join([f"The {gate} gate stopped the run{f' of {site}' if site else ''}.", *stops]))
-    return {"checks": len(results), "warnings": sum(not result["passed"] for result in results)}
+    counts = {"checks": len(results), "warnings": sum(not result["passed"] for result in results)}
+    n_waived = sum(bool(result["waiver"]) for result in results)
+    return counts | ({"waived": n_waived} if n_waived else {})
 
 
 def _table(rows: Sequence[Fact] | pl.DataFrame, columns: tuple[str, ...]) -> pl.DataFrame:

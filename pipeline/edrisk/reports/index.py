@@ -54,7 +54,11 @@ def _site_state(workspace: Workspace, site: str, nights: pl.DataFrame) -> SiteSt
     published = next(iter(as_lines(nights.filter(status="published").tail(1))), None)
     # A backfill of an older night says nothing about the current risks.
     since = nights.filter(pl.col("as_of") >= published.as_of) if published else nights
-    return SiteState(site, as_lines(since.sort("started_at").tail(1))[0], published, read_summary(workspace, site))
+    # Nor does filling a gap mend the stopped night after it. The view site_status has the same order.
+    as_of = pl.col("as_of")
+    last_due = as_of.filter(as_of <= pl.col("started_at")).max()
+    since = since.remove(as_of < last_due - timedelta(hours=12)).sort("started_at")
+    return SiteState(site, as_lines(since.tail(1))[0], published, read_summary(workspace, site))
 
 
 def _models(workspace: Workspace) -> dict[str, str]:
