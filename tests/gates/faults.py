@@ -146,6 +146,21 @@ STOPS = {
     "diagnoses lose their times": (change("emg_visit", diagnosed_at=None), "diagnoses_feed", "diagnoses"),
     "triage gets a new scale": (change("emg_visit", triage_level=col("triage_level") + 10), "triage_feed", "triage"),
     "departures stop": (change("emg_visit", hours=96, departed_at=None), "departures_feed", "departure"),
+    "departures default to the arrival": (
+        change("emg_visit", departed_at=col("arrived_at")),
+        "false_departures",
+        "departure on arrival",
+    ),
+    "open visits are closed by the load": (
+        change("emg_visit", col("departed_at").fill_null(NOW) >= NOW, 10_000, departed_at=NOW - timedelta(seconds=1)),
+        "false_departures",
+        "everyone at once",
+    ),
+    "vital signs are filled with defaults": (
+        change(VITALS, item("Heart rate"), value="80"),
+        "stuck_values",
+        "heart rate: one and the same value",
+    ),
     "no new visits are loaded": (only_visits(~recent("emg_visit")), "no_visits", "Arrivals in the last 24 hours: 0"),
     "the warehouse load died at noon": (loaded_until(14), "source_stale", "any new row"),
     "creatinine comes in mg/dL under the old unit": (
@@ -200,6 +215,7 @@ STOPS = {
 
 # These do not hide each other, so one night can have them all.
 WARNINGS = {
+    "ages default to zero": (change("emg_visit", age=0), "same_age", "age: one and the same value"),
     "one test is withdrawn": (drop(LABS, item("Sodium")), "item_gone", "sodium"),
     "a new test appears": (add(LABS, item("Chloride"), item=pl.lit("Presepsin")), "new_item", "presepsin"),
     "a test is reported in new words": (

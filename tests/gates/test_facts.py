@@ -6,6 +6,7 @@ from scipy import stats
 
 from edrisk.gates.arrivals import arrival_facts, expected_arrivals, learn_arrivals, rhythm_facts
 from edrisk.gates.facts import chance_of_at_most, part, rate
+from edrisk.gates.placeholders import likeliest
 from edrisk.gates.scope import Stretch
 from tests.demo_site import LAST_NIGHT
 
@@ -61,3 +62,9 @@ def test_a_shifted_day_is_told_from_an_ordinary_one_and_from_an_accident():
     [accident] = rhythm_facts(np.append(arrivals(200, 1, random), np.full(150, 22.5)), usual, DAY)
     assert accident["fit"] < 0.001
     assert min(rhythm_facts(arrivals(200, 1, random), usual, DAY)[0]["chance"] for _ in range(100)) > 1e-4
+
+
+def test_an_item_that_is_usually_at_its_detection_limit_may_well_be_constant():
+    assert likeliest(list(range(11))) == pytest.approx(0.2)
+    assert likeliest([0.01] * 9 + [0.05, 2]) == pytest.approx(0.9)
+    assert likeliest([1] * 11) == 1

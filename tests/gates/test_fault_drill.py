@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 from edrisk import clock
+from edrisk.analysts.query import query
+from edrisk.errors import EdriskError
 from edrisk.models.scorer import Scorer
 from edrisk.stages import score as score_stage
 from tests.demo_site import LAST_NIGHT
@@ -35,7 +37,7 @@ def assert_published(site, stop):
 def _once_in_the_default_run():
     """The first fault of each of these checks runs with the other tests; the rest run with `-m drill`."""
     checks = {"labs_feed", "source_stale", "changed_scale", "changed_unit", "impossible_values", "clock_behind"}
-    checks |= {"conflicting_duplicates", "broken_joins", "too_many_rejects"}
+    checks |= {"conflicting_duplicates", "broken_joins", "too_many_rejects", "stuck_values", "false_departures"}
     for name, (_, check, _) in faults.STOPS.items():
         yield pytest.param(name, marks=() if check in checks else pytest.mark.drill)
         checks.discard(check)
@@ -139,3 +141,26 @@ def test_the_command_stops_with_3_and_still_reports(site, cli):
     assert "labs_feed" in cli(*command, code=3).stderr
     assert any("labs_feed" in page.read_text(encoding="utf-8") for page in site.workspace.reports.rglob("*.html"))
     assert "Did you mean labs_feed" in cli(*command, "--waive", "lab_feed", "--reason", "Known.", code=2).stderr
+
+
+def test_analysts_see_a_waiver_for_as_long_as_its_risks_are_current(site):
+    def current():
+        return query(site.workspace, "SELECT DISTINCT last_run_status, n_waived FROM current_risks").rows()
+
+    with site.workspace.config.open("a") as config:
+        config.write('[sources.other]\nlocation = "warehouse"\n')
+    assert current() == [("published", 0)]
+    site.suffer(faults.drop(faults.LABS))
+    site.night(["labs_feed"])
+    assert current() == [("published", 1)]
+    assert "--site main --waive labs_feed" in site.night()[0]
+    assert current() == [("stopped", 1)]
+
+
+def test_a_damaged_earlier_night_is_named_and_stops_nothing(site, caplog):
+    (path,) = site.workspace.published("main").values()
+    path.write_bytes(path.read_bytes()[:500])
+    assert site.night() == (None, {})
+    assert f"{path} cannot be read" in caplog.text
+    with pytest.raises(EdriskError, match=f"damaged.*{path.name}"):
+        query(site.workspace, "FROM risk_scores")

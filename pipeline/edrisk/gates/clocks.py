@@ -7,6 +7,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk import clock
+from edrisk.gates.earlier import earlier_nights
 from edrisk.gates.facts import Fact, rate
 from edrisk.gates.usual import Profile, UsualClock
 from edrisk.resources import read_sql
@@ -73,11 +74,9 @@ def future_facts(db: DuckDBPyConnection, run: Run) -> list[Fact]:
 
 def moved_facts(db: DuckDBPyConnection, run: Run, site: str) -> list[Fact]:
     """The visits that the last published night also saw. Even a few show a shift of every table at once."""
-    published = run.workspace.published(site)
-    previous = max((moment for moment in published if moment < run.plan.as_of), default=None)
-    if previous is None:
+    if not (previous := earlier_nights(run, site, 1)):
         return []
-    path = run.workspace.runs / pl.read_parquet_metadata(published[previous])["run_id"] / "snapshots" / "rows.parquet"
+    path = run.workspace.runs / pl.read_parquet_metadata(previous[0])["run_id"] / "snapshots" / "rows.parquet"
     # Retention may have removed that night's inputs.
     if not path.exists():
         return []

@@ -18,7 +18,8 @@ _SNAPSHOTS = ("landmark", "hours_since_arrival", "age", "sex", "triage_level")
 NIGHT: dict[str, Frames] = {
     "extraction": {
         **dict.fromkeys((*FEEDS, "source", "arrivals"), _VOLUME),
-        **dict.fromkeys(("rejects", "duplicates", "orphans", "unfilled"), _RATE),
+        **dict.fromkeys(("rejects", "duplicates", "orphans", "unfilled", "false_departures"), _RATE),
+        **dict.fromkeys(("constant_items", "constant_age"), (*_AMOUNT, "chance")),
         "unclosed": _SHARE,
         **dict.fromkeys(("early_rows", "late_rows", "future_rows", "moved_arrivals"), _RATE),
         **dict.fromkeys(("other_units", "lost_values", "new_items", "new_categories"), _RATE),

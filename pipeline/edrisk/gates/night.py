@@ -7,7 +7,8 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk import engine
-from edrisk.gates import arrivals, clocks, items
+from edrisk.gates import arrivals, clocks, items, placeholders
+from edrisk.gates.earlier import earlier_nights
 from edrisk.gates.facts import Fact, alike, amount, fault, outside_0_1, own_frames, rate, share
 from edrisk.gates.feeds import feed_facts
 from edrisk.gates.judge import judge
@@ -45,6 +46,8 @@ def extraction(run: Run, site: str) -> Counts:
             "future_rows": clocks.future_facts(db, run),
             "moved_arrivals": clocks.moved_facts(db, run, site),
             "item_levels": items.level_facts(db, profile, stretch),
+            "constant_items": placeholders.constant_facts(db, profile),
+            "constant_age": placeholders.age_facts(db),
             "new_items": items.new_item_facts(db, profile, run.card.items),
             "unclosed": [_unclosed(db)],
             "model": _model_facts(run),
@@ -146,9 +149,9 @@ def scoring(run: Run, site: str) -> Counts:
 
 def _usual_high_share(run: Run, site: str) -> float:
     """The alert budget, or what recent nights had if that is more, as it can be under fixed thresholds."""
-    earlier = [path for moment, path in sorted(run.workspace.published(site).items()) if moment < run.plan.as_of]
+    earlier = earlier_nights(run, site, RECENT_NIGHTS)
     budget = run.settings.bands.alert_budget.high
     if not earlier:
         return budget
-    recent = pl.scan_parquet(earlier[-RECENT_NIGHTS:], glob=False, hive_partitioning=False)
+    recent = pl.scan_parquet(earlier, glob=False, hive_partitioning=False)
     return max(budget, recent.select((pl.col("risk") >= run.card.bands.high).mean()).collect().item() or 0)

@@ -22,6 +22,7 @@ WORDING = {
     "other_units": "a new or missing unit",
     "new_categories": "an unfamiliar result in words",
     "lost_values": "impossible or unreadable values",
+    "false_departures": "recorded",
 }
 _ITEMS = {"item": pl.String, "source_table": pl.String, "categories": pl.List(pl.String)}
 
@@ -37,6 +38,7 @@ def count_faults(db: DuckDBPyConnection, profile: Profile) -> Counted:
     counted: Counted = {fact: [] for fact in (*WORDING, "has_item")}
     for fact, subject, affected, total in db.sql(read_sql("gates/rates")).fetchall():
         counted[fact].append((subject, affected, total))
+    counted["false_departures"] = db.sql(read_sql("gates/departures")).fetchall()
     return counted
 
 
