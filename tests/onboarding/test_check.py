@@ -242,3 +242,9 @@ def test_stand_ins_for_null_leave_patients_present_and_apart(site_of, as_of):
     stand_ins = ["0000-00-00 00:00:00", "00.00.0000", "-", "None", "#N/A"]
     visits = [f"{n}|N/A|2021-11-30 10:00|{departure}|F|50" for n, departure in enumerate(stand_ins)]
     assert "Visits: 5 of 5 patients; 5 present" in checked(site_of(emg_visit="\n".join(visits)), as_of).text
+
+
+def test_an_id_that_strangers_share_is_noted_but_a_mistyped_age_is_not(site_of, as_of):
+    people = [("0", age) for age in (20, 35, 50, 65, 80, 90)] + [("A", age) for age in (7, 70, 70, 70, 71)]
+    visits = [f"{n}|{patient}|2021-11-{n + 1:02} 10:00||F|{age}" for n, (patient, age) in enumerate(people)]
+    assert "- 6 visits share a patient_id" in checked(site_of(emg_visit="\n".join(visits)), as_of).text

@@ -46,6 +46,11 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
             yield f"Most visits have no {field}. Check that column of emg_visit, and its entries in rejects.csv."
     if site.visits["n_unclosed"] > _NOTABLE_SHARE * visits:
         yield "Many visits were never closed. Check emg_visit.departed_at, or set longest_stay if stays are that long."
+    if shared := site.visits["n_of_shared_ids"]:
+        yield (
+            f"{shared:,} visits share a patient_id with people of other ages, so one's event counts for the others. "
+            "Make a stand-in such as 0 null in emg_visit's select, or export ids that a spreadsheet rounded as text."
+        )
     yield from _on_unread_fields(site, visits)
     if not site.phrases["is_event"].any():
         yield (
