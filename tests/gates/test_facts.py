@@ -35,7 +35,7 @@ def test_chances_are_those_of_their_laws():
 @pytest.mark.parametrize(
     ("count", "total", "words"),
     [
-        (0, 7, "none of fewer than 10 visits"),
+        (0, 71, "none of the visits"),
         (3, 40, "fewer than 10 visits"),
         (37, 40, "most of 40 visits"),
         (20, 40, "20 of 40 visits"),

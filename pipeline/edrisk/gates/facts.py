@@ -19,8 +19,11 @@ def few(count: float) -> str:
 
 def part(count: int, total: int, unit: str = "visits") -> str:
     """So many of so many, in words from which no count from 1 to 9 can be worked out."""
-    if count in (0, total):
-        return f"{'all' if count else 'none'} of {few(total)} {unit}"
+    if not count:
+        # Passed checks count slightly different sets of visits, so their totals would give small counts away.
+        return f"none of the {unit}"
+    if count == total:
+        return f"all of {few(total)} {unit}"
     if count < SMALLEST_SHOWN:
         return f"fewer than 10 {unit}"
     return f"most of {total:,} {unit}" if total - count < SMALLEST_SHOWN else f"{count:,} of {total:,} {unit}"
