@@ -1,5 +1,6 @@
 """A run in progress. Its plan fixes, once, everything that could change while its stages are under way."""
 
+import logging
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.storage import read_json, write_json
 from edrisk.workspace import Workspace, keep_files_private, stamp
 
+log = logging.getLogger("edrisk")
 PLAN = "plan.json"
 # What a stage returns: counts only, since Airflow keeps them and reports show them.
 Counts = dict[str, int]
@@ -120,6 +122,13 @@ def begin_night(
 ) -> Run:
     settings = workspace.settings()
     require_sites(settings, [site])
+    # Not refused, since de-identified data sets are dated in the future.
+    if as_of > clock.now():
+        log.warning(
+            "The as-of %s has not come yet. If published, this night stays in current_risks, and hides newer runs and "
+            "their stops, until then. If that is a mistake, delete its file under risk/risk_scores/.",
+            clock.show(as_of, settings.timezone_of(site)),
+        )
     start = as_of - settings.scoring.window
     previous = max((moment for moment in workspace.published(site) if moment < as_of), default=start)
     planned = {

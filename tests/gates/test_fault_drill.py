@@ -10,6 +10,7 @@ from edrisk import clock
 from edrisk.analysts.query import query
 from edrisk.errors import EdriskError
 from edrisk.models.scorer import Scorer
+from edrisk.run import begin_night
 from edrisk.stages import score as score_stage
 from tests.demo_site import LAST_NIGHT
 from tests.gates import faults
@@ -164,3 +165,11 @@ def test_a_damaged_earlier_night_is_named_and_stops_nothing(site, caplog):
     assert f"{path} cannot be read" in caplog.text
     with pytest.raises(EdriskError, match=f"damaged.*{path.name}"):
         query(site.workspace, "FROM risk_scores")
+
+
+def test_an_as_of_that_has_not_come_is_warned_of(site, monkeypatch, caplog):
+    begin_night(site.workspace, "main", LAST_NIGHT)
+    assert not caplog.text
+    monkeypatch.setattr(clock, "now", lambda: LAST_NIGHT - timedelta(hours=3))
+    begin_night(site.workspace, "main", LAST_NIGHT)
+    assert "The as-of 2026-03-01 02:00 UTC has not come yet" in caplog.text
