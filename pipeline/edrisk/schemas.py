@@ -135,6 +135,6 @@ class Contributions(Frame):
     """What one input added to the champion's log-odds. With `baseline`, a snapshot's rows sum to its log-odds."""
 
     snapshot: pl.Int64 = _always("The snapshot's number within its run.")
-    subject: str = _always("The input: `item:…`, `term:…`, a column of the snapshot, or `baseline`.")
+    subject: str = _always("The input: `item:…`, `checks:…`, `term:…`, a snapshot's column, or `baseline`.")
     description: str = _always("The input in words, with its value.")
     contribution: float = _always("Log-odds.")

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from edrisk.models.card import ItemName
-from edrisk.scoring.reasons import _measured, top_reasons
+from edrisk.scoring.reasons import _checked, _measured, top_reasons
 from edrisk.scoring.scores import band, is_extrapolated
 from edrisk.settings.config import BandCuts
 
@@ -54,3 +54,10 @@ def test_only_what_raised_the_risk_is_a_reason():
         {"snapshot": 0, "subject": subjects, "description": subjects, "contribution": [3.0, 0.2, 1, -2, 0.001]}
     )
     assert top_reasons(described).rows() == [(0, "item:lactate", "age", None)]
+
+
+@pytest.mark.parametrize(
+    ("count", "words"), [(1, "Lactate checked once, 0.5 h earlier"), (7, "Lactate checked 7 times, last 0.5 h earlier")]
+)
+def test_how_often_an_item_was_checked(count, words):
+    assert _checked(ItemName(name="Lactate", unit="mmol/L"), {"count": float(count), "hours_since": 0.5}) == words

@@ -47,6 +47,7 @@ def why_empty(db: DuckDBPyConnection, as_of: datetime, timezone: str) -> str | N
     if newest < as_of - _STALE_AFTER:
         return (
             f"The newest visit arrived on {newest:%Y-%m-%d}, long before the as-of. Training can use these rows, but "
-            "`edrisk run` finds nobody to score unless the source is brought up to date or --as-of is near that day."
+            "`edrisk run` finds nobody to score unless the source is brought up to date, "
+            "or both `train` and `run` get an --as-of near that day."
         )
     return None

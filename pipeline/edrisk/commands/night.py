@@ -43,6 +43,8 @@ def night(
         path = workspace.published(site)[moment]
         table = pl.read_parquet(path, glob=False)
         bands = ", ".join(f"{(table['risk_band'] == band).sum()} {band}" for band in reversed(BANDS))
+        if unbanded := table["risk_band"].null_count():
+            bands += f", {unbanded} with an event on record or nothing measured"
         kind = "synthetic visits" if settings.is_synthetic else "visits"
         print(f"\n{site}, {clock.show(moment, settings.timezone_of(site))}: {len(table):,} {kind} ({bands}) in {path}")
     if failures:

@@ -42,7 +42,12 @@ class TrendModel(RiskModel):
         return np.concatenate([self._log_odds(matrix) for matrix in batches]).astype(float) + self.offset_
 
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        return by_subject(self._amounts(self.features_.transform(inputs.snapshots)), self.features_.subjects)
+        matrix = self.features_.transform(inputs.snapshots)
+        subjects = np.array(self.features_.subjects, dtype=object)
+        # How closely a patient is watched says nothing of the value, so it is a reason of its own.
+        is_about_checks = self.features_.features_["aspect"].is_in(["count", "hours_since"]).to_numpy()
+        checks = np.array([subject.replace("item:", "checks:", 1) for subject in subjects], dtype=object)
+        return by_subject(self._amounts(matrix), np.where(is_about_checks & ~np.isnan(matrix), checks, subjects))
 
     @abstractmethod
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None: ...

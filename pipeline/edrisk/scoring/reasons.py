@@ -50,6 +50,11 @@ def _measured(item: str, label: ItemName, value: dict[str, Any]) -> str:
     return f"{text}; also reported: {value['category']}" if value["category"] else text
 
 
+def _checked(label: ItemName, value: dict[str, Any]) -> str:
+    times = "once," if value["count"] == 1 else f"{value['count']:.0f} times, last"
+    return f"{label.name} checked {times} {value['hours_since']:.1f} h earlier"
+
+
 def _about_visit(subject: str, value: Any) -> str:
     match subject, value:
         case "age", None:
@@ -85,9 +90,11 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, items: dict[str, ItemN
 
     def words(snapshot: int, subject: str) -> str:
         family, _, key = subject.partition(":")
-        if family == "item":
+        if family in ("item", "checks"):
             label, value = items.get(key, ItemName(name=key, unit=None)), values.get((snapshot, key))
-            return _measured(key, label, value) if value else f"{label.name} not measured"
+            if not value:
+                return f"{label.name} not measured"
+            return _measured(key, label, value) if family == "item" else _checked(label, value)
         if family == "term":
             kind, _, term = key.partition(":")
             return _TERM_WORDS[kind][(snapshot, kind, term) not in terms].format(term)

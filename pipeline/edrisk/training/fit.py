@@ -1,7 +1,8 @@
 """The steps of fitting. They know nothing of how rows were split, so training, benchmarks and studies share them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pkgutil import resolve_name
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -21,10 +22,14 @@ from edrisk.models.scorer import Scorer
 from edrisk.progress import track
 from edrisk.settings.config import Training
 from edrisk.snapshots.frames import Snapshots
+from edrisk.threads import side_by_side
 
 # This many patients with an event fix a calibration slope to within about a tenth.
 ENOUGH_TO_CALIBRATE = 300
+QUICK_TO_FIT = 20_000
 CROSS_FITS = 3
+
+T = TypeVar("T")
 
 # A model's name, and its controls per case (None for the natural ratio).
 Candidate = tuple[str, int | None]
@@ -68,10 +73,17 @@ def fit_candidates(
     classes: dict[str, type[RiskModel]] = {name: resolve_name(MODELS[name]) for name in names}
     sets: dict[int | None, Inputs] = {None: inputs} | {ratio: inputs.take(rows) for ratio, rows in samples.items()}
     candidates = [(name, ratio) for name in names for ratio in sets if ratio is None or classes[name].is_undersampled]
-    return {
-        (name, ratio): classes[name](seed).fit(sets[ratio], sets[ratio].snapshots.labels)
-        for name, ratio in track(candidates, "Fitting models")
-    }
+
+    def fit(candidate: Candidate) -> RiskModel:
+        name, ratio = candidate
+        return classes[name](seed).fit(sets[ratio], sets[ratio].snapshots.labels)
+
+    return dict(zip(candidates, _slowest_first(fit, candidates, "Fitting models"), strict=True))
+
+
+def _slowest_first(fit: Callable[[T], RiskModel], jobs: Sequence[T], description: str) -> list[RiskModel]:
+    """The registry lists the quick models first. Starting from its end keeps the cores busy to the last."""
+    return side_by_side(fit, jobs[::-1], description)[::-1]
 
 
 def refit(
@@ -80,22 +92,24 @@ def refit(
     """Fit the chosen models again on every row.
 
     No row is then left to calibrate on, so the calibrators come from the earlier models' scores of `held_out`.
-    Where those hold too few events to fix a slope, the champion's comes from cross-fitting.
+    The champion's is cross-fitted instead, which uses every event, unless that is both slow and needless.
     """
     inputs = fit_inputs(everything, settings, evaluator)
     y = everything.labels
     samples = undersample(inputs.matrix, y, sorted(set(filter(None, scorer.ratios.values()))), settings.seed)
+
+    def fit(name: str) -> RiskModel:
+        model, rows = scorer.models[name], samples.get(scorer.ratios[name] or 0)
+        return model.refit(inputs, y) if rows is None else model.refit(inputs.take(rows), y[rows])
+
+    models = dict(zip(scorer.models, _slowest_first(fit, list(scorer.models), "Refitting models"), strict=True))
     held_labels = np.concatenate([part.snapshots.labels for part in held_out])
-    models, calibrators = {}, {}
-    for name, model in track(scorer.models.items(), "Refitting models"):
-        rows = samples.get(scorer.ratios[name] or 0)
-        models[name] = model.refit(inputs, y) if rows is None else model.refit(inputs.take(rows), y[rows])
-        scores = np.concatenate([model.decision_function(part) for part in held_out])
-        calibrators[name] = Calibrator().fit(scores, held_labels)
-    if (
-        sum(len(np.unique(part.snapshots.patients[part.snapshots.labels == 1])) for part in held_out)
-        < ENOUGH_TO_CALIBRATE
-    ):
+    calibrators = {
+        name: Calibrator().fit(np.concatenate([model.decision_function(part) for part in held_out]), held_labels)
+        for name, model in scorer.models.items()
+    }
+    events = sum(len(np.unique(part.snapshots.patients[part.snapshots.labels == 1])) for part in held_out)
+    if events < ENOUGH_TO_CALIBRATE or len(everything) <= QUICK_TO_FIT:
         champion = scorer.champion
         since = held_out[0].snapshots.rows["arrived_at"].min()
         is_recent = (everything.rows["arrived_at"] >= since).to_numpy()
@@ -110,8 +124,12 @@ def _cross_fitted(model: RiskModel, inputs: Inputs, sample: np.ndarray | None, s
     y = inputs.snapshots.labels
     usable = np.arange(len(y)) if sample is None else sample
     folds = patient_folds(inputs.snapshots.patients, y, CROSS_FITS, seed)
-    scores = np.empty(len(y))
-    for fold in track(range(CROSS_FITS), "Calibrating"):
+
+    def score(fold: int) -> np.ndarray:
         rows, held = usable[folds[usable] != fold], np.flatnonzero(folds == fold)
-        scores[held] = model.refit(inputs.take(rows), y[rows]).decision_function(inputs.take(held))
+        return model.refit(inputs.take(rows), y[rows]).decision_function(inputs.take(held))
+
+    scores = np.empty(len(y))
+    for fold, scored in enumerate(side_by_side(score, range(CROSS_FITS), "Calibrating")):
+        scores[folds == fold] = scored
     return scores
