@@ -21,6 +21,7 @@ FROM visits, (VALUES (false), (true)) AS states(is_latest)
 
 
 def clean_visits(db: DuckDBPyConnection, site: Site) -> None:
+    _refuse_rounded_ids(db)
     _refuse_duplicates(db)
 
     def spellings(name: str) -> duckdb.DuckDBPyRelation:
@@ -37,6 +38,17 @@ def clean_visits(db: DuckDBPyConnection, site: Site) -> None:
         levels=read_triage(column(spellings("triage_level"))),
     )
     db.execute(read_sql("clean/visits"))
+
+
+def _refuse_rounded_ids(db: DuckDBPyConnection) -> None:
+    """Rounding merges strangers, so that one patient's event would label the others."""
+    for name in ("visit_id", "patient_id"):
+        query = f"SELECT count(*) FROM emg_visit WHERE regexp_full_match({name}, ?)"
+        if rounded := scalar(db, query, r"\d([.,]\d+)?[Ee]\+\d+"):
+            raise EdriskError(
+                f"emg_visit.{name} has {rounded:,} id(s) that a spreadsheet has rounded, in the form 1.23457E+11. "
+                "Their digits are lost: export the table again, with the ids as text."
+            )
 
 
 def _refuse_duplicates(db: DuckDBPyConnection) -> None:

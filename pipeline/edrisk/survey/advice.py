@@ -49,7 +49,7 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
     if shared := site.visits["n_of_shared_ids"]:
         yield (
             f"{shared:,} visits share a patient_id with people of other ages, so one's event counts for the others. "
-            "Make a stand-in such as 0 null in emg_visit's select, or export ids that a spreadsheet rounded as text."
+            "Make a stand-in such as 0 null in emg_visit's select."
         )
     yield from _on_unread_fields(site, visits)
     if not site.phrases["is_event"].any():
