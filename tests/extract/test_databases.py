@@ -133,8 +133,12 @@ def test_mariadb_types(stage, save, warehouse):
         "ALTER TABLE emg_order ADD is_event BIT DEFAULT 1",
     )
     staged = stage(url, NIGHT, timezone="Asia/Tokyo")
-    assert staged.lab_result.rows() == [("10", "NA", "0.123", datetime(2021, 3, 14, 8, 15), None)]
-    assert staged.rejects["value"].to_list() == ["0000-00-00 00:00:00"]
+    # The zero date is null, and cleaning sets a result without a time aside.
+    assert set(staged.lab_result.rows()) == {
+        ("10", "NA", "0.123", datetime(2021, 3, 14, 8, 15), None),
+        ("10", "K", "4", None, None),
+    }
+    assert staged.rejects.is_empty()
     assert staged.emg_order["is_event"].to_list() == ["1"]
 
 
