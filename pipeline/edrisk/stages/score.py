@@ -37,26 +37,16 @@ def score(run: Run, site: str) -> Counts:
     summary = pl.DataFrame(schema={"visit_id": pl.String})
     model_scores = pl.DataFrame(schema=polars_schema(ModelScores))
     contributions = pl.DataFrame(schema=polars_schema(Contributions))
-    provenance = {
-        "site": pl.lit(site),
-        "as_of": pl.lit(run.plan.as_of, pl.Datetime("us", "UTC")),
-        "model_version": pl.lit(card.version),
-        "run_id": pl.lit(run.id),
-    }
     if len(snapshots):
         completed = pl.read_parquet(run.draft / "completed.parquet", glob=False)
         matrix = scorer.recipe.join(completed, np.load(run.folder / "components.npy"))
         inputs = Inputs(snapshots, scorer.recipe, matrix, FuzzyEvaluator.load(run.rules))
         scores = scoring.score(inputs, scorer, card, site)
         summary, contributions = scores.summary, scores.contributions
-        model_scores = (
-            scores.risks.with_columns(snapshots.rows["visit_id"])
-            .unpivot(index="visit_id", variable_name="model", value_name="risk")
-            .with_columns(**provenance)
-        )
+        model_scores = by_model(run, site, card.version, snapshots, scores.risks)
 
     table = roster.join(summary, on="visit_id", how="left").with_columns(
-        **provenance,
+        **_provenance(run, site, card.version),
         model=pl.lit(card.champion),
         run_kind=pl.lit(run.plan.kind),
         data_through=pl.lit(data_through, pl.Datetime("us")),
@@ -68,3 +58,21 @@ def score(run: Run, site: str) -> Counts:
     conform(model_scores, ModelScores).write_parquet(run.draft / "model_scores.parquet")
     conform(contributions, Contributions).write_parquet(run.draft / "contributions.parquet")
     return {"rows": len(table), "scored": table["risk"].count()}
+
+
+def by_model(run: Run, site: str, version: str, snapshots: Snapshots, risks: pl.DataFrame) -> pl.DataFrame:
+    """Turn a column of risks per model into the rows of ModelScores."""
+    return (
+        risks.with_columns(snapshots.rows["visit_id"])
+        .unpivot(index="visit_id", variable_name="model", value_name="risk")
+        .with_columns(**_provenance(run, site, version))
+    )
+
+
+def _provenance(run: Run, site: str, version: str) -> dict[str, pl.Expr]:
+    return {
+        "site": pl.lit(site),
+        "as_of": pl.lit(run.plan.as_of, pl.Datetime("us", "UTC")),
+        "model_version": pl.lit(version),
+        "run_id": pl.lit(run.id),
+    }

@@ -13,6 +13,7 @@ from edrisk.run import Counts, Run
 from edrisk.schemas import ModelScores, conform
 from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.prepare import read_habits
+from edrisk.stages.score import by_model
 from edrisk.storage import atomically
 
 log = logging.getLogger("edrisk")
@@ -36,18 +37,7 @@ def _score(run: Run, site: str, version: str) -> int:
     if not len(snapshots):
         return 0
     inputs = inputs_for(card, run, site, snapshots, read_habits(run, site))
-    scores = (
-        load_scorer(run.workspace, version)
-        .risks(inputs)
-        .with_columns(snapshots.rows["visit_id"])
-        .unpivot(index="visit_id", variable_name="model", value_name="risk")
-        .with_columns(
-            site=pl.lit(site),
-            as_of=pl.lit(run.plan.as_of, pl.Datetime("us", "UTC")),
-            model_version=pl.lit(version),
-            run_id=pl.lit(run.id),
-        )
-    )
+    scores = by_model(run, site, version, snapshots, load_scorer(run.workspace, version).risks(inputs))
     with atomically(run.draft / SHADOW_SCORES, scratch=run.folder) as draft:
         conform(scores, ModelScores).write_parquet(draft)
     return len(snapshots)
