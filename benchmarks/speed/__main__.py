@@ -1,0 +1,53 @@
+"""Runs edrisk and its peers in turn, on the same data and cores, and prints each ratio with its quality.
+
+python -m benchmarks.speed [NAME ...] [--data FOLDER] [--json FILE] [--tiny]
+"""
+
+import argparse
+import json
+import os
+import platform
+from dataclasses import asdict
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+
+from benchmarks.speed.harness import Bench, Finding
+
+# Each has a function `measure`, which takes a Bench and yields findings.
+BENCHMARKS = ("extraction", "nights")
+
+
+def show(finding: Finding) -> None:
+    verdict = {True: "met", False: "MISSED", None: ""}[finding.is_met]
+    target = "" if finding.target is None else f" (target {finding.target:g}: {verdict})"
+    details = [f"{name} {seconds:.3g} s" for name, seconds in finding.seconds.items()]
+    details += [f"{name} {value:.4g}" for name, value in finding.quality.items()]
+    print(f"{finding.work}: {finding.figure:.3g} {finding.unit}{target}", flush=True)
+    if details:
+        print(f"    {'; '.join(details)}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
+    parser.add_argument("--data", type=Path, help="the folder that holds physionet2012 and nhamcs")
+    parser.add_argument("--json", type=Path, default=Path("speed.json"), help="default: speed.json")
+    parser.add_argument("--tiny", action="store_true", help="only show that the benchmarks work")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {min(unknown)}")
+    machine = {"cores": os.cpu_count(), "platform": platform.platform(), "python": platform.python_version()}
+    findings = []
+    with TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.tiny, arguments.data)
+        for name in arguments.names or BENCHMARKS:
+            for finding in resolve_name(f"benchmarks.speed.{name}:measure")(bench):
+                show(finding)
+                findings.append({"benchmark": name, **asdict(finding), "is_met": finding.is_met})
+                results = {"machine": machine, "is_tiny": arguments.tiny, "findings": findings}
+                arguments.json.write_text(json.dumps(results, indent=1, ensure_ascii=False), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
