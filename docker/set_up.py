@@ -14,8 +14,19 @@ from edrisk.synthetic import warehouse
 from edrisk.workspace import Workspace, keep_files_private
 
 SITES = ("north", "south", "west")
-# Rows stamped after a night's as-of do not exist for it, so these feed the coming nights.
+# The days ahead feed the coming nights.
 DAYS_AHEAD, DAYS_OF_HISTORY = 30, 120
+_NOW = "(now() AT TIME ZONE 'UTC')"
+# A visit exists from its arrival, and these columns from their own times.
+_FILLED_LATER = {"departed_at": "departed_at", "diagnosis": "diagnosed_at", "diagnosed_at": "diagnosed_at"}
+
+
+def so_far(table: str, columns: list[str]) -> str:
+    """What a real warehouse would hold by now. The gates would take rows from the future for a wrong clock."""
+    later = {name: f"CASE WHEN {time} <= {_NOW} THEN {name} END AS {name}" for name, time in _FILLED_LATER.items()}
+    times = [name for name in columns if name.endswith("_at") and name not in later]
+    selected = ", ".join(later.get(name, name) for name in columns)
+    return f"SELECT {selected} FROM {table} WHERE greatest({', '.join(times)}) <= {_NOW}"
 
 
 def fill_warehouse(url: str, reader_password: str, visits: int) -> None:
@@ -28,10 +39,11 @@ def fill_warehouse(url: str, reader_password: str, visits: int) -> None:
         for seed, site in enumerate(SITES):
             cursor.execute(f"CREATE SCHEMA {site}")
             for name, rows in warehouse.generate(visits, seed, until=until, days=DAYS_OF_HISTORY + DAYS_AHEAD).items():
-                cursor.adbc_ingest(name, rows.to_arrow(), db_schema_name=site)
+                cursor.adbc_ingest(f"all_{name}", rows.to_arrow(), db_schema_name=site)
+                cursor.execute(f"CREATE VIEW {site}.{name} AS {so_far(f'{site}.all_{name}', rows.columns)}")
                 for column in rows.columns:
                     if column.endswith(("_id", "_at")):
-                        cursor.execute(f"CREATE INDEX ON {site}.{name} ({column})")
+                        cursor.execute(f"CREATE INDEX ON {site}.all_{name} ({column})")
             cursor.execute(f"CREATE TABLE {site}.loads AS SELECT TIMESTAMP {literal(until)} AS loaded_through")
         connection.commit()
 

@@ -111,6 +111,11 @@ def test_three_sites_on_a_bad_night(stack, inbox, cli, tmp_path):
     airflow, workspace, secrets = stack.airflow, Workspace(tmp_path / "workspace"), stack.environment("set-up")
     owner = secrets["WAREHOUSE_OWNER_URL"]
 
+    with psycopg.connect(owner) as warehouse:
+        newest = """SELECT greatest(max(departed_at), max(diagnosed_at), (SELECT max(resulted_at) FROM north.lab_result),
+            (SELECT max(observed_at) FROM north.emg_observation)) <= now() AT TIME ZONE 'UTC' FROM north.emg_visit"""
+        assert warehouse.execute(newest).fetchall() == [(True,)]
+
     trigger(stack, "edrisk_train")
     assert ended(airflow, "edrisk_train").state == "success"
     (version,) = promotions.in_service(workspace)
@@ -139,15 +144,16 @@ def test_three_sites_on_a_bad_night(stack, inbox, cli, tmp_path):
         stack.kill(until(lambda: worker_with(stack, task("extract", WEST).pid), "the worker that extracts west"))
 
     night = ended(airflow, "edrisk_nightly")
+    runs = [read_record(workspace, path.name) for path in workspace.runs.iterdir()]
+    nights = {run.sites[0]: run for run in runs if run.kind == "live"}
+    statuses, messages = ({site: getattr(run, name) for site, run in nights.items()} for name in ("status", "message"))
+    assert statuses == {"north": "done", "south": "stopped", "west": "done"}, messages
     assert (night.state, night.run_type, night.logical_date) == ("failed", "asset_triggered", None)
     assert [task("publish", site).state for site in (NORTH, SOUTH, WEST)] == ["success", "upstream_failed", "success"]
     assert (task("extract", WEST).state, task("extract", WEST).try_number) == ("success", 2)
     assert (task("gate_extraction", SOUTH).state, task("gate_extraction", SOUTH).try_number) == ("failed", 1)
 
     as_of = night.run_after.replace(microsecond=0)
-    runs = [read_record(workspace, path.name) for path in workspace.runs.iterdir()]
-    nights = {run.sites[0]: run for run in runs if run.kind == "live"}
-    assert {site: run.status for site, run in nights.items()} == {"north": "done", "south": "stopped", "west": "done"}
     assert not workspace.published("south")
     assert not any(workspace.staging.iterdir())
 
