@@ -13,7 +13,7 @@ from edrisk import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models.card import read_card, versions
-from edrisk.models.registry import MODELS
+from edrisk.models.registry import STANDARD
 from edrisk.models.scorer import Scorer
 from edrisk.models.store import load_scorer
 from edrisk.run import begin_history
@@ -56,7 +56,7 @@ def developed(snapshots):
 
 def test_every_model_learns_and_ties_no_risks(developed):
     parts, _, risks = developed
-    assert risks.columns == list(MODELS)
+    assert risks.columns == list(STANDARD)
     for column in risks:
         assert roc_auc_score(parts.test.labels, column) > 0.7, column.name
         assert 0 < column.min() < column.max() < 1
@@ -92,7 +92,7 @@ def test_a_risk_does_not_depend_on_who_else_is_scored(developed):
         assert scorer.risks(Inputs.of(parts.test.take(np.array(rows)), scorer.recipe, EVALUATOR)).equals(risks[rows])
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", STANDARD)
 def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, snapshots, trained):
     (version,) = versions(trained)
     stored = load_scorer(trained, version)

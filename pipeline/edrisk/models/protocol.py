@@ -14,20 +14,44 @@ from edrisk.features.inputs import Inputs
 class RiskModel(Estimator):
     # Whether training also tries the model on each undersampled set.
     is_undersampled: ClassVar[bool] = False
+    # Of each outcome. A model that holds some of its rows out needs more.
+    fewest_patients: ClassVar[int] = 1
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
+
+    @classmethod
+    def why_not(cls, inputs: Inputs, y: np.ndarray) -> str | None:
+        """Why the model cannot be fitted on these rows, if it cannot."""
+        if not inputs.matrix.shape[1] or not np.ptp(inputs.matrix, axis=0).any():
+            return "no variable differs between the rows"
+        patients = inputs.snapshots.patients
+        if min(len(np.unique(patients[y == label])) for label in (0, 1)) < cls.fewest_patients:
+            return f"it needs {cls.fewest_patients} patients with the outcome and as many without it"
+        return None
 
     @abstractmethod
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self: ...
 
     @abstractmethod
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        """Log-odds before calibration."""
+        """Log-odds before calibration, at the prevalence of the rows that `fit` was given."""
 
     @abstractmethod
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         """snapshot, subject, contribution: how far each input moved the log-odds from the model's baseline."""
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        """Yes or no, by the model's own rule."""
+        return self.decision_function(inputs) > 0
+
+    def loss_curves(self) -> dict[str, list[float]]:
+        """A network's "training" and "validation" log-loss per epoch."""
+        return {}
+
+    def selected(self, inputs: Inputs) -> list[str] | None:
+        """Which of the recipe's `names_` the model kept, if it selects."""
+        return None
 
     def refit(self, inputs: Inputs, y: np.ndarray) -> Self:
         """A new model on these rows. One that tunes itself keeps what it chose, so its calibration still holds."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from edrisk.models.registry import MODELS
+from edrisk.models.registry import MODELS, PUBLISHED, STANDARD
 from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
 from edrisk.settings.operations import Readiness, Retention, Schedule
 from edrisk.settings.source import Source
@@ -60,6 +60,7 @@ class Outcome(Section):
 
 class Training(Section):
     landmarks: tuple[str, ...] = Field(default=("30m", "2h", "6h", "24h", DEPARTURE), min_length=1, max_length=50)
+    models: tuple[str, ...] = STANDARD
     champion: str = "auto"
     promotion: Literal["manual", "auto"] = "manual"
     promotion_margin: float = Field(default=0.02, ge=0, lt=1)
@@ -79,15 +80,19 @@ class Training(Section):
     def _spell_landmarks_one_way(cls, landmarks: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(m if m == DEPARTURE else format_duration(parse_duration(m)) for m in landmarks))
 
+    @field_validator("models")
+    @classmethod
+    def _add_the_published_models(cls, models: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [name for name in models if name not in MODELS]:
+            raise ValueError(f"there is no model {unknown[0]!r}; choose among {', '.join(MODELS)}")
+        return tuple(name for name in MODELS if name in (*models, *PUBLISHED))
+
     @model_validator(mode="after")
     def _knows_its_champion(self) -> Self:
         if self.champion not in ("auto", *self.models):
-            raise ValueError(f'champion must be "auto" or one of {", ".join(self.models)}')
+            remedy = f"; add {self.champion} to models to have it fitted" if self.champion in MODELS else ""
+            raise ValueError(f'champion must be "auto" or one of {", ".join(self.models)}{remedy}')
         return self
-
-    @property
-    def models(self) -> tuple[str, ...]:
-        return tuple(MODELS)
 
 
 class BandCuts(Section):
