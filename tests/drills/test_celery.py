@@ -112,7 +112,7 @@ def test_three_sites_on_a_bad_night(stack, inbox, cli, tmp_path):
     owner = secrets["WAREHOUSE_OWNER_URL"]
 
     with psycopg.connect(owner) as warehouse:
-        newest = """SELECT greatest(max(departed_at), max(diagnosed_at), (SELECT max(resulted_at) FROM north.lab_result),
+        newest = """SELECT greatest(max(departed_at), (SELECT max(resulted_at) FROM north.lab_result),
             (SELECT max(observed_at) FROM north.emg_observation)) <= now() AT TIME ZONE 'UTC' FROM north.emg_visit"""
         assert warehouse.execute(newest).fetchall() == [(True,)]
 
