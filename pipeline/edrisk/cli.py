@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from edrisk import faults
+from edrisk import collector, faults
 from edrisk.errors import EdriskError
 
 app = typer.Typer(
@@ -19,7 +19,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Folder = Annotated[Path, typer.Option("--workspace", "-w", envvar="EDRISK_WORKSPACE", help="The workspace's folder.")]
+
+def _within_its_limits(workspace: Path) -> Path:
+    from edrisk import limits
+
+    limits.apply(workspace)
+    return workspace
+
+
+Folder = Annotated[
+    Path,
+    typer.Option(
+        "--workspace", "-w", envvar="EDRISK_WORKSPACE", help="The workspace's folder.", callback=_within_its_limits
+    ),
+]
 AsOf = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="Nothing after this time exists, as in 2026-03-01T02:00. Default: now."),
@@ -190,6 +203,7 @@ class _Stderr(logging.StreamHandler):
 
 
 def main() -> None:
+    collector.spare_the_libraries()
     log = logging.getLogger("edrisk")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)

@@ -2,15 +2,23 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from secrets import token_hex
+from tempfile import gettempdir
 from typing import Any
 
 import duckdb
 import polars as pl
 
+from edrisk import limits
+
 
 def connect(path: Path | None = None, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
     # Hospital networks are closed, so DuckDB must never try to download an extension.
-    connection = duckdb.connect(path or ":memory:", read_only=read_only, config={"autoinstall_known_extensions": False})
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, **limits.for_duckdb()}
+    if path is None:
+        # It would spill patients' rows into the current folder. DuckDB creates this one on need, and removes it.
+        config["temp_directory"] = str(Path(gettempdir(), f"edrisk-{token_hex(8)}"))
+    connection = duckdb.connect(path or ":memory:", read_only=read_only, config=config)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
 

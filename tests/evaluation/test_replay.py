@@ -80,7 +80,7 @@ def history(cleaned_at):
 def replayed(db, follows_patients=True):
     periods = db.sql("SELECT visit_id, 'test' AS period FROM visits").pl()
     nights = replay(db, "main", periods, day(1), AS_OF, site_settings(follows_patients), LONGEST_STAY)
-    return nights, nights.snapshots.rows.hstack(nights.scores)
+    return nights, build.rows_at_moments(db, "main").hstack(nights.scores)
 
 
 def test_each_night_scores_and_labels_whom_it_would_have(history):
@@ -97,8 +97,8 @@ def test_each_night_scores_and_labels_whom_it_would_have(history):
 
 @pytest.mark.parametrize("night", [day(2), day(3), day(5)])
 def test_the_replay_sees_what_the_real_night_saw(history, cleaned_at, night):
-    nights, scores = replayed(history)
-    ours = nights.snapshots.take((scores["as_of"] == night).to_numpy())
+    _, scores = replayed(history)
+    ours = build.at_moments(history, "main").take((scores["as_of"] == night).to_numpy())
     with cleaned_at(night) as db:
         real = build.at_night(db, "main", night, night - timedelta(days=1))
     hindsight = ("has_event", "event_at", "departed_at")

@@ -14,8 +14,8 @@ from edrisk.gates import history
 from edrisk.models.scorer import Scorer
 from edrisk.run import begin_history
 from edrisk.stages.execute import execute_all
-from edrisk.stages.learn import part
 from edrisk.stages.order import CHECK, TRAIN
+from edrisk.stages.periods import part
 from edrisk.storage import read_json
 from edrisk.workspace import Workspace
 from tests.demo_site import LAST_NIGHT, TRAINED_AT
@@ -29,7 +29,7 @@ def split(trained, tmp_path_factory):
     """A training up to its split, with the shared model in place of what it would go on to fit."""
     workspace = Workspace(shutil.copytree(trained.root, tmp_path_factory.mktemp("history") / "workspace"))
     run = begin_history(workspace, TRAINED_AT)
-    execute_all(TRAIN[: [stage.name for stage in TRAIN].index("split") + 1], run)
+    execute_all(TRAIN[: [stage.name for stage in TRAIN].index("snapshots") + 1], run)
     shutil.copytree(next(workspace.models.glob("*/scorer")), run.folder / "candidate")
     return run
 

@@ -15,6 +15,7 @@ from edrisk.run import begin_history, begin_night
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.execute import execute, execute_all, finish
+from edrisk.stages.learn import all_snapshots
 from edrisk.stages.order import CHECK, NIGHT
 from edrisk.stages.score import RISKS
 from edrisk.storage import remove
@@ -46,7 +47,7 @@ def training_snapshots(workspace, as_of):
     run = begin_history(workspace, as_of, "check")
     try:
         execute_all(CHECK, run)
-        snapshots = Snapshots.load(run.site_folder("main") / "snapshots")
+        snapshots = all_snapshots(run)
     finally:
         finish(run)
     return [frame.sort(pl.all()) for frame in (snapshots.rows, snapshots.values, snapshots.terms)]

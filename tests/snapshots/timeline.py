@@ -73,7 +73,8 @@ class Timeline:
 
     def snapshots(self, folder, as_of=10_000, landmarks=LANDMARKS):
         with self.cleaned(folder, as_of) as db:
-            return build.at_landmarks(db, "main", at(as_of), landmarks, OUTCOME)
+            build.choose_landmarks(db, at(as_of), landmarks, OUTCOME)
+            return build.at_moments(db, "main")
 
 
 NUMBERS = {"potassium": (30, 60), "lactate": (5, 90), "heart rate": (400, 1500)}

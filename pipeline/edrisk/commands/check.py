@@ -9,9 +9,9 @@ from edrisk.commands import check_output as output
 from edrisk.commands.check_files import write_files
 from edrisk.errors import EdriskError
 from edrisk.run import Run, begin_history
-from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.execute import execute, finish
 from edrisk.stages.order import CHECK
+from edrisk.stages.prepare import landmarks_of
 from edrisk.storage import remove
 from edrisk.survey import advice, facts
 from edrisk.training.split import split
@@ -73,9 +73,8 @@ def _check_site(run: Run, site: str, rules: Rules) -> None:
 
 
 def _can_train(run: Run, sites: list[str]) -> bool:
-    snapshots = Snapshots.pool([Snapshots.load(run.site_folder(site) / "snapshots") for site in sorted(sites)])
     try:
-        parts = split(snapshots, run.settings.training)
+        parts = split(landmarks_of(run, sites), run.settings.training)
     except EdriskError as shortage:
         print(shortage)
         return False

@@ -9,9 +9,10 @@ import polars as pl
 from scipy.special import expit, logit
 
 from edrisk.evaluation.metrics import figures, ratios
-from edrisk.evaluation.replay import HOURS_BETWEEN_RUNS, PATIENT
+from edrisk.evaluation.replay import HOURS_BETWEEN_RUNS
 from edrisk.models.calibration import Calibrator, to_risk
 from edrisk.settings.config import BandCuts, Bands
+from edrisk.snapshots.frames import PATIENT
 
 # The usual triggers for an urgent review.
 NEWS2_TRIGGER, TRIAGE_TRIGGER = 5, 2

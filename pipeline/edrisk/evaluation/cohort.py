@@ -29,10 +29,11 @@ def site_flow(db: DuckDBPyConnection) -> dict[str, Any]:
     return {"visits": {"kept": 0} | dict(fates.fetchall())}
 
 
-def periods(parts: Mapping[str, Snapshots]) -> list[dict[str, Any]]:
+def periods(parts: Mapping[str, Snapshots], whole: Mapping[str, pl.DataFrame]) -> list[dict[str, Any]]:
+    """`whole` has the rows that each part was sampled from."""
     return [
         {"name": name, "first": part.rows["arrived_at"].min(), "last": part.rows["arrived_at"].max()}
-        | {"n_visits": part.rows.n_unique(["site", "visit_id"])}
+        | {"n_visits": part.rows.n_unique(["site", "visit_id"]), "n_whole": whole[name].n_unique(["site", "visit_id"])}
         | sizes(part.labels, part.patients)
         for name, part in parts.items()
     ]

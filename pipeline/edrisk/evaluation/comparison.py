@@ -11,13 +11,12 @@ from edrisk.clean.habits import Habits
 from edrisk.evaluation.metrics import ratios
 from edrisk.evaluation.other_model import inputs_for
 from edrisk.evaluation.performance import sizes
-from edrisk.evaluation.replay import PATIENT
 from edrisk.models.calibration import log_losses
 from edrisk.models.card import Card, Comparison, change_of_meaning
 from edrisk.models.store import load_scorer
 from edrisk.run import Run
 from edrisk.settings.config import Training
-from edrisk.snapshots.frames import Snapshots
+from edrisk.snapshots.frames import PATIENT, Snapshots
 
 
 def compare(run: Run, current: Card, test: Snapshots, risks: np.ndarray, habits: Mapping[str, Habits]) -> Comparison:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk import engine
@@ -28,12 +27,7 @@ def inputs_for(card: Card, run: Run, site: str, snapshots: Snapshots, habits: Ha
     marks_differ = any(mark and mark != habits.decimal_marks.get(t) for t, mark in own_habits.decimal_marks.items())
     if marks_differ or changed_rules(rules, run.rules):
         with _cleaned_again(run, site, rules, own_habits) as db:
-            moment = pl.col("moment").dt.replace_time_zone(None)
-            engine.lookups(db, wanted=snapshots.rows.select("snapshot", "visit_id", "landmark", moment, "has_event"))
-            db.execute(
-                """CREATE TEMP TABLE moments AS
-                SELECT snapshot, visit, landmark, moment, has_event FROM wanted JOIN visits USING (visit_id)"""
-            )
+            build.choose_rows(db, snapshots.rows)
             snapshots = build.at_moments(db, site)
     return Inputs.of(snapshots, load_scorer(run.workspace, card.version).recipe, FuzzyEvaluator.load(rules))
 

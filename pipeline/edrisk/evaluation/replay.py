@@ -13,23 +13,21 @@ from edrisk.engine import lookups, set_variables
 from edrisk.resources import read_sql
 from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.snapshots import build
-from edrisk.snapshots.frames import Snapshots
+from edrisk.snapshots.frames import PATIENT
 
 # The bands need only quantiles of the validation period's scores, and this many patients fix those well.
 MOST_VALIDATION_PATIENTS = 30_000
 HOURS_BETWEEN_RUNS = (24, 12, 6, 3, 1)
-PATIENT = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id")).alias("patient")
 
 
 @dataclass(frozen=True)
 class Replay:
-    """One site's. `scores` has each snapshot's `period`, and its night's `as_of` and `is_mature`.
+    """One site's. `scores` has a row for each in the table `moments`: its `period`, `as_of` and `is_mature`.
 
     `visits` are the test period's that a mature night listed. `warned_<n>h` says whether a run every n hours would
     have scored the visit before its event.
     """
 
-    snapshots: Snapshots
     scores: pl.DataFrame
     visits: pl.DataFrame
 
@@ -98,7 +96,7 @@ def replay(
         visits = visits.with_columns(_is_warned(visits, times["as_of"], settings).alias(f"warned_{hours}h"))
     scores = db.sql("SELECT period, as_of, is_mature FROM moments ORDER BY snapshot").pl()
     in_utc = pl.col(pl.Datetime).dt.replace_time_zone("UTC")
-    return Replay(build.at_moments(db, site), scores.with_columns(in_utc), visits.with_columns(in_utc))
+    return Replay(scores.with_columns(in_utc), visits.with_columns(in_utc))
 
 
 def _times(rows: Sequence[tuple[datetime, ...]], *names: str) -> pl.DataFrame:

@@ -48,7 +48,7 @@ def _stage(source: Source, scope: Scope, target: Path, site: str, base: Path, ti
             feeds = open_feeds(source, stack, Path(scratch), site=site, base=base, timezone=timezone)
             night = read_window(feeds, scope.window, scope.as_of) if scope.window else None
             # Left alone, DuckDB keeps in memory all that it writes.
-            staged.execute("SET memory_limit = '512MB'; SET threads = 2")
+            staged.execute("SET memory_limit = '512MB'; SET threads = least(2, current_setting('threads'))")
             # In one transaction, rows go straight to the file and not through its log first.
             staged.begin()
             staged.execute(read_sql("extract/create_records"))

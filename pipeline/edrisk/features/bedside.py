@@ -33,12 +33,14 @@ DERIVED_NAMES = {
 class _Last:
     def __init__(self, snapshots: Snapshots) -> None:
         self._values = snapshots.values
+        self._items, self._snapshots = self._values["item"], self._values["snapshot"].to_numpy()
+        self._numbers = self._values["number"].to_numpy()
         self._size = len(snapshots)
 
-    def __call__(self, item: str, value: pl.Expr | str = "number") -> np.ndarray:
-        found = self._values.lazy().filter(item=item).select("snapshot", value=value).collect()
-        column = np.full(self._size, np.nan)
-        column[found["snapshot"].to_numpy()] = found["value"].cast(pl.Float64).to_numpy()
+    def __call__(self, item: str, value: pl.Expr | None = None) -> np.ndarray:
+        rows, column = np.flatnonzero((self._items == item).to_numpy()), np.full(self._size, np.nan)
+        found = self._numbers[rows] if value is None else self._values[rows].select(value.cast(pl.Float64)).to_series()
+        column[self._snapshots[rows]] = found
         return column
 
 

@@ -29,6 +29,13 @@ class Inputs:
     def take(self, positions: np.ndarray) -> Self:
         return type(self)(self.snapshots.take(positions), self.recipe, self.matrix[positions], self.evaluator)
 
+    def extended(self, more: Snapshots) -> Self:
+        """With further rows at the end, which the recipe was not fitted on."""
+        if not len(more):
+            return self
+        matrix = np.concatenate([self.matrix, self.recipe.transform(more)])
+        return type(self)(Snapshots.pool([self.snapshots, more]), self.recipe, matrix, self.evaluator)
+
     @cached_property
     def matrix(self) -> np.ndarray:
         return self.recipe.transform(self.snapshots) if self.ready_matrix is None else self.ready_matrix

@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import numpy as np
 import polars as pl
 
 from edrisk.estimator import Estimator
@@ -69,15 +68,15 @@ class MissingnessScreen(Estimator):
         kept = self.variables_.filter("is_kept")
         wanted = kept["variable"].str.strip_prefix("item:").implode()
         values = snapshots.values.select("snapshot", "item", "number", "category").filter(pl.col("item").is_in(wanted))
-        by_item = values.partition_by("item", as_dict=True)
+        by_item, blank = values.partition_by("item", as_dict=True), values.clear(len(snapshots))
         columns = []
         for variable, categories in kept.select("variable", "categories").iter_rows():
             if variable in VISIT_VARIABLES:
                 column = snapshots.rows[variable]
             else:
-                results = by_item.get((variable.removeprefix("item:"),), values.clear())
-                source = np.full(len(snapshots), -1)
-                source[results["snapshot"].to_numpy()] = np.arange(len(results))
-                column = results["category" if categories else "number"].gather(pl.Series(source).replace(-1, None))
+                part = "category" if categories else "number"
+                column = blank[part]
+                if (results := by_item.get((variable.removeprefix("item:"),))) is not None:
+                    column.scatter(results["snapshot"], results[part])
             columns.append(column.cast(pl.Enum(categories) if categories else pl.Float32, strict=False).alias(variable))
         return pl.DataFrame(columns)

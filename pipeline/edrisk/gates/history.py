@@ -17,7 +17,8 @@ from edrisk.models.calibration import Calibrator
 from edrisk.models.scorer import Scorer
 from edrisk.run import Counts, Run
 from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.learn import part, read_samples
+from edrisk.stages.learn import read_samples
+from edrisk.stages.periods import part, rows_of
 from edrisk.training.split import PARTS
 
 SAMPLE = 1_000
@@ -29,7 +30,7 @@ def extraction(run: Run, site: str) -> Counts:
 
 
 def snapshots(run: Run) -> Counts:
-    rows = pl.concat(part(run, name).rows.with_columns(period=pl.lit(name)) for name in PARTS)
+    rows = pl.concat(rows_of(run, name).with_columns(period=pl.lit(name)) for name in PARTS)
     outcome, moment = run.settings.outcome, pl.col("moment")
     periods = rows.drop_nulls("patient_id").group_by("patient_id").agg(pl.n_unique("period"))
     is_due = (pl.col("event_at") <= moment + outcome.horizon).fill_null(False)
@@ -70,7 +71,7 @@ def diagnoses(run: Run) -> Counts:
 
 
 def undersampling(run: Run) -> Counts:
-    y = part(run, "train").labels
+    y = pl.concat(rows_of(run, name)["has_event"] for name in ("train", "more_train")).cast(pl.Int8).to_numpy()
     cases, facts = int(y.sum()), []
     for ratio, rows in read_samples(run).items():
         kept = y[np.unique(rows)]

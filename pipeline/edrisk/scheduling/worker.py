@@ -6,12 +6,11 @@ import os
 import sys
 import threading
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TextIO
 
-from edrisk import faults
+from edrisk import collector, faults, limits
 from edrisk.errors import Busy, Crash, SourceUnavailable
-from edrisk.scheduling import actions
-from edrisk.workspace import Workspace, keep_files_private
 
 
 class _Relay(logging.Handler):
@@ -44,6 +43,9 @@ def _die_with_the_task() -> None:
 
 
 def main() -> None:
+    collector.spare_the_libraries()
+    from edrisk.workspace import Workspace, keep_files_private
+
     request = json.loads(sys.stdin.readline())
     threading.Thread(target=_die_with_the_task, daemon=True).start()
     relay, log = _Relay(_silence_libraries()), logging.getLogger("edrisk")
@@ -51,7 +53,8 @@ def main() -> None:
     log.setLevel(logging.INFO)
     keep_files_private()
     try:
-        action = getattr(actions, request["action"])
+        limits.apply(Path(request["workspace"]))
+        action = resolve_name(f"edrisk.scheduling.actions:{request['action']}")
         relay.send(result=action(Workspace(Path(request["workspace"])), **request["arguments"]))
     except Exception as error:
         if faults.is_debugging():

@@ -8,6 +8,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 from edrisk.models.registry import MODELS, PUBLISHED, STANDARD
 from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
 from edrisk.settings.operations import Readiness, Retention, Schedule
+from edrisk.settings.resources import Resources
 from edrisk.settings.source import Source
 from edrisk.storage import FormatVersion
 
@@ -140,6 +141,7 @@ class Settings(Section):
     monitoring: Monitoring = Monitoring()
     schedule: Schedule = Schedule()
     retention: Retention = Retention()
+    resources: Resources = Resources()
 
     def timezone_of(self, site: str) -> str:
         return self.sources[site].timezone or self.timezone

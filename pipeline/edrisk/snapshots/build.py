@@ -1,6 +1,6 @@
 """Chooses the moments of a training or a night, and builds their snapshots with the one piece of SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import polars as pl
@@ -11,6 +11,9 @@ from edrisk.resources import read_sql
 from edrisk.settings.base import parse_duration
 from edrisk.settings.config import DEPARTURE, Outcome
 from edrisk.snapshots.frames import Snapshots
+
+# The aggregates take half a kilobyte per snapshot and item, and are also quicker while they fit the cache.
+ROWS_AT_ONCE = 10_000
 
 
 def records_events_after_departure(db: DuckDBPyConnection) -> bool:
@@ -25,14 +28,12 @@ def records_events_after_departure(db: DuckDBPyConnection) -> bool:
     )
 
 
-def at_landmarks(
-    db: DuckDBPyConnection, site: str, as_of: datetime, landmarks: Sequence[str], outcome: Outcome
-) -> Snapshots:
+def choose_landmarks(db: DuckDBPyConnection, as_of: datetime, landmarks: Sequence[str], outcome: Outcome) -> None:
+    """Fill the table `moments` with those that can be learned from."""
     set_variables(db, as_of=as_of, horizon=outcome.horizon, recording_lag=outcome.recording_lag)
     spans = [(name, None if name == DEPARTURE else parse_duration(name)) for name in landmarks]
     lookups(db, landmarks=pl.DataFrame(spans, {"landmark": pl.String, "since_arrival": pl.Duration}, orient="row"))
     db.execute(read_sql("snapshots/landmarks"))
-    return at_moments(db, site)
 
 
 def at_night(db: DuckDBPyConnection, site: str, as_of: datetime, window_start: datetime) -> Snapshots:
@@ -42,9 +43,39 @@ def at_night(db: DuckDBPyConnection, site: str, as_of: datetime, window_start: d
     return at_moments(db, site)
 
 
+def choose_rows(db: DuckDBPyConnection, rows: pl.DataFrame) -> None:
+    """Fill the table `moments` with those of these snapshot rows, in their order."""
+    wanted = rows.select(
+        "visit_id",
+        "landmark",
+        "has_event",
+        moment=pl.col("moment").dt.replace_time_zone(None),
+        snapshot=pl.int_range(pl.len()),
+    )
+    lookups(db, wanted=wanted)
+    db.execute(
+        """CREATE OR REPLACE TEMP TABLE moments AS
+        SELECT snapshot, visit, landmark, moment, has_event FROM wanted JOIN visits USING (visit_id)"""
+    )
+
+
 def at_moments(db: DuckDBPyConnection, site: str) -> Snapshots:
     """A snapshot for each row of the table `moments`."""
+    return Snapshots.pool(list(in_batches(db, site)))
+
+
+def in_batches(db: DuckDBPyConnection, site: str) -> Iterator[Snapshots]:
+    """`at_moments`, in bounded memory. There is always a first batch."""
+    rows, terms, number = rows_at_moments(db, site), db.sql("FROM snapshot_terms").pl(), pl.col("snapshot")
+    for first in range(0, max(len(rows), 1), ROWS_AT_ONCE):
+        last = first + ROWS_AT_ONCE - 1
+        values = db.sql(f"FROM snapshot_values WHERE snapshot BETWEEN {first} AND {last}").pl()
+        frames = (frame.filter(number.is_between(first, last)) for frame in (rows, values, terms))
+        yield Snapshots(*(frame.with_columns(number - first) for frame in frames))
+
+
+def rows_at_moments(db: DuckDBPyConnection, site: str) -> pl.DataFrame:
+    """The snapshots' rows alone, which stay small however long the history is."""
     db.execute(read_sql("snapshots/snapshots"))
-    rows, values, terms = (db.sql(f"FROM snapshot_{part}").pl() for part in ("rows", "values", "terms"))
-    rows = rows.with_columns(pl.col(pl.Datetime).dt.replace_time_zone("UTC"), site=pl.lit(site))
-    return Snapshots(rows.sort("snapshot"), values, terms)
+    rows = db.sql("FROM snapshot_rows").pl().sort("snapshot")
+    return rows.with_columns(pl.col(pl.Datetime).dt.replace_time_zone("UTC"), site=pl.lit(site))

@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from edrisk.schemas import SnapshotRows, SnapshotTerms, SnapshotValues, conform
+from edrisk.schemas import SnapshotRows, SnapshotTerms, SnapshotValues, conform, polars_schema
 
+PATIENT = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id")).alias("patient")
 _PARTS = ("rows", "values", "terms")
 
 
@@ -22,6 +23,11 @@ class Snapshots:
     values: pl.DataFrame
     terms: pl.DataFrame
 
+    @classmethod
+    def of_rows(cls, rows: pl.DataFrame) -> Self:
+        """Without values or terms: enough to count, split and sample."""
+        return cls(rows, *(pl.DataFrame(schema=polars_schema(shape)) for shape in (SnapshotValues, SnapshotTerms)))
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -32,18 +38,20 @@ class Snapshots:
     @cached_property
     def patients(self) -> np.ndarray:
         """A number per patient. Equal ids at two sites count as one person, which is the safe side for a split."""
-        key = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id"))
-        return self.rows.select(key.rank("dense")).to_series().to_numpy()
+        return self.rows.select(PATIENT.rank("dense")).to_series().to_numpy()
 
     def take(self, positions: np.ndarray) -> Self:
         """The snapshots at these distinct positions, or where a mask is true."""
         positions = np.arange(len(self))[positions]
+        if np.array_equal(positions, np.arange(len(self))):
+            return self
         renumbered = np.full(len(self), -1)
         renumbered[positions] = np.arange(len(positions))
 
         def follow(frame: pl.DataFrame) -> pl.DataFrame:
-            moved = pl.Series("snapshot", renumbered[frame["snapshot"].to_numpy()])
-            return frame.with_columns(moved).filter(moved >= 0)
+            moved = renumbered[frame["snapshot"].to_numpy()]
+            is_taken = moved >= 0
+            return frame.filter(is_taken).with_columns(snapshot=moved[is_taken])
 
         return type(self)(follow(self.rows[positions]), follow(self.values), follow(self.terms))
 

@@ -22,8 +22,10 @@ from edrisk.models.scorer import Scorer
 from edrisk.models.store import load_scorer
 from edrisk.run import Counts, Run
 from edrisk.settings.config import BandCuts
+from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.learn import held_out, part
+from edrisk.stages.learn import held_out
+from edrisk.stages.periods import part, whole_periods
 from edrisk.stages.prepare import read_habits
 
 log = logging.getLogger("edrisk")
@@ -38,7 +40,7 @@ def evaluate(run: Run) -> Counts:
     risks = all_risks[scorer.champion]
 
     models = performance.model_figures(test, all_risks, scorer.champion, seed)
-    cuts, nights = _replay_nights(run, scorer, parts)
+    cuts, nights = _replay_nights(run, scorer)
     evidence = _describe_data(run, scorer, parts) | {
         "models": models,
         "calibration": performance.calibration_curve(test, risks, seed),
@@ -100,28 +102,30 @@ def _describe_data(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> dic
     return {
         "timezone": run.settings.timezone,
         "flow": flow,
-        "periods": cohort.periods(parts),
+        "periods": cohort.periods(parts, whole_periods(run)),
         "baseline": cohort.baseline(parts),
         "preparation": cohort.preparation(scorer.recipe, parts["train"], pl.concat(spellings)),
         "candidates": pl.read_parquet(run.folder / "validation.parquet", glob=False).to_dicts(),
     }
 
 
-def _replay_nights(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> tuple[BandCuts, dict[str, Any]]:
-    settings, rows = run.settings, {name: snapshots.rows for name, snapshots in parts.items()}
+def _replay_nights(run: Run, scorer: Scorer) -> tuple[BandCuts, dict[str, Any]]:
+    settings, rows = run.settings, whole_periods(run)
     seed, evaluator = settings.training.seed, FuzzyEvaluator.load(run.rules)
     since = rows["validation"].select(pl.min("arrived_at")).item()
+
+    def score(snapshots: Snapshots) -> pl.DataFrame:
+        inputs = Inputs.of(snapshots, scorer.recipe, evaluator)
+        risks = scorer.risk(inputs, scorer.champion) if len(snapshots) else np.zeros(0)
+        return snapshots.rows.with_columns(risk=risks, news2=pl.Series(news2(snapshots)).fill_nan(None))
+
     scores, visits = [], []
     for site in run.plan.sites:
         longest_stay = read_habits(run, site).longest_stay
         assert longest_stay
         with engine.connect(run.database(site)) as db:
             nights = replay(db, site, assign_periods(db, rows, seed), since, run.plan.as_of, settings, longest_stay)
-        snapshots, risks = nights.snapshots, np.zeros(0)
-        if len(snapshots):
-            risks = scorer.risk(Inputs.of(snapshots, scorer.recipe, evaluator), scorer.champion)
-        points = pl.Series(news2(snapshots)).fill_nan(None)
-        scores.append(snapshots.rows.hstack(nights.scores).with_columns(risk=risks, news2=points))
+            scores.append(pl.concat(map(score, build.in_batches(db, site))).hstack(nights.scores))
         visits.append(nights.visits.with_columns(site=pl.lit(site)))
 
     pooled = pl.concat(scores)

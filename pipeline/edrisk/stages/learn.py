@@ -1,4 +1,4 @@
-"""From snapshots to calibrated models: split, impute, diagnoses, undersample and fit."""
+"""From snapshots to calibrated models: impute, diagnoses, undersample and fit."""
 
 import logging
 
@@ -13,29 +13,17 @@ from edrisk.features.recipe import Recipe
 from edrisk.features.screen import MissingnessScreen
 from edrisk.run import Counts, Run
 from edrisk.snapshots.frames import Snapshots
+from edrisk.stages.periods import part
+from edrisk.stages.prepare import landmarks_of, with_values
 from edrisk.training import fit as fitting
-from edrisk.training import split as splitting
 from edrisk.training.choose import choose
 
 log = logging.getLogger("edrisk")
 
 
 def all_snapshots(run: Run) -> Snapshots:
-    return Snapshots.pool([Snapshots.load(run.site_folder(site) / "snapshots") for site in sorted(run.plan.sites)])
-
-
-def part(run: Run, name: str) -> Snapshots:
-    """The snapshots of `train`, `validation` or `test`."""
-    return Snapshots.load(run.folder / name)
-
-
-def split(run: Run) -> Counts:
-    snapshots = all_snapshots(run)
-    parts = vars(splitting.split(snapshots, run.settings.training))
-    for name, taken in parts.items():
-        taken.save(run.folder / name)
-    sizes = {name: len(taken) for name, taken in parts.items()}
-    return sizes | {"dropped (patient in a later period)": len(snapshots) - sum(sizes.values())}
+    """Whatever memory that takes."""
+    return with_values(run, landmarks_of(run, run.plan.sites))
 
 
 def impute(run: Run) -> Counts:
@@ -65,7 +53,8 @@ def undersample(run: Run) -> Counts:
     )
     completed = pl.read_parquet(run.folder / "completed.parquet", glob=False)
     inputs = fitting.join_recipe(snapshots, recipe, completed, FuzzyEvaluator.load(run.rules))
-    samples = fitting.undersample(inputs.matrix, snapshots.labels, settings.ratios, settings.seed)
+    inputs = inputs.extended(part(run, "more_train"))
+    samples = fitting.undersample(inputs.matrix, inputs.snapshots.labels, settings.ratios, settings.seed)
     for ratio in settings.ratios:
         if ratio not in samples:
             log.warning("The ratio 1:%d is skipped: there are not that many controls per case.", ratio)
@@ -86,10 +75,14 @@ def held_out(run: Run, name: str, recipe: Recipe) -> Inputs:
     return Inputs(snapshots, recipe, np.load(path), FuzzyEvaluator.load(run.rules))
 
 
+def _learned_from(run: Run, recipe: Recipe) -> Inputs:
+    snapshots = Snapshots.pool([part(run, "train"), part(run, "more_train")])
+    return Inputs(snapshots, recipe, np.load(run.folder / "matrix.npy"), FuzzyEvaluator.load(run.rules))
+
+
 def fit(run: Run) -> Counts:
     settings, recipe = run.settings.training, Recipe.load(run.folder / "recipe")
-    inputs = Inputs(part(run, "train"), recipe, np.load(run.folder / "matrix.npy"), FuzzyEvaluator.load(run.rules))
-    candidates = fitting.fit_candidates(inputs, read_samples(run), settings.models, settings.seed)
+    candidates = fitting.fit_candidates(_learned_from(run, recipe), read_samples(run), settings.models, settings.seed)
     for name in ("validation", "test"):
         np.save(run.folder / name / "matrix.npy", recipe.transform(part(run, name)))
     scorer, figures = choose(candidates, held_out(run, "validation", recipe), settings)

@@ -17,7 +17,7 @@ _CLEAN = Stage("clean", "edrisk.stages.prepare:clean", is_per_site=True)
 
 # Under Airflow, a sensor repeats this before a night's first stage.
 WAIT = Stage("wait_for_source", "edrisk.scheduling.readiness:require_ready", is_per_site=True)
-_LANDMARKS = Stage("snapshots", "edrisk.stages.prepare:landmark_snapshots", is_per_site=True)
+_LANDMARKS = Stage("landmarks", "edrisk.stages.prepare:landmark_snapshots", is_per_site=True)
 
 CHECK = (_EXTRACT, _CLEAN, _LANDMARKS)
 
@@ -26,7 +26,7 @@ TRAIN = (
     _CLEAN,
     Stage("gate_extraction", "edrisk.gates.history:extraction", is_per_site=True),
     _LANDMARKS,
-    Stage("split", "edrisk.stages.learn:split"),
+    Stage("snapshots", "edrisk.stages.periods:snapshots"),
     Stage("gate_snapshots", "edrisk.gates.history:snapshots"),
     Stage("impute", "edrisk.stages.learn:impute"),
     Stage("gate_imputation", "edrisk.gates.history:imputation"),
@@ -41,6 +41,9 @@ TRAIN = (
     Stage("store", "edrisk.stages.release:store"),
     Stage("promote", "edrisk.stages.release:promote"),
 )
+
+# These use nothing that an earlier night leaves, so they can run while that night is still being scored.
+INDEPENDENT = (_EXTRACT, _CLEAN)
 
 # A night is one run per site, so that one site's fault stops that site only.
 NIGHT = (

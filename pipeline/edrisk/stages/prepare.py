@@ -1,6 +1,7 @@
 """Extract, clean and snapshots: the stages that each site goes through by itself."""
 
 import logging
+from collections.abc import Iterable
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -17,6 +18,7 @@ from edrisk.extract.staging import stage_source
 from edrisk.run import Counts, Run
 from edrisk.settings.config import DEPARTURE
 from edrisk.snapshots import build
+from edrisk.snapshots.frames import Snapshots
 from edrisk.storage import read_json, write_json
 
 log = logging.getLogger("edrisk")
@@ -76,6 +78,7 @@ def read_habits(run: Run, site: str) -> Habits:
 
 
 def landmark_snapshots(run: Run, site: str) -> Counts:
+    """Only their rows: the values are built once it is known which snapshots there is room for."""
     landmarks = run.settings.training.landmarks
     with engine.connect(run.database(site)) as db:
         follows_patients = run.settings.sources[site].records_events_after_departure
@@ -84,11 +87,27 @@ def landmark_snapshots(run: Run, site: str) -> Counts:
         if DEPARTURE in landmarks and not follows_patients:
             log.warning("%s records no events after departure, so the departure landmark is not used there.", site)
             landmarks = tuple(name for name in landmarks if name != DEPARTURE)
-        snapshots = build.at_landmarks(db, site, run.plan.as_of, landmarks, run.settings.outcome)
+        build.choose_landmarks(db, run.plan.as_of, landmarks, run.settings.outcome)
+        snapshots = Snapshots.of_rows(build.rows_at_moments(db, site))
         dropped = db.sql("SELECT dropped_for, count(*) FROM candidates WHERE dropped_for NOTNULL GROUP BY 1 ORDER BY 1")
         counts = {f"dropped ({reason})": number for reason, number in dropped.fetchall()}
-    snapshots.save(run.site_folder(site) / "snapshots")
+    snapshots.save(run.site_folder(site) / "landmarks")
     return {"snapshots": len(snapshots), "with an event": int(snapshots.labels.sum())} | counts
+
+
+def landmarks_of(run: Run, sites: Iterable[str]) -> Snapshots:
+    """Without values or terms."""
+    return Snapshots.pool([Snapshots.load(run.site_folder(site) / "landmarks") for site in sorted(sites)])
+
+
+def with_values(run: Run, landmarks: Snapshots) -> Snapshots:
+    """Build some of `landmarks_of`, taken in their order."""
+    built = []
+    for site in sorted(landmarks.rows["site"].unique()) or run.plan.sites:
+        with engine.connect(run.database(site)) as db:
+            build.choose_rows(db, landmarks.rows.filter(site=site))
+            built.append(build.at_moments(db, site))
+    return Snapshots.pool(built)
 
 
 def night_snapshots(run: Run, site: str) -> Counts:

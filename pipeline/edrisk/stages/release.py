@@ -23,8 +23,9 @@ from edrisk.reports.model import refresh_model_reports, write_model_report
 from edrisk.run import Counts, Run
 from edrisk.settings.config import BandCuts
 from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.learn import all_snapshots, held_out, part
-from edrisk.stages.prepare import read_habits
+from edrisk.stages.learn import held_out
+from edrisk.stages.periods import part, whole_periods
+from edrisk.stages.prepare import landmarks_of, read_habits
 from edrisk.storage import atomically, read_json, write_json
 from edrisk.training import fit as fitting
 
@@ -35,12 +36,12 @@ _LIBRARIES = ("edrisk", "duckdb", "polars", "numpy", "scikit-learn", "lightgbm",
 
 def refit(run: Run) -> Counts:
     scorer, settings = Scorer.load(run.folder / "candidate"), run.settings.training
-    snapshots = _learned_from(run)
+    snapshots, more = (part(run, f"{kind}{'refit' if settings.refit else 'train'}") for kind in ("", "more_"))
     if settings.refit:
-        held = [held_out(run, name, scorer.recipe) for name in ("validation", "test")]
-        scorer = fitting.refit(scorer, snapshots, held, settings, FuzzyEvaluator.load(run.rules))
+        held = (held_out(run, name, scorer.recipe) for name in ("validation", "test"))
+        scorer = fitting.refit(scorer, snapshots, held, settings, FuzzyEvaluator.load(run.rules), more)
     scorer.save(run.folder / "released")
-    return {"snapshots": len(snapshots)}
+    return {"snapshots": len(snapshots) + len(more)}
 
 
 def store(run: Run) -> Counts:
@@ -69,12 +70,8 @@ def promote(run: Run) -> Counts:
     return {"promoted": int(card.version in promotions.in_service(workspace))}
 
 
-def _learned_from(run: Run) -> Snapshots:
-    return all_snapshots(run) if run.settings.training.refit else part(run, "train")
-
-
 def _card(run: Run) -> Card:
-    snapshots, scorer = all_snapshots(run), Scorer.load(run.folder / "released")
+    snapshots, scorer = part(run, "refit"), Scorer.load(run.folder / "released")
     sites, labels = {}, []
     for site in run.plan.sites:
         landmarks = set(snapshots.rows.filter(site=site)["landmark"])
@@ -88,7 +85,7 @@ def _card(run: Run) -> Card:
             )
     learned = snapshots.latest().values["item"].value_counts().filter(pl.col("count") >= FEWEST_VISITS)
     items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")
-    last_seen = snapshots if run.settings.training.refit else part(run, "validation")
+    last_seen = landmarks_of(run, sites).rows if run.settings.training.refit else whole_periods(run)["validation"]
     findings = read_json(run.folder / FINDINGS)
     if run.settings.training.refit and not run.settings.bands.thresholds:
         before = Scorer.load(run.folder / "candidate").calibrators[scorer.champion]
@@ -103,7 +100,7 @@ def _card(run: Run) -> Card:
         sites=sites,
         items={item: ItemName(name=name, unit=unit) for item, name, unit in items.sort("item").iter_rows()},
         champion=scorer.champion,
-        learned_through=last_seen.rows.select(pl.max("arrived_at")).item(),
+        learned_through=last_seen.select(pl.max("arrived_at")).item(),
         run_id=run.id,
         data_fingerprint=_fingerprint(snapshots),
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}

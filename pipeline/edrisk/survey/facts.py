@@ -15,8 +15,8 @@ from edrisk.extract.tables import TABLES
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.resources import read_sql
 from edrisk.run import Run
-from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.prepare import read_habits
+from edrisk.snapshots import build
+from edrisk.stages.prepare import landmarks_of, read_habits
 
 # Each costs a pass over all synonyms, and nobody reviews more.
 MOST_TERMS_TO_MATCH = 5_000
@@ -118,9 +118,13 @@ def _likely_synonyms(terms: pl.DataFrame, rules: Rules) -> pl.DataFrame:
 
 def _fuzzy_coverage(run: Run, site: str) -> tuple[pl.DataFrame, float]:
     """The share of visits in whose last snapshot each indicator is known, and the share that have a level."""
-    last = Snapshots.load(run.site_folder(site) / "snapshots").latest()
-    result = FuzzyEvaluator.load(run.rules).evaluate(last.rows, last.values, last.terms)
-    visits = max(len(last), 1)
-    known = result.is_known.sum(axis=0)
-    coverage = pl.DataFrame({"indicator": result.indicators, "n_visits": known, "known_share": known / visits})
-    return coverage, result.level.count() / visits
+    last, evaluator = landmarks_of(run, [site]).latest(), FuzzyEvaluator.load(run.rules)
+    known, with_level, visits = [], 0, max(len(last), 1)
+    with engine.connect(run.database(site)) as db:
+        build.choose_rows(db, last.rows)
+        for batch in build.in_batches(db, site):
+            result = evaluator.evaluate(batch.rows, batch.values, batch.terms)
+            known.append(result.is_known.sum(axis=0))
+            with_level += result.level.count()
+    coverage = pl.DataFrame({"indicator": result.indicators, "n_visits": sum(known)})
+    return coverage.with_columns(known_share=pl.col("n_visits") / visits), with_level / visits

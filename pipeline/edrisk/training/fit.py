@@ -1,6 +1,7 @@
 """The steps of fitting. They know nothing of how rows were split, so training, benchmarks and studies share them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pkgutil import resolve_name
 from typing import TypeVar
 
@@ -21,7 +22,7 @@ from edrisk.models.registry import MODELS
 from edrisk.models.scorer import Scorer
 from edrisk.progress import track
 from edrisk.settings.config import Training
-from edrisk.snapshots.frames import Snapshots
+from edrisk.snapshots.frames import PATIENT, Snapshots
 from edrisk.threads import side_by_side
 
 # This many patients with an event fix a calibration slope to within about a tenth.
@@ -87,36 +88,52 @@ def _slowest_first(fit: Callable[[T], RiskModel], jobs: Sequence[T], description
 
 
 def refit(
-    scorer: Scorer, everything: Snapshots, held_out: Sequence[Inputs], settings: Training, evaluator: FuzzyEvaluator
+    scorer: Scorer,
+    everything: Snapshots,
+    held_out: Iterable[Inputs],
+    settings: Training,
+    evaluator: FuzzyEvaluator,
+    more_events: Snapshots | None = None,
 ) -> Scorer:
-    """Fit the chosen models again on every row.
+    """Fit the chosen models again on every row, and on `more_events` at the rate at which they had those before.
 
     No row is then left to calibrate on, so the calibrators come from the earlier models' scores of `held_out`.
     The champion's is cross-fitted instead, which uses every event, unless that is both slow and needless.
     """
+    held = pl.concat(map(partial(_scored, scorer), held_out))
+    held_labels = held["has_event"].to_numpy()
+    calibrators = {name: Calibrator().fit(held[name].to_numpy(), held_labels) for name in scorer.models}
+
     inputs = fit_inputs(everything, settings, evaluator)
-    y = everything.labels
-    samples = undersample(inputs.matrix, y, sorted(set(filter(None, scorer.ratios.values()))), settings.seed)
+    inputs = inputs.extended(more_events) if more_events else inputs
+    y = inputs.snapshots.labels
+    samples = _at_ratios(inputs.matrix, y, sorted(set(filter(None, scorer.ratios.values()))), settings.seed)
 
     def fit(name: str) -> RiskModel:
         model, rows = scorer.models[name], samples.get(scorer.ratios[name] or 0)
         return model.refit(inputs, y) if rows is None else model.refit(inputs.take(rows), y[rows])
 
     models = dict(zip(scorer.models, _slowest_first(fit, list(scorer.models), "Refitting models"), strict=True))
-    held_labels = np.concatenate([part.snapshots.labels for part in held_out])
-    calibrators = {
-        name: Calibrator().fit(np.concatenate([model.decision_function(part) for part in held_out]), held_labels)
-        for name, model in scorer.models.items()
-    }
-    events = sum(len(np.unique(part.snapshots.patients[part.snapshots.labels == 1])) for part in held_out)
-    if events < ENOUGH_TO_CALIBRATE or len(everything) <= QUICK_TO_FIT:
-        champion = scorer.champion
-        since = held_out[0].snapshots.rows["arrived_at"].min()
-        is_recent = (everything.rows["arrived_at"] >= since).to_numpy()
+    if held.filter("has_event")["patient"].n_unique() < ENOUGH_TO_CALIBRATE or len(everything) <= QUICK_TO_FIT:
+        champion, natural = scorer.champion, everything.labels
+        is_recent = (everything.rows["arrived_at"] >= held["arrived_at"].min()).to_numpy()
         scores = _cross_fitted(models[champion], inputs, samples.get(scorer.ratios[champion] or 0), settings.seed)
+        scores = scores[: len(everything)]
         # How often events happen drifts more than how they relate to the inputs, so the level is the recent rows'.
-        calibrators[champion] = Calibrator().fit(scores, y).relevel(scores[is_recent], y[is_recent])
+        calibrators[champion] = Calibrator().fit(scores, natural).relevel(scores[is_recent], natural[is_recent])
     return Scorer(inputs.recipe, models, calibrators, scorer.ratios, scorer.champion)
+
+
+def _scored(scorer: Scorer, inputs: Inputs) -> pl.DataFrame:
+    scores = {name: model.decision_function(inputs) for name, model in scorer.models.items()}
+    return inputs.snapshots.rows.select("has_event", "arrived_at", PATIENT, **scores)
+
+
+def _at_ratios(matrix: np.ndarray, y: np.ndarray, ratios: Sequence[int], seed: int) -> dict[int, np.ndarray]:
+    """A calibrator holds only at its model's ratio, so where the controls now fall short, some cases are left out."""
+    cases, controls = np.random.default_rng(seed).permutation(np.flatnonzero(y)), np.flatnonzero(y == 0)
+    short = {ratio: np.sort(np.append(controls, cases[: len(controls) // ratio])) for ratio in ratios}
+    return short | undersample(matrix, y, ratios, seed)
 
 
 def _cross_fitted(model: RiskModel, inputs: Inputs, sample: np.ndarray | None, seed: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Cuts snapshots into training, validation and test periods by arrival time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +41,11 @@ def assign_parts(snapshots: Snapshots, settings: Training) -> pl.Series:
 def split(snapshots: Snapshots, settings: Training) -> Split:
     parts = assign_parts(snapshots, settings)
     masks = {name: parts.eq_missing(name).to_numpy() for name in PARTS}
+    require_enough(snapshots, masks)
+    return Split(*(snapshots.take(masks[name]) for name in PARTS))
+
+
+def require_enough(snapshots: Snapshots, masks: Mapping[str, np.ndarray]) -> None:
     is_case = snapshots.labels == 1
     events = {name: len(np.unique(snapshots.patients[mask & is_case])) for name, mask in masks.items()}
     controls = {name: len(np.unique(snapshots.patients[mask & ~is_case])) for name, mask in masks.items()}
@@ -59,4 +65,3 @@ def split(snapshots: Snapshots, settings: Training) -> Split:
             f"There are too few patients without an event to train: {found(controls)}; needed: {needed}. "
             "See which phrases `edrisk check` counts as events."
         )
-    return Split(*(snapshots.take(masks[name]) for name in PARTS))

@@ -1,0 +1,37 @@
+"""Holds this process to the workspace's [resources]."""
+
+import os
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from edrisk.settings.base import read_toml
+from edrisk.settings.resources import Resources
+
+# Read on import by Polars; by OpenMP, and so the boosters, faiss, BLAS and Arrow; by joblib's cpu_count; and by JAX.
+_THREAD_COUNTS = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT", "PJRT_NPROC")
+# The rest is for the frames that queries hand on, which DuckDB does not count.
+_DUCKDB_SHARE = 0.4
+
+
+class _Outline(BaseModel):
+    resources: Resources = Resources()
+
+
+_in_force = Resources()
+
+
+def apply(workspace: Path) -> None:
+    """Call this before importing the libraries."""
+    global _in_force
+    config = workspace.expanduser() / "edrisk.toml"
+    if config.is_file():
+        _in_force = read_toml(config, _Outline).resources
+    if _in_force.threads:
+        os.environ.update(dict.fromkeys(_THREAD_COUNTS, str(_in_force.threads)))
+
+
+def for_duckdb() -> dict[str, str]:
+    """Past its memory limit, DuckDB spills to disk."""
+    threads = {"threads": str(_in_force.threads)} if _in_force.threads else {}
+    return {"memory_limit": f"{int(_DUCKDB_SHARE * _in_force.memory)}B", **threads}

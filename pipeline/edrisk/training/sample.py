@@ -1,0 +1,50 @@
+"""Chooses the snapshots of a history that is too long for the memory.
+
+Each period is a uniform sample of its patients, so that everything measured or calibrated on it has the natural
+prevalence. The models also learn from further events, which are what they are short of.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from edrisk.snapshots.frames import Snapshots
+from edrisk.training.split import PARTS
+
+# Further events stop here, which leaves room for the paper's ratio of 1:10.
+FEWEST_CONTROLS_PER_CASE = 12
+# A snapshot's size in memory: for each item, and for its row, terms and features.
+_ITEM_BYTES, _SNAPSHOT_BYTES = 100, 1_500
+# The refit holds all three periods' worth of snapshots, with copies and the models' own matrices.
+_PERIODS_IN_MEMORY = 6
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Masks. `refit` is drawn from every period at the training period's rate, and so are the `more_` events."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    refit: np.ndarray
+    more_train: np.ndarray
+    more_refit: np.ndarray
+
+
+def room_in_a_period(memory: int, items_per_visit: float) -> int:
+    return int(memory / _PERIODS_IN_MEMORY / (_SNAPSHOT_BYTES + _ITEM_BYTES * items_per_visit))
+
+
+def draw(snapshots: Snapshots, parts: pl.Series, room: int, seed: int) -> Sample:
+    """About `room` snapshots of each period at most. A history that fits is taken whole."""
+    patients, is_case = snapshots.patients, snapshots.labels == 1
+    lots = np.random.default_rng(seed).random(patients.max() + 1)[patients]
+    periods = {name: parts.eq_missing(name).to_numpy() for name in PARTS}
+    rates = {name: room / rows.sum() for name, rows in periods.items()}
+    drawn = {name: rows & (lots < rates[name]) for name, rows in periods.items()}
+    is_refitted = lots < rates["train"]
+    # By snapshot and not by patient: the earlier, uneventful visits of a later case must stay as rare as they are.
+    case_rate = (drawn["train"] & ~is_case).sum() / FEWEST_CONTROLS_PER_CASE / (periods["train"] & is_case).sum()
+    is_more = is_case & ~is_refitted & (lots < case_rate)
+    return Sample(**drawn, refit=is_refitted, more_train=is_more & periods["train"], more_refit=is_more)
