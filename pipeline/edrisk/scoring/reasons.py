@@ -11,6 +11,7 @@ from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
 from edrisk.models.card import ItemName
 from edrisk.models.scorer import BASELINE
+from edrisk.snapshots.frames import Snapshots
 
 N_REASONS = 3
 # Below about 1% of the odds a contribution is noise, not a reason.
@@ -20,6 +21,8 @@ NOTABLE_CHANGE = 0.1
 _NOTABLE_STEPS = {"temperature": 0.5, "ph": 0.05, "sodium": 4, "oxygen saturation": 3, "gcs": 1}
 # A lab may report an anion gap of its own, which is another input.
 _DERIVED_WORDS = DERIVED_NAMES | {"anion_gap": "Calculated anion gap"}
+_ABOUT_ITEMS = ("item", "checks")
+_SPOKEN_OF = ("number", "bound", "category", "first", "lowest", "highest", "count", "hours_since")
 _TERM_WORDS = {
     "complaint": ("Complaint: {}", "No complaint of {}"),
     "diagnosis": ("Diagnosis: {}", "No diagnosis of {}"),
@@ -82,22 +85,20 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, items: dict[str, ItemN
     """Add `description`. It is written from the snapshot, so an imputed value can never appear as measured."""
     snapshots = inputs.snapshots
     rows = snapshots.rows.to_dicts()
-    values = snapshots.values.rows_by_key(["snapshot", "item"], named=True, unique=True)
-    terms = set(snapshots.terms.select("snapshot", "kind", "term").iter_rows())
     derived = derived_values(snapshots)
     kept = conditions(snapshots).join(inputs.recipe.reducer.terms_, on="term", how="semi")
     diagnoses = dict(kept.group_by("snapshot").agg(pl.col("term").sort().str.join(", ")).iter_rows())
 
-    def words(snapshot: int, subject: str) -> str:
-        family, _, key = subject.partition(":")
-        if family in ("item", "checks"):
-            label, value = items.get(key, ItemName(name=key, unit=None)), values.get((snapshot, key))
-            if not value:
+    def words(value: dict[str, Any]) -> str:
+        snapshot, subject, family, key = value["snapshot"], value["subject"], value["family"], value["key"]
+        if family in _ABOUT_ITEMS:
+            label = items.get(key) or ItemName(name=key, unit=None)
+            if not value["is_there"]:
                 return f"{label.name} not measured"
             return _measured(key, label, value) if family == "item" else _checked(label, value)
         if family == "term":
             kind, _, term = key.partition(":")
-            return _TERM_WORDS[kind][(snapshot, kind, term) not in terms].format(term)
+            return _TERM_WORDS[kind][not value["is_there"]].format(term)
         if family == "derived":
             number = derived[key][snapshot]
             return f"{_DERIVED_WORDS[key]} {'not available' if np.isnan(number) else _number(number)}"
@@ -108,8 +109,35 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, items: dict[str, ItemN
             return f"Cardiac risk profile ({inputs.fuzzy.is_known[snapshot].sum()} of 15 indicators known)"
         return "Baseline" if family == BASELINE else _about_visit(subject, rows[snapshot][subject])
 
-    described = [words(*pair) for pair in contributions.select("snapshot", "subject").iter_rows()]
-    return contributions.with_columns(description=pl.Series(described, dtype=pl.String))
+    facts = _facts(contributions, snapshots)
+    distinct = facts.filter(pl.col("same_as") == pl.col("row"))
+    described = pl.Series(list(map(words, distinct.iter_rows(named=True))), dtype=pl.String)
+    return contributions.with_columns(description=described.gather(distinct["row"].search_sorted(facts["same_as"])))
+
+
+def _facts(contributions: pl.DataFrame, snapshots: Snapshots) -> pl.DataFrame:
+    """What each contribution's snapshot holds of its subject. `same_as` is the first row that reads the same."""
+    family = pl.col("family")
+    is_item, is_term = family.is_in(_ABOUT_ITEMS), family == "term"
+    values = snapshots.values.select("snapshot", "item", *_SPOKEN_OF, is_measured=True)
+    terms = snapshots.terms.select("snapshot", subject=pl.format("term:{}:{}", "kind", "term"), has_term=True)
+    # Most contributions are of an absent item or of a term, whose words are the same for every patient.
+    own = pl.when(~is_term & (pl.col("is_there") | ~is_item)).then("snapshot")
+    return (
+        contributions.lazy()
+        .select(
+            "snapshot", "subject", parts=pl.col("subject").str.splitn(":", 2).struct.rename_fields(["family", "key"])
+        )
+        .unnest("parts")
+        .join(
+            values.lazy(), left_on=["snapshot", "key"], right_on=["snapshot", "item"], how="left", maintain_order="left"
+        )
+        .join(terms.lazy().unique(), on=["snapshot", "subject"], how="left", maintain_order="left")
+        .with_row_index("row")
+        .with_columns(is_there=pl.when(is_term).then("has_term").otherwise("is_measured").is_not_null())
+        .with_columns(same_as=pl.col("row").min().over("subject", "is_there", own))
+        .collect()
+    )
 
 
 def top_reasons(described: pl.DataFrame) -> pl.DataFrame:
