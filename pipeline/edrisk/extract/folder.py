@@ -155,6 +155,10 @@ class Folder(Store):
             f"CAST({quote(column.name)} AS VARCHAR)" if column.type_name in ("uuid", "hugeint") else quote(column.name)
         )
 
+    def among(self, cell: str, column: Column, keys: Sequence[object]) -> tuple[str, Sequence[object]]:
+        # One list is bound and matched several times faster than a parameter for each key.
+        return f"{cell} IN ?", [list(keys)]
+
     def trimmed(self, column: Column) -> str:
         return f"trim({quote(column.name)}, ' \t\r\n\u00a0\u3000')"
 

@@ -1,8 +1,9 @@
 """Runs a gate's suite over its frames with Great Expectations, records the results, and stops the run if it must."""
 
+import json
 import logging
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import great_expectations as gx
@@ -92,9 +93,18 @@ def _batches() -> Any:
     )
 
 
+def _definition(check: Check) -> str:
+    return json.dumps({"type": check.type, "kwargs": check.kwargs})
+
+
+@cache
+def _built(definition: str) -> Expectation:
+    return ExpectationConfiguration(**json.loads(definition)).to_domain_obj()
+
+
 def _expectation(check: Check) -> Expectation:
     try:
-        return ExpectationConfiguration(type=check.type, kwargs=dict(check.kwargs)).to_domain_obj()
+        return _built(_definition(check))
     # Great Expectations raises its own errors, pydantic's and plain ones.
     except Exception as error:
         detail = " ".join(str(error.__cause__ or error).split())[:300]
@@ -109,9 +119,11 @@ def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str]:
     rows = table.filter(pl.sql_expr(check.meta.where))
     if rows.is_empty() and isinstance(expectation, ColumnMapExpectation):
         return True, _nothing_amiss(table, rows)
-    batch = _batches().get_batch({"dataframe": rows.to_pandas()})
     try:
-        result = batch.validate(expectation, result_format="COMPLETE" if "seen" in rows else "BASIC")
+        if "seen" in rows:
+            result = _validate_facts(_definition(check), tuple(rows.columns), tuple(rows.rows()))
+        else:
+            result = _validate(expectation, rows, "BASIC")
     except Exception:
         result = None
     # A failed metric is reported, not raised, and its text may quote rows.
@@ -126,6 +138,16 @@ def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str]:
     sentences = failed.unique("subject", keep="first", maintain_order=True)["seen"]
     rest = [f"And {len(sentences) - MOST_QUOTED} more."] if len(sentences) > MOST_QUOTED else []
     return False, " ".join([*sentences[:MOST_QUOTED], *rest]) or "There are no rows to judge."
+
+
+def _validate(expectation: Expectation, rows: pl.DataFrame, result_format: str) -> Any:
+    return _batches().get_batch({"dataframe": rows.to_pandas()}).validate(expectation, result_format=result_format)
+
+
+@lru_cache(maxsize=64)
+def _validate_facts(definition: str, columns: tuple[str, ...], rows: tuple[tuple[Any, ...], ...]) -> Any:
+    """Many facts are the same night after night, such as "no visit lacks a score", and so is their verdict."""
+    return _validate(_built(definition), pl.DataFrame(list(rows), schema(columns), orient="row"), "COMPLETE")
 
 
 def _nothing_amiss(table: pl.DataFrame, judged: pl.DataFrame) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -12,7 +13,7 @@ import polars as pl
 
 from edrisk.errors import EdriskError
 from edrisk.resources import RULES
-from edrisk.text.tokens import WILDCARDS, Token, normalise, squash, tokenise
+from edrisk.text.tokens import WILDCARDS, Token, normalise, squash, token_texts
 
 MAX_WORDINGS = 5_000
 _CHOICE = re.compile(r"(\[[^\[\]]*\]|<[^<>]*>)")
@@ -95,18 +96,22 @@ def normal_forms(wordings: Sequence[str]) -> list[str]:
 
 
 def token_keys(normal: str) -> tuple[str, ...]:
-    return tuple(
-        key
-        for part in _WILDCARD.split(normal)
-        for key in ([part] if part in WILDCARDS else [token.text for token in tokenise(part)])
-    )
+    keys: list[str] = []
+    for part in _WILDCARD.split(normal):
+        keys += [part] if part in WILDCARDS else token_texts(part)
+    return tuple(keys)
 
 
 def may_contain(normal: pl.Expr, wordings: Sequence[str]) -> pl.Expr:
     """True for every text with one of the wordings, and for some without."""
-    literals = {max(_WILDCARD.split(form)[::2], key=len) for form in normal_forms(wordings)}
-    needles = pl.select(squash(pl.lit(pl.Series(sorted(literals), dtype=pl.String)))).to_series().to_list()
+    needles = _needles(tuple(wordings))
     return squash(normal).str.contains_any(needles) if needles else pl.lit(False)
+
+
+@lru_cache(maxsize=16)
+def _needles(wordings: tuple[str, ...]) -> list[str]:
+    literals = {max(_WILDCARD.split(form)[::2], key=len) for form in normal_forms(wordings)}
+    return pl.select(squash(pl.lit(pl.Series(sorted(literals), dtype=pl.String)))).to_series().to_list()
 
 
 class PhraseBook(Generic[Role]):

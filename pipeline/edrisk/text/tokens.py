@@ -62,5 +62,9 @@ def squash(normal: pl.Expr) -> pl.Expr:
     return normal.str.replace_many([" ", "-"], [""])
 
 
+def token_texts(normal: str) -> list[str]:
+    return [found[0] for found in _TOKEN.finditer(normal)]
+
+
 def tokenise(normal: str) -> list[Token]:
     return [Token(found[0], found.lastgroup or "", *found.span()) for found in _TOKEN.finditer(normal)]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -56,6 +57,8 @@ class Vocabulary:
     def __init__(self, file: ItemsFile, units: Units) -> None:
         self.entries = file.items
         self._units = units
+        # A backfill meets the same labels every night.
+        self._resolved = lru_cache(maxsize=10_000)(self._resolve)
         self._no_specimen = {"", *map(fold_name, file.no_specimen)}
         self._affixes: dict[str, str | None] = dict.fromkeys(map(fold_name, file.ignored_words))
         for specimen, words in file.specimens.items():
@@ -85,7 +88,7 @@ class Vocabulary:
     def resolve(self, labels: pl.DataFrame) -> pl.DataFrame:
         """`labels` (label, specimen, unit and any other columns) with the columns of `Resolved` added."""
         rows = labels.select(pl.col("label").cast(pl.String).fill_null(""), "specimen", "unit").iter_rows()
-        return labels.with_columns(pl.DataFrame([self._resolve(*row) for row in rows], schema=_SCHEMA, orient="row"))
+        return labels.with_columns(pl.DataFrame([self._resolved(*row) for row in rows], schema=_SCHEMA, orient="row"))
 
     def _add(self, names: list[str], meaning: _Meaning) -> None:
         for folded, name in {fold_name(name): name for name in names}.items():
