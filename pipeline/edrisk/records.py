@@ -53,6 +53,11 @@ def journal(run: Run) -> list[Step]:
     return sorted(steps, key=lambda step: step.started_at)
 
 
+def passed(run: Run) -> dict[tuple[str, str | None], Step]:
+    """By stage and site."""
+    return {(step.stage, step.site): step for step in journal(run) if step.outcome == "done"}
+
+
 def seal_to_publish(run: Run) -> None:
     """Record a night as done, just before the rename that publishes it."""
     steps = [step for step in journal(run) if step.stage != NIGHT[-1].name]

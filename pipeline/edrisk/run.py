@@ -119,7 +119,9 @@ def begin_night(
     *,
     replaces: bool = False,
     dag_run: str | None = None,
+    after: datetime | None = None,
 ) -> Run:
+    """`after` is an earlier night that is still under way, and is expected to be published."""
     settings = workspace.settings()
     require_sites(settings, [site])
     # Not refused, since de-identified data sets are dated in the future.
@@ -129,14 +131,12 @@ def begin_night(
             "their stops, until then. If that is a mistake, delete its file under risk/risk_scores/.",
             clock.show(as_of, settings.timezone_of(site)),
         )
-    start = as_of - settings.scoring.window
-    previous = max((moment for moment in workspace.published(site) if moment < as_of), default=start)
     planned = {
         "kind": kind,
         "as_of": as_of,
         "sites": [site],
         "settings": settings,
-        "window_start": max(min(start, previous), as_of - LONGEST_WINDOW),
+        "window_start": window_start(workspace, settings, site, as_of, after),
         "replaces": replaces,
         "dag_run": dag_run,
     }
@@ -147,6 +147,15 @@ def begin_night(
         with refusal_recorded(_begin(workspace, site, **planned)):
             raise
     return _begin(workspace, site, **planned, model_version=version, shadow_version=shadow)
+
+
+def window_start(
+    workspace: Workspace, settings: Settings, site: str, as_of: datetime, after: datetime | None = None
+) -> datetime:
+    """After missed nights, the window reaches back to the previous published one."""
+    start = as_of - settings.scoring.window
+    previous = max([*workspace.published_before(site, as_of, 1), *([after] if after else [])], default=start)
+    return max(min(start, previous), as_of - LONGEST_WINDOW)
 
 
 def require_sites(settings: Settings, sites: Sequence[str]) -> None:

@@ -2,8 +2,9 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -14,6 +15,8 @@ from edrisk.settings.config import Settings
 from edrisk.storage import require_plain
 
 _STAMP = "%Y%m%dT%H%M%SZ"
+_DAY = timedelta(days=1)
+_umask = 0o077
 
 
 def stamp(moment: datetime) -> str:
@@ -22,7 +25,10 @@ def stamp(moment: datetime) -> str:
 
 def keep_files_private() -> None:
     """Whatever this process creates from now on is closed to all but its owner and group."""
-    os.umask(os.umask(0o077) | 0o007)
+    global _umask
+    # A mask can only be read by setting one. Another thread may create a file just then, so it is the last one again.
+    _umask = os.umask(_umask) | 0o007
+    os.umask(_umask)
 
 
 @dataclass(frozen=True)
@@ -103,7 +109,31 @@ class Workspace:
 
     def published(self, site: str) -> dict[datetime, Path]:
         """A site's published files, by as-of."""
-        return {
-            datetime.strptime(path.name.split(".")[1], _STAMP).replace(tzinfo=UTC): path
-            for path in self.risk_scores.glob(f"*/{site}.*.parquet")
-        }
+        return _by_as_of(self.risk_scores.glob(f"*/{site}.*.parquet"))
+
+    def published_at(self, site: str, as_of: datetime) -> Path | None:
+        """The site's file for this as-of, in whichever time zone it was dated."""
+        paths = (self.risk_scores / _partition(as_of, days) / f"{site}.{stamp(as_of)}.parquet" for days in (-1, 0, 1))
+        return next(filter(Path.exists, paths), None)
+
+    def published_before(self, site: str, as_of: datetime, most: int) -> dict[datetime, Path]:
+        """The latest files before this as-of, oldest first, found without looking into years of folders."""
+        found: dict[datetime, Path] = {}
+        last, first = _partition(as_of, 1), ""
+        for name in sorted((folder.name for folder in self.risk_scores.glob("*")), reverse=True):
+            if name < first:
+                break
+            if name <= last:
+                files = _by_as_of((self.risk_scores / name).glob(f"{site}.*.parquet"))
+                found |= {moment: path for moment, path in files.items() if moment < as_of}
+                first = _partition(sorted(found)[-most], -1) if len(found) >= most else ""
+        return dict(sorted(found.items())[-most:])
+
+
+def _partition(as_of: datetime, days: int) -> str:
+    """A local date is within a day of the date in UTC."""
+    return f"score_date={(as_of.astimezone(UTC) + days * _DAY).date()}"
+
+
+def _by_as_of(paths: Iterable[Path]) -> dict[datetime, Path]:
+    return {datetime.strptime(path.name.split(".")[1], _STAMP).replace(tzinfo=UTC): path for path in paths}

@@ -1,3 +1,4 @@
+import shutil
 from datetime import timedelta
 
 import polars as pl
@@ -6,7 +7,10 @@ import pytest
 from edrisk.commands import backfill as command
 from edrisk.commands.backfill import backfill
 from edrisk.errors import EdriskError, GateStop
+from edrisk.gates import night as gates
+from edrisk.records import read_record
 from edrisk.stages import report
+from edrisk.workspace import Workspace
 from tests.demo_site import LAST_NIGHT, run_night
 from tests.stages import toys
 
@@ -69,3 +73,35 @@ def test_a_wrong_request_runs_nothing(workspace, arguments, message):
     with pytest.raises(EdriskError, match=message):
         backfill(workspace.root, *arguments)
     assert len(list(workspace.runs.iterdir())) == 1
+
+
+def test_a_night_prepared_early_equals_one_run_by_itself_also_after_a_stop(workspace, tmp_path, monkeypatch):
+    stopped, judge = LAST_NIGHT - DAY, gates.judge
+
+    def stop_one(run, *arguments):
+        return toys.stop(run, "main") if run.plan.as_of == stopped else judge(run, *arguments)
+
+    monkeypatch.setattr(gates, "judge", stop_one)
+    apart = Workspace(shutil.copytree(workspace.root, tmp_path / "apart"))
+    with pytest.raises(GateStop):
+        backfill(workspace.root, "2026-02-26", "2026-03-01")
+    records = [read_record(workspace, path.name) for path in sorted(workspace.runs.glob("*-main-*"))]
+    assert [(r.status, r.as_of - r.window_start) for r in records] == [
+        ("done", DAY),
+        ("done", DAY),
+        ("stopped", DAY),
+        ("done", 2 * DAY),
+    ]
+    assert not list(workspace.staging.iterdir())
+    for as_of, path in sorted(workspace.published("main").items()):
+        assert (
+            pl.read_parquet(path).drop("run_id", "run_kind").equals(run_night(apart, as_of).drop("run_id", "run_kind"))
+        )
+
+
+def test_a_source_that_fails_leaves_one_record_and_nothing_staged(workspace):
+    (workspace.root / "warehouse" / "lab_result.parquet").unlink()
+    with pytest.raises(EdriskError, match="no table lab_result"):
+        backfill(workspace.root, "2026-02-26", "2026-03-01")
+    assert [read_record(workspace, path.name).status for path in workspace.runs.glob("*-main-*")] == ["failed"]
+    assert not list(workspace.staging.iterdir())

@@ -3,14 +3,17 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import date, datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 
 from edrisk import clock, progress
 from edrisk.errors import EdriskError, GateStop
-from edrisk.run import begin_night, model_for, require_sites
+from edrisk.run import require_sites
 from edrisk.settings.config import Settings
 from edrisk.stages.execute import complete, refresh_reports
+from edrisk.stages.head_start import HeadStart
 from edrisk.stages.order import NIGHT
 from edrisk.workspace import Workspace
 
@@ -73,17 +76,21 @@ def _fill(
     failures: list[EdriskError],
 ) -> None:
     zone = settings.timezone_of(site)
-    for as_of in progress.track(nights, f"Nights of {site}"):
-        if not replace and workspace.has_night(site, as_of, zone):
-            tally["published before"] += 1
-            continue
-        # Asked first, so that a mistyped range leaves no record of a failed night.
-        model_for(workspace, settings, site, as_of)
-        log.info("%s: the night of %s", site, clock.show(as_of, zone))
-        try:
-            complete(NIGHT, begin_night(workspace, site, as_of, "backfill", replaces=replace), refreshes=False)
-        except GateStop as stop:
-            tally["stopped"] += 1
-            failures.append(GateStop(f"{clock.show(as_of, zone)}: {stop}"))
-        else:
-            tally["published"] += 1
+    missing = [as_of for as_of in nights if replace or not workspace.has_night(site, as_of, zone)]
+    if len(missing) < len(nights):
+        tally["published before"] = len(nights) - len(missing)
+    with closing(HeadStart(NIGHT, workspace, site, replace)) as head_start:
+        for as_of, following in progress.track(list(pairwise([*missing, None])), f"Nights of {site}"):
+            assert as_of
+            # A live run or another backfill may have got there since.
+            if not replace and workspace.has_night(site, as_of, zone):
+                tally["published before"] += 1
+                continue
+            log.info("%s: the night of %s", site, clock.show(as_of, zone))
+            try:
+                complete(NIGHT, head_start.begin(as_of, following), refreshes=False)
+            except GateStop as stop:
+                tally["stopped"] += 1
+                failures.append(GateStop(f"{clock.show(as_of, zone)}: {stop}"))
+            else:
+                tally["published"] += 1

@@ -40,7 +40,8 @@ def night(
         except EdriskError as error:
             failures.append(error)
             continue
-        path = workspace.published(site)[moment]
+        path = workspace.published_at(site, moment)
+        assert path
         table = pl.read_parquet(path, glob=False)
         bands = ", ".join(f"{(table['risk_band'] == band).sum()} {band}" for band in reversed(BANDS))
         if unbanded := table["risk_band"].null_count():

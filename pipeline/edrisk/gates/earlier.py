@@ -12,8 +12,7 @@ log = logging.getLogger("edrisk")
 
 def earlier_nights(run: Run, site: str, most: int) -> list[Path]:
     """The latest, oldest first. A damaged one must not cost every night after it."""
-    earlier = [path for moment, path in sorted(run.workspace.published(site).items()) if moment < run.plan.as_of]
-    return list(filter(_is_readable, earlier[-most:]))
+    return list(filter(_is_readable, run.workspace.published_before(site, run.plan.as_of, most).values()))
 
 
 def _is_readable(path: Path) -> bool:

@@ -86,7 +86,7 @@ def _status(workspace: Workspace, record: Record) -> str:
         return "trained"
     if (workspace.runs / record.run_id / PUBLISHED).exists():
         return "published"
-    path = workspace.published(record.sites[0]).get(record.as_of)
+    path = workspace.published_at(record.sites[0], record.as_of)
     return "published" if path and pl.read_parquet_metadata(path).get("run_id") == record.run_id else UNPUBLISHED
 
 

@@ -63,10 +63,10 @@ def stage(workspace: Workspace, run_id: str | None, name: str, site: str | None 
         # A night on the same machine goes first.
         os.nice(5)
     with execute.turn(run, site):
-        done = {(step.stage, step.site): step.counts for step in records.journal(run) if step.outcome == "done"}
+        done = records.passed(run)
         # A worker can die after its stage has ended and before Airflow hears of it.
         if (name, site) in done:
-            return done[name, site]
+            return done[name, site].counts
         if wanted is not WAIT:
             _require_done(order[: order.index(wanted)], [site] if site else run.plan.sites, set(done))
         return execute.execute(wanted, run, site)
@@ -85,7 +85,8 @@ def published(workspace: Workspace, run_id: str) -> dict[str, str]:
     """What an asset event says of a night."""
     record = records.read_record(workspace, run_id)
     (site,) = record.sites
-    path = workspace.published(site)[record.as_of]
+    path = workspace.published_at(site, record.as_of)
+    assert path
     return {"site": site, "as_of": record.as_of.isoformat(), "run_kind": record.kind, "path": str(path)}
 
 

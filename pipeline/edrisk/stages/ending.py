@@ -39,6 +39,14 @@ def end(run: Run) -> None:
         run.sign_of_life.release(force=True)
 
 
+def withdraw(run: Run) -> None:
+    """Drop a run that was only prepared, leaving no record of it."""
+    try:
+        _clear(run)
+    finally:
+        run.sign_of_life.release(force=True)
+
+
 def end_leftovers(workspace: Workspace, successor: Run) -> list[str]:
     """End every run that is no longer alive. Return those that now have a record."""
     locked = (path.stem.removeprefix("run.") for path in workspace.locks.glob("run.*.lock"))

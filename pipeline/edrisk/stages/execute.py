@@ -20,6 +20,10 @@ _STALE = "The reports and risk.duckdb could not be brought up to date."
 
 
 def execute(stage: Stage, run: Run, site: str | None = None) -> Counts:
+    return _announce(perform(stage, run, site))
+
+
+def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
     """Whatever the stage raises comes out as an EdriskError, whose message is safe to show."""
     keep_files_private()
     step = records.Step(stage=stage.name, site=site, started_at=clock.now())
@@ -40,8 +44,13 @@ def execute(stage: Stage, run: Run, site: str | None = None) -> Counts:
         if ours is error:
             raise
         raise ours from error
+    return step
+
+
+def _announce(step: records.Step) -> Counts:
     counts = ", ".join(f"{number:,} {name}" for name, number in step.counts.items())
-    log.info("%s%s (%.1f s)%s", f"{site}: " if site else "", stage.name, step.seconds, f": {counts}" if counts else "")
+    place = f"{step.site}: " if step.site else ""
+    log.info("%s%s (%.1f s)%s", place, step.stage, step.seconds, f": {counts}" if counts else "")
     return step.counts
 
 
@@ -58,9 +67,11 @@ def _note_failure(run: Run, step: records.Step, error: BaseException) -> EdriskE
 
 
 def execute_all(stages: Sequence[Stage], run: Run) -> None:
+    """A stage that has passed already is not repeated."""
+    passed = records.passed(run)
     for stage in track(stages, "Stages"):
         for site in run.plan.sites if stage.is_per_site else [None]:
-            execute(stage, run, site)
+            _announce(passed.get((stage.name, site)) or perform(stage, run, site))
 
 
 def turn(run: Run, site: str | None = None) -> AbstractContextManager[None]:

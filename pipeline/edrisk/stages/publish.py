@@ -45,7 +45,7 @@ def settle(run: Run) -> None:
 
 
 def _settle(workspace: Workspace, site: str, as_of: datetime) -> Path | None:
-    if path := workspace.published(site).get(as_of):
+    if path := workspace.published_at(site, as_of):
         _mark(workspace, _origin(path).get("run_id"))
     return path
 
