@@ -1,5 +1,6 @@
 """Says in words what each input was, and picks the ones that raised a risk most."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,7 @@ NOTABLE_CHANGE = 0.1
 _NOTABLE_STEPS = {"temperature": 0.5, "ph": 0.05, "sodium": 4, "oxygen saturation": 3, "gcs": 1}
 # A lab may report an anion gap of its own, which is another input.
 _DERIVED_WORDS = DERIVED_NAMES | {"anion_gap": "Calculated anion gap"}
-_ABOUT_ITEMS = ("item", "checks")
-_SPOKEN_OF = ("number", "bound", "category", "first", "lowest", "highest", "count", "hours_since")
+_OF_A_VALUE = ("number", "bound", "category", "first", "lowest", "highest")
 _TERM_WORDS = {
     "complaint": ("Complaint: {}", "No complaint of {}"),
     "diagnosis": ("Diagnosis: {}", "No diagnosis of {}"),
@@ -90,8 +90,9 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, items: dict[str, ItemN
     diagnoses = dict(kept.group_by("snapshot").agg(pl.col("term").sort().str.join(", ")).iter_rows())
 
     def words(value: dict[str, Any]) -> str:
-        snapshot, subject, family, key = value["snapshot"], value["subject"], value["family"], value["key"]
-        if family in _ABOUT_ITEMS:
+        snapshot, subject = value["snapshot"], value["subject"]
+        family, _, key = subject.partition(":")
+        if family in ("item", "checks"):
             label = items.get(key) or ItemName(name=key, unit=None)
             if not value["is_there"]:
                 return f"{label.name} not measured"
@@ -109,35 +110,25 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, items: dict[str, ItemN
             return f"Cardiac risk profile ({inputs.fuzzy.is_known[snapshot].sum()} of 15 indicators known)"
         return "Baseline" if family == BASELINE else _about_visit(subject, rows[snapshot][subject])
 
-    facts = _facts(contributions, snapshots)
-    distinct = facts.filter(pl.col("same_as") == pl.col("row"))
-    described = pl.Series(list(map(words, distinct.iter_rows(named=True))), dtype=pl.String)
-    return contributions.with_columns(description=described.gather(distinct["row"].search_sorted(facts["same_as"])))
+    # Most contributions are of an absent item or term, whose words are the same for every patient.
+    subjects = contributions["subject"].unique()
+    may_be_absent = subjects.filter(subjects.str.contains("^(item|checks|term):"))
+    absent = {name: words({"snapshot": None, "subject": name, "is_there": False}) for name in may_be_absent}
+    described = contributions["subject"].replace_strict(absent, default=None, return_dtype=pl.String)
+    numbered = contributions.select("snapshot", "subject").with_row_index("row")
+    for own in (numbered.filter(described.is_null()), *_present(numbered, snapshots)):
+        described.scatter(own["row"], pl.Series(list(map(words, own.iter_rows(named=True))), dtype=pl.String))
+    return contributions.with_columns(description=described)
 
 
-def _facts(contributions: pl.DataFrame, snapshots: Snapshots) -> pl.DataFrame:
-    """What each contribution's snapshot holds of its subject. `same_as` is the first row that reads the same."""
-    family = pl.col("family")
-    is_item, is_term = family.is_in(_ABOUT_ITEMS), family == "term"
-    values = snapshots.values.select("snapshot", "item", *_SPOKEN_OF, is_measured=True)
-    terms = snapshots.terms.select("snapshot", subject=pl.format("term:{}:{}", "kind", "term"), has_term=True)
-    # Most contributions are of an absent item or of a term, whose words are the same for every patient.
-    own = pl.when(~is_term & (pl.col("is_there") | ~is_item)).then("snapshot")
-    return (
-        contributions.lazy()
-        .select(
-            "snapshot", "subject", parts=pl.col("subject").str.splitn(":", 2).struct.rename_fields(["family", "key"])
-        )
-        .unnest("parts")
-        .join(
-            values.lazy(), left_on=["snapshot", "key"], right_on=["snapshot", "item"], how="left", maintain_order="left"
-        )
-        .join(terms.lazy().unique(), on=["snapshot", "subject"], how="left", maintain_order="left")
-        .with_row_index("row")
-        .with_columns(is_there=pl.when(is_term).then("has_term").otherwise("is_measured").is_not_null())
-        .with_columns(same_as=pl.col("row").min().over("subject", "is_there", own))
-        .collect()
-    )
+def _present(contributions: pl.DataFrame, snapshots: Snapshots) -> Iterator[pl.DataFrame]:
+    """The contributions of the items and terms that their snapshot has, with what is said of them."""
+    for known in (
+        snapshots.values.select("snapshot", *_OF_A_VALUE, subject="item:" + pl.col("item")),
+        snapshots.values.select("snapshot", "count", "hours_since", subject="checks:" + pl.col("item")),
+        snapshots.terms.select("snapshot", subject=pl.format("term:{}:{}", "kind", "term")),
+    ):
+        yield contributions.join(known, on=["snapshot", "subject"]).with_columns(is_there=True)
 
 
 def top_reasons(described: pl.DataFrame) -> pl.DataFrame:
