@@ -1,5 +1,6 @@
-"""XGBoost on the fuzzy memberships, stacked under a random forest on the paper's features."""
+"""XGBoost stacked under a random forest on the paper's features, with the fuzzy memberships and without."""
 
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 import xgboost as xgb
 
 from edrisk.features.inputs import Inputs
+from edrisk.models.attribution import path_contributions
 from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel, by_subject
 from edrisk.models.trees import Forest
@@ -16,8 +18,10 @@ DEPTHS = (2, 4)
 MOST_ROUNDS = 150
 
 
-class FuzzyStack(RiskModel):
+class Stack(RiskModel):
     """The forest learns from XGBoost's out-of-fold output; new rows get the mean of the folds' boosters."""
+
+    fewest_patients = N_FOLDS
 
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         data, folds = self._folded(inputs, y)
@@ -38,14 +42,10 @@ class FuzzyStack(RiskModel):
         return model._stack(inputs, y)
 
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        return self.forest_.log_odds(self._stacked(inputs))
+        return self.forest_.log_odds(self._stacked(inputs.matrix, self._first_layer(inputs)))
 
-    def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        # B mixes all the indicators, so the first layer's part is reported as one.
-        return by_subject(self.forest_.amounts(self._stacked(inputs)), [*inputs.recipe.subjects_, "fuzzy"])
-
-    def _first_layer(self, inputs: Inputs) -> np.ndarray:
-        return np.column_stack([inputs.fuzzy.memberships.reshape(len(inputs), -1), inputs.fuzzy.b]).astype(np.float32)
+    @abstractmethod
+    def _first_layer(self, inputs: Inputs) -> np.ndarray: ...
 
     def _settings(self, depth: int) -> dict[str, Any]:
         return {"objective": "binary:logistic", "max_depth": depth, "eta": 0.2, "max_bin": 64, "seed": self.seed}
@@ -66,7 +66,35 @@ class FuzzyStack(RiskModel):
         self.forest_ = Forest(self.seed).fit(np.column_stack([inputs.matrix, out_of_fold]), y)
         return self
 
-    def _stacked(self, inputs: Inputs) -> np.ndarray:
-        data = xgb.DMatrix(self._first_layer(inputs))
+    def _stacked(self, matrix: np.ndarray, first_layer: np.ndarray) -> np.ndarray:
+        data = xgb.DMatrix(first_layer)
         margins = [booster.predict(data, output_margin=True) for booster in self.boosters_]
-        return np.column_stack([inputs.matrix, sum(margins) / len(margins)])
+        return np.column_stack([matrix, sum(margins) / len(margins)])
+
+
+class FuzzyStack(Stack):
+    @classmethod
+    def why_not(cls, inputs: Inputs, y: np.ndarray) -> str | None:
+        if not inputs.fuzzy.is_known.any():
+            return "none of the fuzzy indicators is known"
+        return super().why_not(inputs, y)
+
+    def contributions(self, inputs: Inputs) -> pl.DataFrame:
+        amounts = self.forest_.amounts(self._stacked(inputs.matrix, self._first_layer(inputs)))
+        # B mixes all the indicators, so the first layer's part is reported as one.
+        return by_subject(amounts, [*inputs.recipe.subjects_, "fuzzy"])
+
+    def _first_layer(self, inputs: Inputs) -> np.ndarray:
+        return np.column_stack([inputs.fuzzy.memberships.reshape(len(inputs), -1), inputs.fuzzy.b]).astype(np.float32)
+
+
+class PlainStack(Stack):
+    """Both layers learn from the same features."""
+
+    def contributions(self, inputs: Inputs) -> pl.DataFrame:
+        return path_contributions(
+            lambda matrix: self.forest_.log_odds(self._stacked(matrix, matrix)), inputs.matrix, inputs.recipe.subjects_
+        )
+
+    def _first_layer(self, inputs: Inputs) -> np.ndarray:
+        return inputs.matrix

@@ -8,7 +8,7 @@ from edrisk.errors import EdriskError
 # The quick ones come first.
 MODELS = {
     "lr": "edrisk.models.linear:Logistic",
-    "tree": "edrisk.models.trees:DecisionTree",
+    "tree": "edrisk.models.decision_tree:DecisionTree",
     "knn": "edrisk.models.neighbours:NearestNeighbours",
     "gbm": "edrisk.models.trees:GradientBoosting",
     "xgb": "edrisk.models.boosting:ExtremeBoosting",
@@ -31,6 +31,10 @@ PUBLISHED = ("lr", "gbm", "fuzzy_xgb_rf")
 DEEP = ("mlp", "embedding_ensemble", "cnn", "fuzzy_cnn", "lstm", "hybrid_vote")
 # The best under cross-validation on public data. Another model must beat it clearly on a site's own.
 USUAL_CHAMPION = "blend"
+
+
+def name_of(model: type) -> str:
+    return next(name for name, target in MODELS.items() if target == f"{model.__module__}:{model.__name__}")
 
 
 def why_unavailable(name: str) -> str | None:

@@ -1,0 +1,57 @@
+"""Lasso selection, a 1D convolutional network with a fuzzy layer, and the paper's three rules."""
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import PredefinedSplit
+
+from edrisk.features.inputs import Inputs
+from edrisk.models.folds import patient_folds
+from edrisk.models.networks import N_FOLDS, Network
+
+# The convolution and the rules need a few neighbours, and take time in proportion to them.
+FEWEST_SELECTED, MOST_SELECTED = 4, 64
+# The paper gives no ages. Someone is wholly young up to the first, middle-aged at the second and old from the third.
+AGES = (35, 50, 65)
+
+
+def lasso_selection(matrix: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """The columns with a weight, in order. Too few are made up from those most correlated with the outcome."""
+    matrix = matrix.astype(float)
+    lasso = LassoCV(eps=0.01, alphas=30, cv=PredefinedSplit(folds), tol=1e-3, max_iter=5_000).fit(matrix, y)
+    ranked = np.lexsort([-np.abs((y - y.mean()) @ matrix), -np.abs(lasso.coef_)])
+    return np.sort(ranked[: np.clip(np.count_nonzero(lasso.coef_), FEWEST_SELECTED, MOST_SELECTED)])
+
+
+def rule_levels(ages: np.ndarray, scores: np.ndarray) -> pl.Series:
+    """The strongest of: young or a low score is low; middle-aged or a low score is low; old or a high score is high.
+
+    OR is the maximum, and a tie is high. Where the age is unknown the score decides.
+    """
+    young, middle, old = (np.nan_to_num(np.interp(ages, AGES, peak)) for peak in np.eye(3))
+    is_high = np.maximum(old, scores) >= np.maximum.reduce([young, middle, 1 - scores])
+    return pl.Series("level", np.where(is_high, "high", "low"), pl.String)
+
+
+class FuzzyCnn(Network):
+    architecture = "fuzzy_cnn"
+
+    def selected(self, inputs: Inputs) -> list[str]:
+        return [inputs.recipe.names_[column] for column in self.columns_]
+
+    def levels(self, inputs: Inputs) -> pl.Series:
+        """ "low" or "high". For studies only: age overrules the score, so every old patient is high."""
+        ages = inputs.snapshots.rows["age"].cast(pl.Float64).to_numpy()
+        return rule_levels(ages, expit(self.decision_function(inputs)))
+
+    def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
+        folds = patient_folds(inputs.snapshots.patients, y, N_FOLDS, self.seed)
+        self.columns_ = lasso_selection(inputs.matrix, y, folds)
+        super()._fit(inputs, y)
+
+    def _matrix(self, inputs: Inputs) -> np.ndarray:
+        return inputs.matrix[:, self.columns_]
+
+    def _subjects(self, inputs: Inputs) -> list[str]:
+        return [inputs.recipe.subjects_[column] for column in self.columns_]

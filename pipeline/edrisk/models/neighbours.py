@@ -1,0 +1,70 @@
+"""k-nearest neighbours, where a neighbour is the centre of ten or more alike patients."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from scipy.special import logit
+
+from edrisk.features.inputs import Inputs
+from edrisk.features.screen import FEWEST_VISITS
+from edrisk.models.matrix_model import MatrixModel
+
+# Of each outcome. Beyond it the groups grow instead, so scoring costs the same however long the history.
+MOST_GROUPS = 500
+ROWS_AT_ONCE = 2_000
+# The overall rate votes too, with this weight.
+PRIOR_VOTES = 1.0
+
+
+def alike_groups(points: np.ndarray, n_groups: int) -> Iterator[np.ndarray]:
+    """Cut the points across their main axis, again and again, into groups of equal size."""
+    if n_groups == 1:
+        yield points
+        return
+    centred = points - points.mean(axis=0)
+    axis = centred[(centred**2).sum(axis=1).argmax()]
+    for _ in range(8):
+        axis = centred.T @ (centred @ axis)
+        axis /= np.linalg.norm(axis) or 1
+    ordered, half = points[np.argsort(centred @ axis, kind="stable")], n_groups // 2
+    cut = len(points) * half // n_groups
+    yield from alike_groups(ordered[:cut], half)
+    yield from alike_groups(ordered[cut:], n_groups - half)
+
+
+class NearestNeighbours(MatrixModel):
+    """It keeps no patient's row. The k nearest centres vote, each by its size and its nearness."""
+
+    fewest_patients = FEWEST_VISITS
+
+    def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
+        order = np.random.default_rng(self.seed).permutation(len(y))
+        groups, outcomes = [], []
+        for outcome in (0, 1):
+            rows = order[y[order] == outcome]
+            # One snapshot per patient, so that ten rows are ten people.
+            rows = rows[np.unique(inputs.snapshots.patients[rows], return_index=True)[1]]
+            n_groups = int(np.clip(len(rows) // FEWEST_VISITS, 1, MOST_GROUPS))
+            groups += alike_groups(inputs.matrix[rows].astype(float), n_groups)
+            outcomes += [outcome] * n_groups
+        self.centres_ = pl.DataFrame(np.array([group.mean(axis=0) for group in groups]).astype(np.float32), orient="row")
+        self.sizes_, self.outcomes_ = np.array([len(group) for group in groups]), np.array(outcomes)
+        self.k_ = min(len(groups), round(2 * np.sqrt(len(groups))))
+        # The squared distance over which a vote fades: a share of a group's own spread.
+        self.reach_ = max(0.5 * float(np.mean([group.var(axis=0).sum() for group in groups])) ** 0.5 * 2, 0.1)
+
+    def _evidence(self, matrix: np.ndarray) -> np.ndarray:
+        centres = self.centres_.to_numpy().astype(float)
+        lengths, rate = (centres**2).sum(axis=1), np.average(self.outcomes_, weights=self.sizes_)
+        risks = np.empty(len(matrix))
+        for start in range(0, len(matrix), ROWS_AT_ONCE):
+            rows = matrix[start : start + ROWS_AT_ONCE].astype(float)
+            # Squared distances, less the row's own squared length, which is the same for every centre.
+            distances = lengths - 2 * rows @ centres.T
+            nearest = np.argpartition(distances, self.k_ - 1, axis=1)[:, : self.k_]
+            distances = np.take_along_axis(distances, nearest, axis=1)
+            votes = self.sizes_[nearest] * np.exp((distances.min(axis=1, keepdims=True) - distances) / self.reach_)
+            cases = (votes * self.outcomes_[nearest]).sum(axis=1)
+            risks[start : start + ROWS_AT_ONCE] = (cases + PRIOR_VOTES * rate) / (votes.sum(axis=1) + PRIOR_VOTES)
+        return logit(risks) - logit(rate)

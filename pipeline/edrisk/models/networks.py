@@ -1,0 +1,96 @@
+"""What the neural models share, and the three plain ones. Keras is imported only when one is fitted or run."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+import polars as pl
+from scipy.special import logit
+
+from edrisk.errors import EdriskError
+from edrisk.features.inputs import Inputs
+from edrisk.models.epochs import plan_lesson, train
+from edrisk.models.folds import patient_folds
+from edrisk.models.matrix_model import MatrixModel
+from edrisk.models.registry import name_of, require_available
+
+if TYPE_CHECKING:
+    from edrisk.models.deep.compiled import Compiled
+
+N_FOLDS = 5
+# Up to this many rows, one network would waste a fifth of them and stop at a chance epoch, so five are averaged.
+SMALL_SET = 2_000
+NARROWEST = 16
+
+
+def bucket(width: int) -> int:
+    """Widths are padded to a power of two, so that folds which differ by a few columns share a compiled network."""
+    return max(NARROWEST, 1 << (width - 1).bit_length()) if width else 0
+
+
+class Network(MatrixModel):
+    fewest_patients = N_FOLDS
+    architecture: ClassVar[str]
+    is_always_an_ensemble: ClassVar[bool] = False
+    oversamples_small_sets: ClassVar[bool] = False
+
+    def loss_curves(self) -> dict[str, list[float]]:
+        return self.curves_
+
+    @property
+    def _n_codes(self) -> int:
+        """How many of the matrix's last columns are category codes."""
+        return 0
+
+    def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
+        matrix, is_small = self._matrix(inputs), len(y) <= SMALL_SET
+        self.n_numbers_ = matrix.shape[1] - self._n_codes
+        padded, folds = self._padded(matrix), patient_folds(inputs.snapshots.patients, y, N_FOLDS, self.seed)
+        lessons = [
+            plan_lesson(padded, y, folds == fold, self.oversamples_small_sets and is_small, self.seed)
+            for fold in range(N_FOLDS if is_small or self.is_always_an_ensemble else 1)
+        ]
+        weights, self.curves_ = train(self._network(), lessons, self.n_numbers_, logit(y.mean()), self.seed)
+        self.weights_ = pl.DataFrame({f"network {number}": each for number, each in enumerate(weights, 1)})
+        self.probe_ = self._probe()
+
+    def _evidence(self, matrix: np.ndarray) -> np.ndarray:
+        # Weights are stored without names, so a Keras that laid them out otherwise would give plausible wrong risks.
+        if not np.allclose(self._probe(), self.probe_, atol=1e-3):
+            raise EdriskError(
+                f"The stored model {name_of(type(self))} no longer computes what it did in training. Restore its "
+                "folder from a backup, install the Keras and JAX that trained it, or train again."
+            )
+        return self._outputs(matrix)
+
+    def _probe(self) -> np.ndarray:
+        """The outputs for a few made-up rows."""
+        numbers = np.sin(np.arange(4 * self.n_numbers_)).reshape(4, self.n_numbers_)
+        return self._outputs(np.column_stack([numbers, np.ones((4, self._n_codes))]))
+
+    def _outputs(self, matrix: np.ndarray) -> np.ndarray:
+        network, padded = self._network(), self._padded(matrix)
+        return sum(network.outputs(each.to_numpy(), padded) for each in self.weights_) / np.float64(self.weights_.width)
+
+    def _padded(self, matrix: np.ndarray) -> np.ndarray:
+        parts = np.hsplit(matrix.astype(np.float32), [self.n_numbers_])
+        return np.hstack([np.pad(part, ((0, 0), (0, bucket(part.shape[1]) - part.shape[1]))) for part in parts])
+
+    def _network(self) -> "Compiled":
+        require_available([name_of(type(self))], "This run")
+        from edrisk.models.deep.compiled import compiled
+
+        return compiled(self.architecture, bucket(self.n_numbers_), bucket(self._n_codes))
+
+
+class Perceptron(Network):
+    architecture = "mlp"
+
+
+class Convolutional(Network):
+    architecture = "cnn"
+    oversamples_small_sets = True
+
+
+class Recurrent(Network):
+    architecture = "lstm"
+    oversamples_small_sets = True
