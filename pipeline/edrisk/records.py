@@ -14,6 +14,8 @@ from edrisk.storage import atomically, read_json, write_json
 from edrisk.workspace import Workspace
 
 RECORD = "run.json"
+# A night's risks, as they are published.
+RISKS = "risk_scores.parquet"
 # Written beside the record after the rename that publishes it.
 PUBLISHED = "published.json"
 

@@ -48,6 +48,21 @@ def test_a_night_without_visits_is_published_empty_where_that_is_plausible(site)
     assert pl.read_parquet(site.workspace.published("main")[LAST_NIGHT]).is_empty()
 
 
+def test_five_visits_a_day_may_miss_one_day_but_not_three(site):
+    def until(hours):
+        is_loaded = pl.col("departed_at") < faults.NOW - timedelta(hours=hours)
+        return faults.only_visits(faults.one_in(5, "visit_id") & is_loaded)
+
+    profile = learn_from(site, until(24))
+    assert sum(profile["arrivals"]["rates"]) / 7 == pytest.approx(5, abs=0.5)
+    assert site.night()[0] is None
+    for hours, seen in ((65, "Arrivals in the last "), (31 * 24, "Arrivals in the last 720 hours: 0")):
+        site.suffer(until(hours))
+        stop, failed = site.night()
+        assert "no_visits" in stop
+        assert failed["no_visits"]["seen"].startswith(seen)
+
+
 @pytest.mark.drill
 def test_a_lab_that_always_closes_in_the_evening_stops_nothing(site):
     is_closed = ~pl.col("resulted_at").dt.hour().is_between(6, 13)

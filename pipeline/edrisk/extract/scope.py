@@ -1,7 +1,10 @@
 """Which of a source's rows a run needs."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+
+# Where nobody arrived in a night's window, the last arrival is looked for this far before the as-of.
+LONGEST_SILENCE = timedelta(days=30)
 
 
 @dataclass(frozen=True)

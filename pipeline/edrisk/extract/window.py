@@ -6,7 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from edrisk.extract.feed import Feed, unread, utc
-from edrisk.extract.scope import Window
+from edrisk.extract.scope import LONGEST_SILENCE, Window
 
 _STAMPS = {
     "lab_master": "collected_at",
@@ -47,6 +47,14 @@ def _visits_of_the_night(visits: Feed, window: Window, as_of: datetime) -> pl.Da
     return pl.concat([left, _gather(visits, arrivals, had_arrived, is_open, may_be_recent)])
 
 
+def _last_arrival(visits: Feed, as_of: datetime) -> pl.DataFrame:
+    since = as_of - LONGEST_SILENCE
+    is_recent = pl.col("arrived_at").is_between(utc(since), utc(as_of))
+    return _gather(visits, visits.between("arrived_at", since, as_of), is_recent).top_k(
+        1, by=["arrived_at", "visit_id"]
+    )
+
+
 def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> dict[str, pl.DataFrame]:
     for feed in feeds.values():
         feed.prepare_for_searches()
@@ -68,6 +76,10 @@ def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> d
 
     visits = feeds["emg_visit"]
     tonight = _visits_of_the_night(visits, window, as_of)
+    if not (tonight["arrived_at"] > utc(window.start)).any():
+        # One empty day says little at a small site, so the gates are told how long the silence has lasted.
+        last = _last_arrival(visits, as_of)
+        tonight = pl.concat([tonight, last.join(tonight, on="visit_id", how="anti", nulls_equal=True)])
     # Rows that repeat an id come along, so that cleaning meets the same conflicts as in a full extraction.
     rows = {"emg_visit": _widen(visits, _widen(visits, tonight, "patient_id"), "visit_id")}
     tests = children("lab_master", "emg_visit", "visit_id", tonight["visit_id"])

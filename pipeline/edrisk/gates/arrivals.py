@@ -4,9 +4,10 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 from scipy.special import chdtrc
 
-from edrisk.engine import column
+from edrisk.engine import column, scalar
+from edrisk.extract.scope import LONGEST_SILENCE
 from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
-from edrisk.gates.scope import Stretch, hours_into_week
+from edrisk.gates.scope import HOUR, Stretch, hours_into_week
 from edrisk.gates.usual import UsualArrivals
 
 # Holidays and weather move any department's day by a tenth.
@@ -18,6 +19,12 @@ def arrival_times(db: DuckDBPyConnection) -> np.ndarray:
     """In hours before the stretch's end."""
     query = "SELECT hours_between(arrived_at, getvariable('until')) FROM stays WHERE arrived_at > getvariable('since')"
     return column(db.sql(query)).to_numpy()
+
+
+def hours_of_silence(db: DuckDBPyConnection) -> float:
+    """Since the last arrival, which may lie before the window."""
+    query = "SELECT least(hours_between(max(arrived_at), getvariable('until')), ?) FROM visits"
+    return float(scalar(db, query, LONGEST_SILENCE / HOUR))
 
 
 def _hours_of_week(stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
@@ -57,10 +64,13 @@ def in_words(hours: float, ago: float) -> str:
     return f"the {hours:g} hours that ended {ago:g} hours ago" if ago else f"the last {hours:.3g} hours"
 
 
-def arrival_facts(times: np.ndarray, usual: UsualArrivals, stretch: Stretch) -> list[Fact]:
+def arrival_facts(times: np.ndarray, usual: UsualArrivals, stretch: Stretch, silence: float) -> list[Fact]:
     """`chance` is that of so few arrivals, or of so many where there are more than usual."""
     facts = []
-    for hours, ago in dict.fromkeys((min(hours, stretch.hours), ago) for hours, ago in periods(stretch)):
+    judged = [(min(hours, stretch.hours), ago) for hours, ago in periods(stretch)]
+    if silence > min(max(PERIODS), stretch.hours):
+        judged.insert(0, (int(silence), 0))
+    for hours, ago in dict.fromkeys(judged):
         observed = int(((times >= ago) & (times < ago + hours)).sum())
         mean = expected_arrivals(usual, stretch, hours, ago)
         variance = mean + max(usual.dispersion, LEAST_DISPERSION) * mean**2

@@ -16,11 +16,10 @@ from edrisk.gates.rates import count_faults, rate_facts
 from edrisk.gates.scope import look_at
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.gates.usual import Profile
-from edrisk.models.store import load_scorer
+from edrisk.records import RISKS
 from edrisk.run import Counts, Run
 from edrisk.settings.base import format_duration
 from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.score import RISKS
 from edrisk.storage import read_json, write_json
 
 # The extraction gate counts these once, and leaves the later gates their share.
@@ -41,7 +40,7 @@ def extraction(run: Run, site: str) -> Counts:
             **feed_facts(db, times, profile, stretch),
             **clocks.delay_facts(db, profile, stretch.hours),
             **items.presence_facts(counted["has_item"], profile, stretch.hours),
-            "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch),
+            "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch, arrivals.hours_of_silence(db)),
             "daily_rhythm": arrivals.rhythm_facts(times, profile.arrivals, stretch),
             "future_rows": clocks.future_facts(db, run),
             "moved_arrivals": clocks.moved_facts(db, run, site),
@@ -111,6 +110,9 @@ def snapshots(run: Run, site: str) -> Counts:
 
 
 def imputation(run: Run, site: str) -> Counts:
+    # Here, because under Airflow each gate is a process, and the others need no model.
+    from edrisk.models.store import load_scorer
+
     screen = load_scorer(run.workspace, run.card.version).recipe.screen
     table = screen.transform(Snapshots.load(run.draft / "snapshots"))
     faults = imputation_faults(table, pl.read_parquet(run.draft / "completed.parquet", glob=False))
