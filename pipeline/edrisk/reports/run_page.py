@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from edrisk.records import Record, Step, read_record
+from edrisk.records import RISKS, Record, Step, read_record
 from edrisk.reports import ledger
 from edrisk.reports.page import HIDDEN, count, is_small, write_page
 from edrisk.schemas import BANDS, STATUSES
@@ -43,7 +43,7 @@ def write_run_page(workspace: Workspace, run_id: str) -> Path:
 
 
 def _bands(folder: Path, statuses: dict[str, int]) -> dict[str, str]:
-    scored = pl.scan_parquet(folder / "risk_scores.parquet", glob=False).drop_nulls("risk")
+    scored = pl.scan_parquet(folder / RISKS, glob=False).drop_nulls("risk")
     found = dict(scored.group_by(pl.col("risk_band").fill_null("none")).len().collect().iter_rows())
     counts = {band: found.get(band, 0) for band in (*reversed(BANDS), "none")}
     shown = {band: count(number) for band, number in counts.items()}

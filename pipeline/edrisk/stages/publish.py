@@ -9,7 +9,6 @@ import polars as pl
 from edrisk import clock, faults, locks, records
 from edrisk.errors import EdriskError
 from edrisk.run import Counts, Run
-from edrisk.stages.score import RISKS
 from edrisk.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.workspace import Workspace
 
@@ -18,7 +17,7 @@ log = logging.getLogger("edrisk")
 
 def publish(run: Run, site: str) -> Counts:
     workspace, plan = run.workspace, run.plan
-    table = pl.read_parquet(run.draft / RISKS, glob=False)
+    table = pl.read_parquet(run.draft / records.RISKS, glob=False)
     with locks.lock(workspace, f"publish.{site}"):
         earlier = _settle(workspace, site, plan.as_of)
         if not (run.record / records.PUBLISHED).exists():

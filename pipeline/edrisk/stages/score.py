@@ -8,13 +8,12 @@ from edrisk.engine import scalar
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models.store import load_scorer
+from edrisk.records import RISKS
 from edrisk.resources import read_sql
 from edrisk.run import Counts, Run
 from edrisk.schemas import Contributions, ModelScores, RiskScores, conform, polars_schema
 from edrisk.scoring import scores as scoring
 from edrisk.snapshots.frames import Snapshots
-
-RISKS = "risk_scores.parquet"
 
 
 def transform(run: Run, site: str) -> Counts:

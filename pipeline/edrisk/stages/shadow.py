@@ -6,14 +6,8 @@ import polars as pl
 
 from edrisk import faults
 from edrisk.errors import EdriskError
-from edrisk.evaluation.other_model import inputs_for
 from edrisk.models.card import read_card
-from edrisk.models.store import load_scorer
 from edrisk.run import Counts, Run
-from edrisk.schemas import ModelScores, conform
-from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.prepare import read_habits
-from edrisk.stages.score import by_model
 from edrisk.storage import atomically
 
 log = logging.getLogger("edrisk")
@@ -31,6 +25,14 @@ def shadow(run: Run, site: str) -> Counts:
 
 
 def _score(run: Run, site: str, version: str) -> int:
+    # On most nights no model waits, and under Airflow these would be imported for nothing.
+    from edrisk.evaluation.other_model import inputs_for
+    from edrisk.models.store import load_scorer
+    from edrisk.schemas import ModelScores, conform
+    from edrisk.snapshots.frames import Snapshots
+    from edrisk.stages.prepare import read_habits
+    from edrisk.stages.score import by_model
+
     card, snapshots = read_card(run.workspace, version), Snapshots.load(run.draft / "snapshots")
     if site not in card.sites:
         raise EdriskError(f"It was neither trained nor checked on the site {site!r}.")
