@@ -2,9 +2,11 @@
 
 import logging
 import time
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,6 +28,7 @@ from edrisk.settings.source import Source
 log = logging.getLogger(__name__)
 # On a quiet night, a few mistyped times can be most of a column.
 _TOLERATED_IN_A_NIGHT = 9
+_MOST_WAITING = 3
 
 
 def stage_source(source: Source, scope: Scope, target: Path, *, site: str, base: Path, timezone: str) -> dict[str, int]:
@@ -52,12 +55,9 @@ def _stage(source: Source, scope: Scope, target: Path, site: str, base: Path, ti
             # In one transaction, rows go straight to the file and not through its log first.
             staged.begin()
             staged.execute(read_sql("extract/create_records"))
-            for name, table in track(TABLES.items(), f"Reading {site}"):
+            for name, table in TABLES.items():
                 staged.execute(f"CREATE TABLE {name} ({', '.join(f'{c} {sql_type(c)}' for c in table.columns)})")
-                if name in feeds and night:
-                    _copy(staged, feeds[name], [night[name]], _TOLERATED_IN_A_NIGHT)
-                elif name in feeds:
-                    _copy(staged, feeds[name], feeds[name].everything(), 0)
+            _overlap(_writes(staged, track(feeds.values(), f"Reading {site}"), night))
             if staged.execute("FROM rejects LIMIT 1").fetchall():
                 staged.execute(read_sql("extract/follow_rejected_parents"))
             counts = {name: len(staged.table(name)) for name in TABLES}
@@ -66,21 +66,32 @@ def _stage(source: Source, scope: Scope, target: Path, site: str, base: Path, ti
     return counts
 
 
-def _copy(staged: duckdb.DuckDBPyConnection, feed: Feed, batches: Iterable[pl.DataFrame], tolerated: int) -> None:
-    name, sieve = feed.table.name, Sieve(feed)
-    staged.execute("INSERT INTO supplied SELECT ?, unnest(?)", [name, feed.supplied])
+def _writes(
+    staged: duckdb.DuckDBPyConnection, feeds: Iterable[Feed], night: Mapping[str, pl.DataFrame] | None
+) -> Iterator[Callable[[], object]]:
+    """Fetches the rows, and yields the steps that store them."""
 
-    def store(batch: pl.DataFrame) -> None:
+    def store(name: str, sieve: Sieve, batch: pl.DataFrame) -> None:
         rows, rejects = sieve.split(batch)
         staged.from_arrow(rows.to_arrow()).insert_into(name)
         for entries in rejects:
             staged.from_arrow(entries.to_arrow()).insert_into("rejects")
 
-    # One batch is stored while the next is fetched, and never more, which bounds the memory.
+    for feed in feeds:
+        name, sieve = feed.table.name, Sieve(feed)
+        for batch in [night[name]] if night else feed.everything():
+            yield partial(store, name, sieve, batch)
+        yield partial(staged.execute, "INSERT INTO supplied SELECT ?, unnest(?)", [name, feed.supplied])
+        yield partial(sieve.check, _TOLERATED_IN_A_NIGHT if night else 0)
+
+
+def _overlap(steps: Iterable[Callable[[], object]]) -> None:
+    """Steps are taken in order while the next are being made. Only a few may wait, which bounds the memory."""
+    waiting: deque[Future[object]] = deque()
     with ThreadPoolExecutor(1) as writer:
-        storing = writer.submit(lambda: None)
-        for batch in batches:
-            storing.result()
-            storing = writer.submit(store, batch)
-        storing.result()
-    sieve.check(tolerated)
+        for step in steps:
+            waiting.append(writer.submit(step))
+            if len(waiting) > _MOST_WAITING:
+                waiting.popleft().result()
+        for last in waiting:
+            last.result()

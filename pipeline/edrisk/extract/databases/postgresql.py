@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 
 import polars as pl
 import pyarrow as pa
-from adbc_driver_postgresql import dbapi
+from adbc_driver_postgresql import StatementOptions, dbapi
 from sqlalchemy.util import immutabledict
 
 from edrisk.extract.databases.server import Fault, Server
@@ -24,6 +24,8 @@ _KINDS: dict[str, Kind] = {
 _KEY_TYPES = {"integer": "bigint", "decimal": "numeric", "float": "float8", "uuid": "uuid", PADDED: "bpchar"}
 # Connection faults, conflicts with a standby's recovery, lack of resources, locks, and shutdowns.
 _PASSING_STATES = ("08", "40", "53", "55P03", "57P")
+# Small enough that storing starts soon after reading, and ends soon after it.
+_BATCH_BYTES = 4_000_000
 
 
 class PostgreSQL(Server):
@@ -90,6 +92,7 @@ class PostgreSQL(Server):
 
     def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
         with self._connection.cursor() as cursor:
+            cursor.adbc_statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: _BATCH_BYTES})
             for batch in cursor.execute(sql, parameters or None).fetch_record_batch():
                 yield pl.DataFrame(batch)
 
