@@ -111,6 +111,22 @@ def test_bad_input_is_named_and_leaves_nothing(stage, save, warehouse, tmp_path,
     assert list((tmp_path / "staging").iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    "form", ["sqlite", *(pytest.param(s, marks=pytest.mark.slow) for s in ("postgres", "mariadb"))]
+)
+def test_a_database_may_have_a_cell_of_10_mb_and_no_more(stage, save, warehouse, form):
+    location = save(warehouse, form)
+
+    def with_cell(size):
+        cell = f"printf('%.{size}c', 'x')" if form == "sqlite" else f"repeat('x', {size})"
+        select = f"SELECT order_id, visit_id, ordered_at, {cell} AS clinical_record FROM emg_order"
+        return stage(location, tables={"emg_order": {"select": select}})
+
+    assert len(with_cell(10_000_000).emg_order["clinical_record"].item()) == 10_000_000
+    with pytest.raises(EdriskError, match=r"emg_order\.clinical_record has a cell of more than 10 MB"):
+        with_cell(10_000_001)
+
+
 def test_a_missing_table_is_named(stage, save, warehouse, form):
     del warehouse["lab_master"]
     with pytest.raises(EdriskError, match=r"no table lab_master.*sources\.main\.tables\.lab_master"):
