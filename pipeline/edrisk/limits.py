@@ -31,6 +31,13 @@ def apply(workspace: Path) -> None:
         os.environ.update(dict.fromkeys(_THREAD_COUNTS, str(_in_force.threads)))
 
 
+def release_memory() -> None:
+    """The C library keeps what a stage has freed, which Polars and DuckDB, with their own allocators, cannot use."""
+    import pyarrow
+
+    pyarrow.system_memory_pool().release_unused()
+
+
 def for_duckdb() -> dict[str, str]:
     """Past its memory limit, DuckDB spills to disk."""
     threads = {"threads": str(_in_force.threads)} if _in_force.threads else {}

@@ -1,5 +1,6 @@
 """A logistic model with one smooth curve per feature, so that too low and too high can both be risky."""
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -23,9 +24,8 @@ class Curves(Estimator):
 
     def effects(self, matrix: np.ndarray) -> np.ndarray:
         effects = np.zeros(matrix.shape, dtype=float)
-        for column, (rows, values) in enumerate(_known(matrix)):
-            if self.knots[column]:
-                effects[rows, column] = np.interp(values, self.knots[column], self.heights[column])
+        for column, rows, values in _known(matrix, np.array([bool(knots) for knots in self.knots])):
+            effects[rows, column] = np.interp(values, self.knots[column], self.heights[column])
         return effects
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:
@@ -40,11 +40,12 @@ class Curves(Estimator):
         return type(self)(self.knots, heights, weight * self.intercept + other_weight * other.intercept)
 
 
-def _known(matrix: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each column's rows with a value, and those values."""
-    columns, rows = np.nonzero(~np.isnan(matrix.T))
-    cuts = np.searchsorted(columns, np.arange(1, matrix.shape[1]))
-    return list(zip(np.split(rows, cuts), np.split(matrix[rows, columns], cuts), strict=True))
+def _known(matrix: np.ndarray, is_used: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each used column that has values: its number, its rows with a value, and those values."""
+    is_known = np.ascontiguousarray(~np.isnan(matrix).T)
+    for column in np.flatnonzero(is_used & is_known.any(axis=1)).tolist():
+        rows = np.flatnonzero(is_known[column])
+        yield column, rows, matrix[rows, column]
 
 
 def _basis(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,23 +65,27 @@ def fit_curves(matrix: np.ndarray, y: np.ndarray, spreads: list[float], is_used:
 
     The variance is shared among the features, so many features are each shrunk more than a few, without tuning.
     """
-    bases: list[tuple[np.ndarray, np.ndarray]] = []
-    cells: list[tuple[np.ndarray, np.ndarray]] = []
-    for (rows, values), use in zip(_known(matrix), is_used, strict=True):
-        knots, functions = _basis(values) if use and len(rows) else (np.zeros(0), np.zeros((0, 0)))
-        bases.append((knots, functions))
-        cells += [(rows, np.interp(values, knots, function)) for function in functions]
-    starts = np.cumsum([0, *(len(rows) for rows, _ in cells)])
-    design = sparse.csc_array(
-        (np.concatenate([heights for _, heights in cells]), np.concatenate([rows for rows, _ in cells]), starts),
-        shape=(len(y), len(cells)),
-    )
-    variance = (design.data**2).sum() / len(y) - (design.mean(axis=0) ** 2).sum()
+    bases = [(np.zeros(0), np.zeros((0, 0)))] * matrix.shape[1]
+    lengths = []
+    for column, rows, values in _known(matrix, is_used):
+        bases[column] = _basis(values)
+        lengths += [len(rows)] * len(bases[column][1])
+    # This is the largest array of a whole training, so it is filled in place, with narrow indices.
+    starts = np.cumsum([0, *lengths], dtype=np.int32)
+    cells, cell_rows, ends = np.empty(starts[-1]), np.empty(starts[-1], np.int32), iter(starts[1:])
+    for column, rows, values in _known(matrix, is_used):
+        knots, functions = bases[column]
+        for function, end in zip(functions, ends, strict=False):
+            cells[end - len(rows) : end], cell_rows[end - len(rows) : end] = np.interp(values, knots, function), rows
+    design = sparse.csc_array((cells, cell_rows, starts), shape=(len(y), len(lengths)))
+    variance = (cells @ cells - (design.sum(axis=0) ** 2).sum() / len(y)) / len(y)
+    design = design.tocsr()
+    del cells, cell_rows
     cuts = np.cumsum([len(functions) for _, functions in bases])[:-1]
 
-    regression, rows_first, fits = LogisticRegression(max_iter=1000, warm_start=True), design.tocsr(), []
+    regression, fits = LogisticRegression(max_iter=1000, warm_start=True), []
     for spread in spreads:
-        regression.set_params(C=spread / max(variance, 1)).fit(rows_first, y)
+        regression.set_params(C=spread / max(variance, 1)).fit(design, y)
         weights = np.split(regression.coef_[0], cuts)
         heights = [(weight @ functions).tolist() for weight, (_, functions) in zip(weights, bases, strict=True)]
         fits.append(Curves([knots.tolist() for knots, _ in bases], heights, float(regression.intercept_[0])))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pkgutil import resolve_name
 
-from edrisk import clock, faults, locks, records, retention
+from edrisk import clock, faults, limits, locks, records, retention
 from edrisk.errors import Busy, EdriskError, GateStop
 from edrisk.progress import track
 from edrisk.run import Counts, Run
@@ -35,6 +35,8 @@ def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
         step.counts = function(run, site) if stage.is_per_site else function(run)
         step.seconds = round(time.perf_counter() - began, 3)
         records.note(run, step)
+        if run.plan.window_start is None:
+            limits.release_memory()
     except (KeyboardInterrupt, SystemExit):
         raise
     # Polars' panics are not Exceptions.

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import polars as pl
 
-from edrisk import engine
+from edrisk import engine, limits
 from edrisk.run import Counts, Run
 from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.prepare import landmarks_of, with_values
@@ -31,6 +31,7 @@ def snapshots(run: Run) -> Counts:
         log.info("The history is more than resources.memory holds, so a sample of its patients is used.")
         require_enough(landmarks, {name: masks[name] for name in PARTS})
     built = with_values(run, landmarks.take(is_wanted))
+    limits.release_memory()
     for name, mask in masks.items():
         built.take(mask[is_wanted]).save(run.folder / name)
 

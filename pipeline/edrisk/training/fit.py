@@ -72,12 +72,14 @@ def fit_candidates(
     inputs: Inputs, samples: dict[int, np.ndarray], names: Sequence[str], seed: int
 ) -> dict[Candidate, RiskModel]:
     classes: dict[str, type[RiskModel]] = {name: resolve_name(MODELS[name]) for name in names}
-    sets: dict[int | None, Inputs] = {None: inputs} | {ratio: inputs.take(rows) for ratio, rows in samples.items()}
-    candidates = [(name, ratio) for name in names for ratio in sets if ratio is None or classes[name].is_undersampled]
+    candidates = [
+        (name, ratio) for name in names for ratio in (None, *(samples if classes[name].is_undersampled else ()))
+    ]
 
     def fit(candidate: Candidate) -> RiskModel:
         name, ratio = candidate
-        return classes[name](seed).fit(sets[ratio], sets[ratio].snapshots.labels)
+        rows = inputs if ratio is None else inputs.take(samples[ratio])
+        return classes[name](seed).fit(rows, rows.snapshots.labels)
 
     return dict(zip(candidates, _slowest_first(fit, candidates, "Fitting models"), strict=True))
 
