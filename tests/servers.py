@@ -22,6 +22,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import DATETIME
 
 _DRIVERS = {"postgresql": "postgresql+psycopg", "mariadb": "mysql+pymysql", "mysql": "mysql+pymysql"}
+# Raised where a server or its driver is not installed.
+Unavailable = pytest.skip.Exception
 
 
 def engine_for(url: str) -> sa.Engine:
@@ -102,8 +104,8 @@ def _running(command: Sequence[object], url: str, log: Path, stop: int, user: st
         server.wait()
 
 
-@pytest.fixture(scope="session")
-def postgres_server() -> Iterator[str]:
+@contextmanager
+def running_postgres() -> Iterator[str]:
     """Only the user `edrisk` is let in without a password."""
     pytest.importorskip("psycopg")
     pytest.importorskip("adbc_driver_postgresql")
@@ -126,8 +128,8 @@ def postgres_server() -> Iterator[str]:
             yield url
 
 
-@pytest.fixture(scope="session")
-def mariadb_server() -> Iterator[str]:
+@contextmanager
+def running_mariadb() -> Iterator[str]:
     pytest.importorskip("pymysql")
     install, server, port = _program("mariadb-install-db"), _program("mariadbd", Path("/usr/sbin")), _free_port()
     with TemporaryDirectory() as home:
@@ -142,17 +144,29 @@ def mariadb_server() -> Iterator[str]:
             yield url
 
 
-def _new_database(server: str, existing: str) -> str:
-    name = f"warehouse_{uuid4().hex}"
+@pytest.fixture(scope="session")
+def postgres_server() -> Iterator[str]:
+    with running_postgres() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mariadb_server() -> Iterator[str]:
+    with running_mariadb() as url:
+        yield url
+
+
+def new_database(server: str) -> str:
+    name, existing = f"warehouse_{uuid4().hex}", "postgres" if server.startswith("postgres") else "mysql"
     execute(f"{server}/{existing}", f"CREATE DATABASE {name}")
     return f"{server}/{name}"
 
 
 @pytest.fixture
 def postgres(postgres_server: str) -> str:
-    return _new_database(postgres_server, "postgres")
+    return new_database(postgres_server)
 
 
 @pytest.fixture
 def mariadb(mariadb_server: str) -> str:
-    return _new_database(mariadb_server, "mysql")
+    return new_database(mariadb_server)
