@@ -1,5 +1,6 @@
 """What must hold for each registered model, fitted on the synthetic site."""
 
+import re
 from dataclasses import replace
 from datetime import timedelta
 
@@ -10,10 +11,13 @@ from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
 from edrisk import resources
+from edrisk.commands.explain import explain
+from edrisk.commands.train import train
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models.card import read_card, versions
-from edrisk.models.registry import STANDARD
+from edrisk.models.hybrid_vote import VOTERS
+from edrisk.models.registry import MODELS, STANDARD
 from edrisk.models.scorer import Scorer
 from edrisk.models.store import load_scorer
 from edrisk.run import begin_history
@@ -23,11 +27,12 @@ from edrisk.stages import learn, prepare
 from edrisk.training import fit
 from edrisk.training.choose import choose
 from edrisk.training.split import split
-from tests.demo_site import LAST_NIGHT, create_workspace, synthetic_tables
+from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, run_night, synthetic_tables
+from tests.evaluation.cohorts import edit
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("every model")]
 EVALUATOR = FuzzyEvaluator.load(resources.RULES)
-SETTINGS = Training(missing_limit=0.4)
+SETTINGS = Training(missing_limit=0.4, models=tuple(MODELS))
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +45,10 @@ def snapshots(tmp_path_factory):
     return everything.take((everything.rows["landmark"] == "2h").to_numpy())
 
 
-def develop(parts):
+def develop(parts, models=SETTINGS.models):
     inputs = fit.fit_inputs(parts.train, SETTINGS, EVALUATOR)
     samples = fit.undersample(inputs.matrix, parts.train.labels, [2], SETTINGS.seed)
-    candidates = fit.fit_candidates(inputs, samples, SETTINGS.models, SETTINGS.seed)
+    candidates = fit.fit_candidates(inputs, samples, models, SETTINGS.seed)
     scorer, _ = choose(candidates, Inputs.of(parts.validation, inputs.recipe, EVALUATOR), SETTINGS)
     return scorer, scorer.risks(Inputs.of(parts.test, scorer.recipe, EVALUATOR))
 
@@ -56,7 +61,7 @@ def developed(snapshots):
 
 def test_every_model_learns_and_ties_no_risks(developed):
     parts, _, risks = developed
-    assert risks.columns == list(STANDARD)
+    assert risks.columns == list(MODELS)
     for column in risks:
         assert roc_auc_score(parts.test.labels, column) > 0.7, column.name
         assert 0 < column.min() < column.max() < 1
@@ -81,21 +86,27 @@ def test_a_reloaded_model_gives_identical_risks_from_files_without_pickle(develo
 
 def test_the_same_snapshots_in_any_order_give_the_same_model(developed):
     parts, _, risks = developed
-    train = parts.train
-    shuffled = replace(train, values=train.values.sample(fraction=1, shuffle=True, seed=1), terms=train.terms.reverse())
-    assert develop(replace(parts, train=shuffled))[1].equals(risks)
+    rows = parts.train
+    shuffled = replace(rows, values=rows.values.sample(fraction=1, shuffle=True, seed=1), terms=rows.terms.reverse())
+    # The vote's repeatability has a test of its own, and covers its voters'.
+    models = [name for name in MODELS if name not in ("hybrid_vote", *VOTERS)]
+    assert develop(replace(parts, train=shuffled), models)[1].equals(risks[models])
 
 
 def test_a_risk_does_not_depend_on_who_else_is_scored(developed):
     parts, scorer, risks = developed
     for rows in ([7], [30, 2, 11]):
-        assert scorer.risks(Inputs.of(parts.test.take(np.array(rows)), scorer.recipe, EVALUATOR)).equals(risks[rows])
+        alone = scorer.risks(Inputs.of(parts.test.take(np.array(rows)), scorer.recipe, EVALUATOR))
+        # Distances come from a matrix product, whose last bit varies with the other rows.
+        rounded = ["knn", "hybrid_vote"]
+        assert alone.drop(rounded).equals(risks[rows].drop(rounded))
+        assert alone[rounded].to_numpy() == pytest.approx(risks[rows][rounded].to_numpy(), rel=1e-10)
 
 
-@pytest.mark.parametrize("name", STANDARD)
-def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, snapshots, trained):
+@pytest.mark.parametrize("name", MODELS)
+def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, snapshots, developed, trained):
     (version,) = versions(trained)
-    stored = load_scorer(trained, version)
+    stored = load_scorer(trained, version) if name in STANDARD else developed[1]
     scorer = Scorer(stored.recipe, stored.models, stored.calibrators, stored.ratios, champion=name)
     inputs = Inputs.of(snapshots.take(np.arange(40)), scorer.recipe, EVALUATOR)
 
@@ -110,3 +121,31 @@ def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, sn
     unmeasured = items.join(measured, on=["snapshot", "subject"], how="anti")
     assert 0 < len(unmeasured) == items["description"].str.ends_with(" not measured").sum()
     assert unmeasured["description"].str.ends_with(" not measured").all()
+
+
+def test_a_deep_champion_is_trained_stored_scored_and_explained(tmp_path, capsys):
+    workspace = create_workspace(tmp_path, synthetic_tables())
+    edit(workspace.config, 'champion = "auto"', 'champion = "embedding_ensemble"\nmodels = ["embedding_ensemble"]')
+    text = re.sub(r"(?m)^landmarks = .*", 'landmarks = ["2h"]\nmissing_limit = 0.4', workspace.config.read_text())
+    workspace.config.write_text(text)
+
+    train(workspace.root, TRAINED_AT.isoformat())
+    scored = run_night(workspace).drop_nulls("risk")
+
+    (version,) = versions(workspace)
+    stored = {path.suffix for path in (workspace.models / version / "scorer").iterdir()}
+    assert stored == {".json", ".parquet", ".txt", ".ubj"}
+    assert "ensemble of networks with embeddings" in (workspace.reports / "models" / f"{version}.html").read_text()
+    assert set(scored["model"]) == {"embedding_ensemble"}
+    assert scored["risk"].n_unique() == len(scored) > 10
+    assert scored.select("risk_lr", "risk_gbm", "risk_fuzzy_xgb_rf").null_count().row(0) == (0, 0, 0)
+    top = scored.row(0, named=True)
+    by_model = pl.read_parquet(workspace.runs / top["run_id"] / "model_scores.parquet").filter(visit_id=top["visit_id"])
+    assert set(by_model["model"]) == {"lr", "gbm", "fuzzy_xgb_rf", "embedding_ensemble"}
+    assert by_model.filter(model="embedding_ensemble")["risk"].item() == top["risk"]
+
+    capsys.readouterr()
+    explain(workspace.root, top["visit_id"], None, None, None)
+    shown = capsys.readouterr().out
+    assert f"Sum, which is a risk of {top['risk']:.2%}" in shown
+    assert top["reason_1"] in shown

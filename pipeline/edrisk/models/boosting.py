@@ -10,22 +10,19 @@ from edrisk.models.matrix_model import MatrixModel
 from edrisk.models.protocol import by_subject
 
 ROUNDS = 200
+SETTINGS = {
+    "objective": "binary:logistic",
+    "eta": 0.03,
+    "max_depth": 4,
+    "subsample": 0.7,
+    "colsample_bytree": 0.5,
+    "lambda": 3,
+}
 
 
 class ExtremeBoosting(MatrixModel):
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
-        settings = {
-            "objective": "binary:logistic",
-            "eta": 0.04,
-            "max_depth": 4,
-            "subsample": 0.7,
-            "colsample_bytree": 0.3,
-            "min_child_weight": 2,
-            "lambda": 10,
-            "max_bin": 64,
-            "seed": self.seed,
-        }
-        self.booster_ = xgb.train(settings, xgb.QuantileDMatrix(inputs.matrix, y, max_bin=64), ROUNDS)
+        self.booster_ = xgb.train(SETTINGS | {"seed": self.seed}, xgb.DMatrix(inputs.matrix, y), ROUNDS)
         self.sample_prior_ = float(logit(y.mean()))
 
     def _evidence(self, matrix: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from edrisk.models.matrix_model import MatrixModel
 MOST_LEAVES = 24
 # In standard deviations of the feature.
 SOFTNESS = 0.25
-# Each leaf counts this many more rows, at the overall rate.
-PRIOR_ROWS = 5
+# A split is given half of its effect in a node whose size would hold this many rows of the rarer outcome.
+ROWS_FOR_HALF = 25
 
 
 class DecisionTree(MatrixModel):
@@ -25,8 +25,12 @@ class DecisionTree(MatrixModel):
         tree = grower.fit(inputs.matrix, y).tree_
         self.children_ = np.column_stack([tree.children_left, tree.children_right])
         self.columns_, self.thresholds_ = tree.feature.copy(), tree.threshold.copy()
-        self.rate_, sizes = float(y.mean()), tree.n_node_samples
-        self.risks_ = (tree.value[:, 0, 1] * sizes + PRIOR_ROWS * self.rate_) / (sizes + PRIOR_ROWS)
+        rates, expected = tree.value[:, 0, 1], tree.n_node_samples * min(y.mean(), 1 - y.mean())
+        # Shrinking each node towards its parent takes the place of pruning, and leaves no risk of 0 or 1.
+        self.risks_ = rates.copy()
+        for node in np.flatnonzero(tree.children_left >= 0):
+            trust, children = expected[node] / (expected[node] + ROWS_FOR_HALF), self.children_[node]
+            self.risks_[children] = self.risks_[node] + trust * (rates[children] - rates[node])
 
     def _evidence(self, matrix: np.ndarray) -> np.ndarray:
         def risk(node: int) -> np.ndarray:
@@ -36,4 +40,4 @@ class DecisionTree(MatrixModel):
             share = expit((matrix[:, self.columns_[node]].astype(float) - self.thresholds_[node]) / SOFTNESS)
             return (1 - share) * risk(left) + share * risk(right)
 
-        return logit(risk(0)) - logit(self.rate_)
+        return logit(risk(0)) - logit(self.risks_[0])

@@ -1,4 +1,4 @@
-"""Trains copies of a network side by side, each without its own fifth of the patients, and stops them together."""
+"""Trains copies of a network in step, each without its own fifth of the patients, and stops them together."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from edrisk.models.deep.compiled import Compiled
 
 MOST_EPOCHS, PATIENCE = 50, 5
-# An epoch is one pass, but within these numbers of batches. So the cost stops growing at about 20,000 rows.
+NEWEST_SHARE = 0.4
+# An epoch is one pass, but within these numbers of batches. So the cost stops growing at 16,384 rows.
 FEWEST_BATCHES, MOST_BATCHES = 4, 256
-MOST_CHECKED, MOST_TRACED = 8_192, 512
+MOST_FITTED, MOST_CHECKED, MOST_TRACED = 50_000, 8_192, 512
 # Added to each scaled number while learning. It does the work of dropout, and needs nothing random to be compiled.
-NOISE = 0.5
+# It shrinks once the rarer outcome has more rows than this.
+NOISE, ROWS_FOR_LESS_NOISE = 0.7, 500
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Lesson:
 
 def plan_lesson(matrix: np.ndarray, y: np.ndarray, is_held: np.ndarray, oversample: bool, seed: int) -> Lesson:
     order = np.random.default_rng(seed).permutation(len(y))
-    rows, held = order[~is_held[order]], order[is_held[order]][:MOST_CHECKED]
+    rows, held = order[~is_held[order]][:MOST_FITTED], order[is_held[order]][:MOST_CHECKED]
     fitting = matrix[rows], y[rows]
     if oversample and (rarer := int(np.bincount(y[rows]).min())) > 1:
         fitting = SMOTE(k_neighbors=min(5, rarer - 1), random_state=seed).fit_resample(*fitting)
@@ -39,19 +41,21 @@ def plan_lesson(matrix: np.ndarray, y: np.ndarray, is_held: np.ndarray, oversamp
 
 
 def train(
-    network: "Compiled", lessons: list[Lesson], n_noisy: int, prior: float, seed: int
-) -> tuple[list[np.ndarray], dict[str, list[float]]]:
+    network: "Compiled", lessons: list[Lesson], n_noisy: int, real_y: np.ndarray, seed: int
+) -> tuple[np.ndarray, dict[str, list[float]]]:
     """Each copy's weights at the epoch with the least held-out loss, and the loss curves.
 
-    The first `n_noisy` columns are numbers. `prior` is the log-odds of the real rows.
+    The first `n_noisy` columns are numbers.
     """
     random = np.random.default_rng(seed)
+    prior, noise = logit(real_y.mean()), NOISE * min(1, ROWS_FOR_LESS_NOISE / np.bincount(real_y).min()) ** 0.5
     states = [network.first_state(random) for _ in lessons]
+    smoothed = kept = np.array([weights for weights, _ in states])
     curves: dict[str, list[float]] = {"training": [], "validation": []}
 
     def loss(sets: list[tuple[np.ndarray, np.ndarray]]) -> float:
-        pairs = zip(states, sets, strict=True)
-        losses = [log_losses(network.outputs(state[0], rows) + prior, y) for state, (rows, y) in pairs]
+        pairs = zip(smoothed, sets, strict=True)
+        losses = [log_losses(network.outputs(weights, rows) + prior, y) for weights, (rows, y) in pairs]
         return float(np.concatenate(losses).mean())
 
     for epoch in range(MOST_EPOCHS):
@@ -59,13 +63,16 @@ def train(
             n_batches = np.clip(-(-len(y) // network.batch), FEWEST_BATCHES, MOST_BATCHES)
             drawn = np.resize(random.permutation(len(y)), n_batches * network.batch)
             rows = matrix[drawn]
-            rows[:, :n_noisy] += NOISE * random.standard_normal((len(rows), n_noisy), dtype=np.float32)
+            rows[:, :n_noisy] += noise * random.standard_normal((len(rows), n_noisy), dtype=np.float32)
             states[copy] = network.learn(states[copy], rows, y[drawn].astype(np.float32), logit(y.mean()))
+        # A running mean of the epochs' weights is rid of the jitter of the last few batches.
+        latest = np.array([weights for weights, _ in states])
+        smoothed = smoothed + (latest - smoothed) * (NEWEST_SHARE if epoch else 1)
         curves["training"].append(loss([lesson.real for lesson in lessons]))
         curves["validation"].append(loss([lesson.held for lesson in lessons]))
         best = int(np.argmin(curves["validation"]))
         if best == epoch:
-            weights = [np.array(state[0]) for state in states]
+            kept = smoothed
         elif epoch - best >= PATIENCE:
             break
-    return weights, curves
+    return kept, curves

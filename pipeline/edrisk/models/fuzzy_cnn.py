@@ -41,7 +41,7 @@ class FuzzyCnn(Network):
         return [inputs.recipe.names_[column] for column in self.columns_]
 
     def levels(self, inputs: Inputs) -> pl.Series:
-        """ "low" or "high". For studies only: age overrules the score, so every old patient is high."""
+        """Low or high. For studies only: age overrules the score, so every old patient is high."""
         ages = inputs.snapshots.rows["age"].cast(pl.Float64).to_numpy()
         return rule_levels(ages, expit(self.decision_function(inputs)))
 

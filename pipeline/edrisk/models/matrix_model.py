@@ -16,14 +16,16 @@ from edrisk.models.trend import case_control_sample
 
 
 class MatrixModel(RiskModel):
-    """It learns from a bounded sample, and how far each row moves the odds, so no resampling changes its level."""
+    """It learns from a bounded sample. Subclasses say how far a row moves the odds, which no resampling changes."""
 
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
-        if reason := self.why_not(inputs, y):
-            raise EdriskError(f"The model {name_of(type(self))} cannot be fitted: {reason}.")
+        self._require_enough(inputs, y)
         self.prior_ = float(logit(y.mean()))
         rows, _ = case_control_sample(y, self.seed)
-        self._fit(inputs if len(rows) == len(y) else inputs.take(rows), y[rows])
+        if len(rows) < len(y):
+            inputs, y = inputs.take(rows), y[rows]
+            self._require_enough(inputs, y)
+        self._fit(inputs, y)
         return self
 
     def decision_function(self, inputs: Inputs) -> np.ndarray:
@@ -34,6 +36,12 @@ class MatrixModel(RiskModel):
 
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         return path_contributions(self.log_odds, self._matrix(inputs), self._subjects(inputs))
+
+    def _require_enough(self, inputs: Inputs, y: np.ndarray) -> None:
+        if reason := self.why_not(inputs, y):
+            raise EdriskError(
+                f"The model {name_of(type(self))} cannot be fitted: {reason}. Leave it out of the models."
+            )
 
     def _matrix(self, inputs: Inputs) -> np.ndarray:
         return inputs.matrix

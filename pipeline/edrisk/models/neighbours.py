@@ -13,6 +13,7 @@ from edrisk.models.matrix_model import MatrixModel
 # Of each outcome. Beyond it the groups grow instead, so scoring costs the same however long the history.
 MOST_GROUPS = 500
 ROWS_AT_ONCE = 2_000
+SHORTEST_REACH = 0.5
 # The overall rate votes too, with this weight.
 PRIOR_VOTES = 1.0
 
@@ -40,19 +41,22 @@ class NearestNeighbours(MatrixModel):
 
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
         order = np.random.default_rng(self.seed).permutation(len(y))
-        groups, outcomes = [], []
+        groups: list[np.ndarray] = []
+        outcomes = []
         for outcome in (0, 1):
             rows = order[y[order] == outcome]
             # One snapshot per patient, so that ten rows are ten people.
             rows = rows[np.unique(inputs.snapshots.patients[rows], return_index=True)[1]]
-            n_groups = int(np.clip(len(rows) // FEWEST_VISITS, 1, MOST_GROUPS))
+            n_groups = min(len(rows) // FEWEST_VISITS, MOST_GROUPS)
             groups += alike_groups(inputs.matrix[rows].astype(float), n_groups)
             outcomes += [outcome] * n_groups
-        self.centres_ = pl.DataFrame(np.array([group.mean(axis=0) for group in groups]).astype(np.float32), orient="row")
+        self.centres_ = pl.DataFrame(
+            np.array([group.mean(axis=0) for group in groups]).astype(np.float32), orient="row"
+        )
         self.sizes_, self.outcomes_ = np.array([len(group) for group in groups]), np.array(outcomes)
-        self.k_ = min(len(groups), round(2 * np.sqrt(len(groups))))
-        # The squared distance over which a vote fades: a share of a group's own spread.
-        self.reach_ = max(0.5 * float(np.mean([group.var(axis=0).sum() for group in groups])) ** 0.5 * 2, 0.1)
+        self.k_ = min(len(groups), round(3 * np.sqrt(len(groups))))
+        # A vote fades over this much squared distance. It is about how much that varies by chance within a group.
+        self.reach_ = max(2 * float(np.sqrt(np.mean([group.var(axis=0).sum() for group in groups]))), SHORTEST_REACH)
 
     def _evidence(self, matrix: np.ndarray) -> np.ndarray:
         centres = self.centres_.to_numpy().astype(float)
@@ -62,9 +66,10 @@ class NearestNeighbours(MatrixModel):
             rows = matrix[start : start + ROWS_AT_ONCE].astype(float)
             # Squared distances, less the row's own squared length, which is the same for every centre.
             distances = lengths - 2 * rows @ centres.T
-            nearest = np.argpartition(distances, self.k_ - 1, axis=1)[:, : self.k_]
-            distances = np.take_along_axis(distances, nearest, axis=1)
-            votes = self.sizes_[nearest] * np.exp((distances.min(axis=1, keepdims=True) - distances) / self.reach_)
-            cases = (votes * self.outcomes_[nearest]).sum(axis=1)
+            distances -= distances.min(axis=1, keepdims=True)
+            # Whatever ties with the kth votes too, so that rounding cannot decide who does.
+            is_near = distances <= np.partition(distances, self.k_ - 1, axis=1)[:, [self.k_ - 1]] + 1e-9
+            votes = self.sizes_ * np.exp(-distances / self.reach_, where=is_near, out=np.zeros(distances.shape))
+            cases = votes[:, self.outcomes_ == 1].sum(axis=1)
             risks[start : start + ROWS_AT_ONCE] = (cases + PRIOR_VOTES * rate) / (votes.sum(axis=1) + PRIOR_VOTES)
         return logit(risks) - logit(rate)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import polars as pl
-from scipy.special import logit
 
 from edrisk.errors import EdriskError
 from edrisk.features.inputs import Inputs
@@ -18,7 +17,8 @@ if TYPE_CHECKING:
 
 N_FOLDS = 5
 # Up to this many rows, one network would waste a fifth of them and stop at a chance epoch, so five are averaged.
-SMALL_SET = 2_000
+MOST_FOR_AN_ENSEMBLE = 10_000
+MOST_TO_OVERSAMPLE = 2_000
 NARROWEST = 16
 
 
@@ -42,14 +42,13 @@ class Network(MatrixModel):
         return 0
 
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
-        matrix, is_small = self._matrix(inputs), len(y) <= SMALL_SET
+        matrix = self._matrix(inputs)
         self.n_numbers_ = matrix.shape[1] - self._n_codes
         padded, folds = self._padded(matrix), patient_folds(inputs.snapshots.patients, y, N_FOLDS, self.seed)
-        lessons = [
-            plan_lesson(padded, y, folds == fold, self.oversamples_small_sets and is_small, self.seed)
-            for fold in range(N_FOLDS if is_small or self.is_always_an_ensemble else 1)
-        ]
-        weights, self.curves_ = train(self._network(), lessons, self.n_numbers_, logit(y.mean()), self.seed)
+        copies = N_FOLDS if self.is_always_an_ensemble or len(y) <= MOST_FOR_AN_ENSEMBLE else 1
+        oversample = self.oversamples_small_sets and len(y) <= MOST_TO_OVERSAMPLE
+        lessons = [plan_lesson(padded, y, folds == fold, oversample, self.seed) for fold in range(copies)]
+        weights, self.curves_ = train(self._network(), lessons, self.n_numbers_, y, self.seed)
         self.weights_ = pl.DataFrame({f"network {number}": each for number, each in enumerate(weights, 1)})
         self.probe_ = self._probe()
 
@@ -69,7 +68,7 @@ class Network(MatrixModel):
 
     def _outputs(self, matrix: np.ndarray) -> np.ndarray:
         network, padded = self._network(), self._padded(matrix)
-        return sum(network.outputs(each.to_numpy(), padded) for each in self.weights_) / np.float64(self.weights_.width)
+        return np.mean([network.outputs(each.to_numpy(), padded) for each in self.weights_], axis=0)
 
     def _padded(self, matrix: np.ndarray) -> np.ndarray:
         parts = np.hsplit(matrix.astype(np.float32), [self.n_numbers_])

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from edrisk import clock
 from edrisk.errors import EdriskError
 from edrisk.models.card import Card, read_card, versions
+from edrisk.models.registry import require_available
 from edrisk.storage import FORMAT_VERSION, FormatVersion, atomically
 from edrisk.workspace import Workspace
 
@@ -70,8 +71,10 @@ def pinned(workspace: Workspace, as_of: datetime, timezone: str) -> str:
     # Newest first and no further than needed, so that losing a replaced model stops no night.
     trained = []
     for version in reversed(standing):
-        trained.append(read_card(workspace, version).as_of)
-        if trained[-1] <= as_of:
+        card = read_card(workspace, version)
+        trained.append(card.as_of)
+        if card.as_of <= as_of:
+            require_available(card.training.models, f"Version {version}")
             return version
     raise EdriskError(
         f"Every promoted model was trained after this run's as-of, {clock.show(as_of, timezone)}, and would know "

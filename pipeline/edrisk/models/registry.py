@@ -40,7 +40,7 @@ def name_of(model: type) -> str:
 def why_unavailable(name: str) -> str | None:
     """Why this installation cannot run the model, if it cannot."""
     if name in DEEP and not all(map(find_spec, ("keras", "jax", "jaxlib"))):
-        return "it needs Keras and JAX: pip install 'edrisk[deep]'"
+        return 'it needs Keras and JAX, which are not installed. Run: pip install "edrisk[deep]"'
     return None
 
 

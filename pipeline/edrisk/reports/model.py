@@ -32,6 +32,16 @@ _WORDS = {
     "fuzzy_xgb_rf": "Fuzzy stack",
     "trend_xgb": "Boosted trees on trends",
     "blend": "Blend of trend models",
+    "tree": "Decision tree",
+    "knn": "Nearest neighbours",
+    "xgb": "Boosted trees",
+    "xgb_rf": "Stack without fuzzy features",
+    "mlp": "Dense network",
+    "cnn": "Convolutional network",
+    "lstm": "Recurrent network",
+    "fuzzy_cnn": "Convolutional network with fuzzy rules",
+    "embedding_ensemble": "Ensemble of networks with embeddings",
+    "hybrid_vote": "Vote of two networks, neighbours and trees",
 }
 
 

@@ -62,7 +62,7 @@ def embedded(numbers: Tensor, codes: Tensor) -> Tensor:
 
 
 class RuleStrengths(layers.Layer):
-    """Four rules per variable: it is low or high, and so is the next one. Memberships are sigmoids; AND is a product."""
+    """Four rules per variable: it is low or high, and so is the next one. Memberships are sigmoids; AND multiplies."""
 
     def build(self, shape: tuple[int, int]) -> None:
         # Per variable, for "low" and "high".

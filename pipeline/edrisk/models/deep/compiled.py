@@ -19,7 +19,7 @@ SCORED_AT_ONCE = 256
 LEARNING_RATE, WEIGHT_DECAY = 0.003, 0.1
 _DRAWN = ("kernel", "recurrent_kernel", "embeddings")
 # Fits run side by side, so each keeps to one core.
-_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
+_OPTIONS: dict[str, str | bool] = {"xla_cpu_multi_thread_eigen": False}
 # Keras layers are not safe to build or trace from two threads.
 _LOCK = RLock()
 
