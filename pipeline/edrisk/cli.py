@@ -4,7 +4,7 @@ import logging
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -171,6 +171,66 @@ def monitor(workspace: Folder = HERE, as_of: AsOf = None) -> None:
     from edrisk.commands.monitor import monitor
 
     monitor(workspace, as_of)
+
+
+def _of_a_file(*names: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=f"FILE: {help}", show_default=False)
+
+
+@app.command()
+def study(
+    context: typer.Context,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A CSV, Excel or Parquet cohort.")] = None,
+    workspace: Folder = HERE,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: NAME-study, or the workspace's reports/study.")
+    ] = None,
+    model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only these models. Default: all.")] = None,
+    folds: Annotated[int, typer.Option(min=2, max=20)] = 5,
+    repeats: Annotated[int | None, typer.Option(min=1, max=20, help="Default: 3 to 1, by the cohort's size.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=10**9, help="Default: 0, or the workspace's.")] = None,
+    shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle the outcomes: AUROCs should be 0.5.")] = False,
+    as_of: AsOf = None,
+    most_rows: Annotated[int | None, typer.Option(min=100, help="Sample a larger workspace down to this.")] = None,
+    target: Annotated[str | None, _of_a_file(metavar="COLUMN", help="the outcome's name, position or `last`.")] = None,
+    positive: Annotated[
+        list[str] | None, _of_a_file(metavar="VALUE", help='what a case is: 3, or 1,2 or ">0".')
+    ] = None,
+    ignore: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="leave it out.")] = None,
+    keep: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="use it, though it looks like a leak.")] = None,
+    group: Annotated[str | None, _of_a_file(metavar="COLUMN", help="the patient's id.")] = None,
+    missing: Annotated[list[str] | None, _of_a_file(metavar="[COLUMN=]VALUE", help="a placeholder.")] = None,
+    categorical: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="its numbers are codes.")] = None,
+    numeric: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="its few values are amounts.")] = None,
+    fuzzy: Annotated[Path | None, _of_a_file(metavar="TOML", help="maps columns onto the fuzzy indicators.")] = None,
+    header: Annotated[bool | None, _of_a_file("--header/--no-header", metavar=None, help="its first row.")] = None,
+    names: Annotated[str | None, _of_a_file(metavar="A,B,…", help="names for all its columns.")] = None,
+    encoding: Annotated[str | None, _of_a_file(metavar="NAME", help="such as cp1252. Default: utf-8.")] = None,
+    sheet: Annotated[str | None, _of_a_file(metavar="NAME", help="Default: the first sheet.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, _of_a_file(metavar="MARK", help="where 1,200 is unclear.")] = None,
+) -> None:
+    """Compare the papers' methods by cross-validation, on a workspace's sources or on FILE with --target.
+
+    Options that take a column, a value or a model may be repeated.
+    """
+    given = {
+        name for name in context.params if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
+    }
+    of_a_workspace = {"workspace", "as_of", "most_rows"}
+    of_both = {"file", "out", "model", "folds", "repeats", "seed", "shuffle"}
+    if misplaced := sorted(given & of_a_workspace if file else given - of_a_workspace - of_both):
+        option = f"--{misplaced[0].replace('_', '-')}"
+        raise EdriskError(f"{option} does not go with a FILE." if file else f"{option} needs a FILE to study.")
+    if file and target is None:
+        raise EdriskError("Name the file's outcome with --target COLUMN. To study a workspace, use -w DIR instead.")
+
+    from edrisk.commands.study import FileOptions, Request, study_file, study_workspace
+
+    request = Request(out, model or [], folds, repeats, seed, shuffle)
+    if file is None or target is None:
+        return study_workspace(workspace, as_of, most_rows, request)
+    options: dict[str, Any] = {name: context.params[name] for name in given - of_both} | {"fuzzy": fuzzy}
+    return study_file(file, FileOptions(**options), request)
 
 
 @app.command()

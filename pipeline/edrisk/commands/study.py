@@ -1,0 +1,118 @@
+"""edrisk study."""
+
+import logging
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from edrisk import clock, progress
+from edrisk.commands.output import print_table
+from edrisk.study import outputs, warehouse
+from edrisk.study.cohort import Cohort
+from edrisk.study.conduct import Study, conduct
+from edrisk.study.design import Design, model_names, usual_repeats
+from edrisk.study.figures import METRICS
+from edrisk.study.flat import cohort as flat
+from edrisk.study.flat.options import FileOptions
+from edrisk.workspace import Workspace
+
+log = logging.getLogger("edrisk")
+# A narrower terminal would fold every cell, so it gets only these beside the AUROC.
+_WIDE, _SHOWN = 106, ("auprc", "accuracy", "recall", "brier")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What both forms of the command take. None leaves the choice to the cohort."""
+
+    out: Path | None
+    models: list[str]
+    folds: int
+    repeats: int | None
+    seed: int | None
+    shuffle: bool
+
+
+def study_file(path: Path, options: FileOptions, request: Request) -> None:
+    models, folder = model_names(request.models), request.out or Path(f"{path.resolve().stem}-study")
+    outputs.require_free(folder)
+    _study(flat.read_cohort(path, options), models, request, folder)
+
+
+def study_workspace(root: Path, as_of: str | None, most_rows: int | None, request: Request) -> None:
+    workspace = Workspace(root)
+    settings, models = workspace.settings(), model_names(request.models)
+    folder = request.out or workspace.reports / "study"
+    outputs.require_free(folder)
+    seed = settings.training.seed if request.seed is None else request.seed
+    with progress.shown():
+        cohort = warehouse.read_cohort(workspace, clock.resolve_as_of(as_of, settings), most_rows, seed)
+    _study(cohort, models, request, folder)
+
+
+def _study(cohort: Cohort, models: tuple[str, ...], request: Request, folder: Path) -> None:
+    seed = cohort.settings.seed if request.seed is None else request.seed
+    cohort = replace(cohort, settings=cohort.settings.model_copy(update={"seed": seed}))
+    cohort = cohort.shuffled(seed) if request.shuffle else cohort
+    design = Design(models, request.folds, request.repeats or usual_repeats(cohort.snapshots), seed)
+    # Now, while stopping to act on one costs nothing. They stand below the table again.
+    for warning in cohort.warnings:
+        log.warning("%s", _printable(warning))
+    # A folder that cannot be made must not be found out after the fitting.
+    folder.mkdir(mode=0o770, parents=True, exist_ok=True)
+    with progress.shown():
+        study = conduct(cohort, design)
+    outputs.write_outputs(study, folder)
+    _print(study)
+    print(f"\nReport:  {folder / outputs.REPORT_FILE}\nFigures: {folder / outputs.METRICS_FILE}")
+
+
+def _printable(text: str) -> str:
+    """A column's name must not reach the terminal as escape sequences."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _print(study: Study) -> None:
+    cohort, design, figures = study.cohort, study.design, study.figures
+    for line in (cohort.outcome, *cohort.notes):
+        print(_printable(line))
+    is_wide = not sys.stdout.isatty() or shutil.get_terminal_size().columns >= _WIDE
+    rows = [
+        {"model": variant.model, "auroc": "{:.3f} ({:.2f}–{:.2f})".format(*own["auroc"])}
+        | {metric: f"{own[metric].value:.3f}" for metric in METRICS[1:] if metric in _SHOWN or is_wide}
+        for variant in study.ranked
+        if (own := figures.of[variant])
+    ]
+    size = f"{len(cohort.snapshots):,} rows, {cohort.snapshots.labels.sum():,} cases"
+    caveat = " (synthetic data: no evidence of accuracy)" if cohort.is_synthetic else ""
+    print_table(pl.DataFrame(rows), f"{size}; {design.repeats} × {design.folds} folds{caveat}")
+    for name, why in study.skipped.items():
+        print(f"Skipped {name}: {why}.")
+    _print_papers(study)
+    if warnings := [*study.warnings, *cohort.warnings]:
+        print("\nBefore you trust these figures:", *(f"- {_printable(warning)}" for warning in warnings), sep="\n")
+
+
+def _print_papers(study: Study) -> None:
+    aurocs = [
+        {"inputs": block, "protocol": protocol} | {name: own["auroc"].value for name, own in found["figures"].items()}
+        for block, protocols in (study.protocols["blocks"] if study.protocols else {}).items()
+        for protocol, found in protocols.items()
+    ]
+    if aurocs:
+        print_table(pl.DataFrame(aurocs), "AUROC by the ED paper's protocol, which is hindsight, and at the landmarks")
+    tests = [
+        {
+            "heart rate": test["variant"].heart_rate,
+            "less": test["other"].model + (" (published)" if test["other"].model == test["variant"].model else ""),
+            "auroc": "{:+.3f} ({:+.3f} to {:+.3f})".format(*test["difference"].figures["auroc"]),
+            "p": f"{test['difference'].p:.2g}",
+            "verdict": test["difference"].verdict,
+        }
+        for test in (study.four_way["tests"] if study.four_way else [])
+    ]
+    if tests:
+        print_table(pl.DataFrame(tests), "fuzzy_xgb_rf against its comparators, on the same patients")

@@ -1,0 +1,74 @@
+"""Runs a study on a cohort, and gathers what its outputs show."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from edrisk.errors import EdriskError
+from edrisk.study import ed_paper, fuzzy_paper
+from edrisk.study.cohort import FEWEST_PATIENTS, Cohort, fewest_of_an_outcome
+from edrisk.study.cross_validation import cross_validate
+from edrisk.study.design import Design, Variant
+from edrisk.study.figures import Figures
+
+# Honest cohorts seldom reach this.
+TOO_GOOD_AUROC = 0.98
+
+
+@dataclass(frozen=True)
+class Study:
+    cohort: Cohort
+    design: Design
+    figures: Figures
+    # By AUROC, the best first.
+    ranked: list[Variant]
+    skipped: dict[str, str]
+    warnings: list[str]
+    description: dict[str, Any]
+    protocols: dict[str, Any] | None
+    four_way: dict[str, Any] | None
+
+
+def conduct(cohort: Cohort, design: Design) -> Study:
+    _require_patients(cohort, design)
+    skipped = {}
+    if cohort.why_not_fuzzy and fuzzy_paper.CORRECTED.model in design.models:
+        skipped[fuzzy_paper.CORRECTED.model] = cohort.why_not_fuzzy
+    models = [Variant(name) for name in design.models if name not in skipped]
+    variants = [*models, *ed_paper.ratio_variants(cohort, design), *fuzzy_paper.extra_variants(cohort, design)]
+    validation = cross_validate(cohort.snapshots, cohort.evaluator, cohort.settings, variants, design)
+    skipped |= {variant.model: validation.skipped[variant] for variant in models if variant in validation.skipped}
+    if len(skipped) == len(design.models):
+        raise EdriskError(" ".join(["No model applies.", *(f"{name}: {why}." for name, why in skipped.items())]))
+
+    figures = Figures(validation, design.seed)
+    ranked = sorted((each for each in models if each in figures.of), key=lambda each: -figures.of[each]["auroc"].value)
+    warnings = []
+    if figures.of[ranked[0]]["auroc"].value >= TOO_GOOD_AUROC and not cohort.is_synthetic:
+        warnings.append(
+            f"An AUROC above {TOO_GOOD_AUROC} usually means a leak. Check that every input was known before the "
+            "outcome, and that no patient is in the data twice under different ids."
+        )
+    return Study(
+        cohort,
+        design,
+        figures,
+        ranked,
+        skipped,
+        warnings,
+        description=ed_paper.describe(cohort, design.seed),
+        protocols=ed_paper.protocols(cohort, design),
+        four_way=fuzzy_paper.four_way(cohort, figures),
+    )
+
+
+def _require_patients(cohort: Cohort, design: Design) -> None:
+    fewest = fewest_of_an_outcome(cohort.snapshots)
+    if fewest < FEWEST_PATIENTS:
+        remedy = (
+            "Check --target, --positive and --group; duplicates count once."
+            if cohort.hindsight is None
+            else "Supply a longer history, or check --as-of, --most-rows and the events that `edrisk check` finds."
+        )
+        raise EdriskError(f"A study needs {FEWEST_PATIENTS} patients with the outcome and as many without it. {remedy}")
+    if fewest < design.folds:
+        raise EdriskError(f"--folds {design.folds} is more than the {fewest} patients of the rarer outcome. Lower it.")

@@ -1,0 +1,105 @@
+"""A validation's figures: each repeat's are taken over all rows, and averaged. Intervals resample patients."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from edrisk.evaluation import metrics
+from edrisk.evaluation.metrics import Estimate
+from edrisk.study.cross_validation import Validation
+from edrisk.study.design import Variant
+from edrisk.threads import side_by_side
+
+METRICS = ("auroc", "auprc", "accuracy", "precision", "recall", "f1", "fpr", "brier")
+SIGNIFICANCE = 0.05
+
+
+class Confusion(NamedTuple):
+    """Rows, on average over the repeats."""
+
+    caught: int
+    missed: int
+    false_alarms: int
+    cleared: int
+
+
+class Difference(NamedTuple):
+    """One variant's figures less another's. `p` is of the difference in AUROC."""
+
+    figures: dict[str, Estimate]
+    p: float
+
+    @property
+    def verdict(self) -> str:
+        _, low, high = self.figures["auroc"]
+        if self.p < SIGNIFICANCE and (low > 0 or high < 0):
+            return "better" if low > 0 else "worse"
+        return "no clear difference"
+
+
+class Figures:
+    def __init__(self, validation: Validation, seed: int) -> None:
+        self.validation, self._seed = validation, seed
+        y, patients, scores = validation.y, validation.patients, validation.scores
+
+        def resample(variant: Variant) -> np.ndarray:
+            return metrics.resample(y, list(scores[variant].risks), patients, seed).mean(axis=0)
+
+        self._resampled = dict(zip(scores, side_by_side(resample, list(scores), "Resampling"), strict=True))
+        self.of = {
+            variant: metrics.summarise(each) | self._of_calls(variant) for variant, each in self._resampled.items()
+        }
+
+    def _of_calls(self, variant: Variant) -> dict[str, Estimate]:
+        y, called = self.validation.y, self.validation.scores[variant].calls.mean(axis=0)
+        pairs = {
+            "accuracy": (self._is_right(variant), np.ones(len(y))),
+            "precision": (called * y, called),
+            "recall": (called * y, y),
+            "f1": (2 * called * y, called + y),
+            "fpr": (called * (1 - y), 1 - y),
+        }
+        estimates = metrics.ratios(list(pairs.values()), self.validation.patients, self._seed)
+        # As is customary, a model that calls nobody a case has precision 0.
+        return {name: Estimate(*np.nan_to_num(each).tolist()) for name, each in zip(pairs, estimates, strict=True)}
+
+    def _is_right(self, variant: Variant) -> np.ndarray:
+        return (self.validation.scores[variant].calls == self.validation.y).mean(axis=0)
+
+    def confusion(self, variant: Variant) -> Confusion:
+        is_case, called = self.validation.y == 1, self.validation.scores[variant].calls.mean(axis=0)
+        caught, false_alarms = round(called[is_case].sum()), round(called[~is_case].sum())
+        return Confusion(caught, int(is_case.sum()) - caught, false_alarms, int((~is_case).sum()) - false_alarms)
+
+    def difference(self, variant: Variant, other: Variant) -> Difference:
+        gained = self._is_right(variant) - self._is_right(other)
+        (accuracy,) = metrics.ratios([(gained, np.ones(len(gained)))], self.validation.patients, self._seed)
+        figures = metrics.summarise(self._resampled[variant] - self._resampled[other]) | {"accuracy": accuracy}
+        n_folds = self.validation.folds.max() + 1
+        return Difference(figures, corrected_t_test(self._fold_aurocs(variant) - self._fold_aurocs(other), n_folds))
+
+    def _fold_aurocs(self, variant: Variant) -> np.ndarray:
+        y = self.validation.y == 1
+        return np.array(
+            [
+                auroc(y[folds == fold], risks[folds == fold])
+                for folds, risks in zip(self.validation.folds, self.validation.scores[variant].risks, strict=True)
+                for fold in np.unique(folds)
+            ]
+        )
+
+
+@np.errstate(invalid="ignore")
+def auroc(is_case: np.ndarray, scores: np.ndarray) -> float:
+    n_cases, n_controls = is_case.sum(), (~is_case).sum()
+    return float((stats.rankdata(scores)[is_case].sum() - n_cases * (n_cases + 1) / 2) / (n_cases * n_controls))
+
+
+def corrected_t_test(differences: np.ndarray, n_folds: int) -> float:
+    """The two-sided p of Nadeau and Bengio's paired t-test. The plain one overlooks that folds share training rows."""
+    differences = differences[np.isfinite(differences)]
+    if len(differences) < 2 or not differences.any():
+        return 1.0
+    variance = (1 / len(differences) + 1 / (n_folds - 1)) * differences.var(ddof=1)
+    return float(2 * stats.t.sf(abs(differences.mean()) / np.sqrt(max(variance, 1e-30)), len(differences) - 1))

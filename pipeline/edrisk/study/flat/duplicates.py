@@ -1,0 +1,67 @@
+"""Ties together the rows that must stay on one side of every split: a patient's, and those that are identical."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from edrisk.reports.page import count
+
+# Identical rows are copies unless columns shuffled apart from each other give this share as many.
+BY_CHANCE = 0.1
+# Folds cannot be balanced around a group with more of the rows than this.
+LARGEST_GROUP_SHARE = 0.02
+
+
+class Ties(NamedTuple):
+    groups: np.ndarray
+    is_counted: np.ndarray
+    notes: list[str]
+
+
+def tie_rows(used: pl.DataFrame, y: np.ndarray, patients: pl.Series | None) -> Ties:
+    """`used` holds the columns that the models see, so that an id cannot hide a copy."""
+    random, everything = np.random.default_rng(0), np.ones(len(used), dtype=bool)
+    codes = used.select(pl.all().rank("dense").fill_null(0)).to_numpy()
+    patterns = _patterns(codes)
+    n_repeats = len(used) - len(np.unique(patterns))
+    by_chance = len(used) - len(np.unique(_patterns(random.permuted(codes, axis=0))))
+    keys, is_counted, notes = [patterns], everything, ["No two rows are duplicates on the columns used."]
+    repeats = f"{count(n_repeats, len(used))} rows are duplicates of an earlier one on the columns used"
+    if n_repeats and by_chance < BY_CHANCE * n_repeats:
+        is_counted = pl.Series(2 * patterns + y).is_first_distinct().to_numpy()
+        notes = [f"{repeats}. A row and its copies count once; any that differ in the outcome stay in one fold."]
+    elif n_repeats:
+        coarse = f"{repeats}, as different patients' rows would be with columns this coarse. Every row counts"
+        if np.bincount(patterns).max() > max(LARGEST_GROUP_SHARE * len(used), 10):
+            keys, notes = [], [f"{coarse}, and they are too many to be kept on one side of a split."]
+        else:
+            notes = [f"{coarse}, and identical rows stay on one side of every split."]
+    if patients is not None:
+        keys.append(own_numbers(patients))
+    return Ties(_connected(keys, len(used)), is_counted, notes)
+
+
+def own_numbers(ids: pl.Series) -> np.ndarray:
+    """A number per id. A row without an id is a patient of its own."""
+    ranks = ids.rank("dense").fill_null(0).to_numpy()
+    return np.where(ranks, ranks, -np.arange(len(ids)))
+
+
+def _patterns(codes: np.ndarray) -> np.ndarray:
+    """A number per distinct row. Rows in which nothing is known are not copies of each other."""
+    is_blank = ~codes.any(axis=1)
+    frame = pl.DataFrame(np.column_stack([codes, is_blank * (1 + np.arange(len(codes)))]), orient="row")
+    return frame.with_row_index().select(pl.min("index").over(frame.columns))["index"].to_numpy().astype(np.int64)
+
+
+def _connected(keys: list[np.ndarray], n_rows: int) -> np.ndarray:
+    rows = np.arange(n_rows)
+    firsts = [rows]
+    for key in keys:
+        _, first, members = np.unique(key, return_index=True, return_inverse=True)
+        firsts.append(first[members])
+    ends = (np.tile(rows, len(firsts)), np.concatenate(firsts))
+    return connected_components(sparse.coo_array((np.ones(len(ends[0])), ends), (n_rows, n_rows)), directed=False)[1]

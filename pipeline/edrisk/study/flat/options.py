@@ -1,0 +1,27 @@
+"""What the analyst says about a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edrisk.values.numbers import DecimalMark
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    target: str
+    positive: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    group: str | None = None
+    fuzzy: Path | None = None
+    # Each is COLUMN=VALUE, or a VALUE for every column.
+    missing: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    # None where the file itself must show it.
+    header: bool | None = None
+    names: str | None = None
+    decimal: DecimalMark | None = None

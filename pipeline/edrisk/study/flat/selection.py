@@ -1,0 +1,137 @@
+"""Decides what each column of a file is to the study, and says why."""
+
+import shlex
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from edrisk.errors import EdriskError
+from edrisk.features.screen import MOST_CATEGORIES
+from edrisk.reports.page import count
+from edrisk.study.flat import columns, suspects
+from edrisk.study.flat.cells import Cells
+from edrisk.study.flat.columns import Role, Variable
+from edrisk.study.flat.duplicates import own_numbers
+from edrisk.study.flat.mapping import Mapping
+from edrisk.study.flat.options import FileOptions
+from edrisk.study.flat.table import find_column, find_columns
+
+_NO_ID = ["na", "n/a", "nan", "none", "null", "unknown", "?", "-", "."]
+
+
+@dataclass
+class Selection:
+    used: list[Variable] = field(default_factory=list)
+    # Each column that no model may see, and why.
+    left_out: dict[str, str] = field(default_factory=dict)
+    patients: pl.Series | None = None
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def select(cells: Cells, target: str, y: np.ndarray, options: FileOptions, mapping: Mapping) -> Selection:
+    names = cells.table.columns
+    kept = find_columns(names, options.keep, "--keep")
+    group = find_column(names, options.group, "--group") if options.group else None
+    if group == target:
+        raise EdriskError("--group names the target. It needs the column that says which rows are one patient's.")
+    wanted: dict[str, Role] = dict.fromkeys(find_columns(names, options.categorical, "--categorical"), "category")
+    wanted |= dict.fromkeys(find_columns(names, options.numeric, "--numeric"), "number")
+    chosen = Selection(left_out=dict.fromkeys(find_columns(names, options.ignore, "--ignore"), "--ignore names it"))
+    chosen.left_out |= ({group: "it names the patient"} if group else {}) | {target: "it is the target"}
+
+    candidates = [name for name in names if name not in chosen.left_out]
+    read = cells.read(candidates) if candidates else {}
+    people = _age_and_sex(cells, read, wanted, mapping, chosen.notes)
+    n_rows = cells.table.n_unique()
+    for name, column in read.items():
+        variables = [people[name]] if name in people else columns.as_variables(name, column, wanted.get(name))
+        if column["label"].n_unique() == 1 or variables[0].values.n_unique() == 1:
+            chosen.left_out[name] = "it is the same in every row"
+        elif _passes(variables[0], suspects.as_id(variables[0], column["label"], n_rows), y, name in kept, chosen):
+            chosen.used += variables
+            chosen.notes += variables[0].notes
+            chosen.warnings += _placeholder_warnings(variables[0])
+    _group(cells.table, group, chosen)
+    return chosen
+
+
+def _passes(
+    variable: Variable, as_id: suspects.Suspicion | None, y: np.ndarray, is_kept: bool, chosen: Selection
+) -> bool:
+    name, quoted = variable.name, shlex.quote(variable.name)
+    if variable.role == "text" and is_kept:
+        raise EdriskError(f"--keep: {name!r} has too many values to learn from. --categorical keeps its commonest.")
+    suspicion = as_id or suspects.as_hindsight(variable, y)
+    if suspicion is None:
+        return True
+    if suspicion.is_left_out and not is_kept:
+        chosen.left_out[name] = suspicion.why
+        remedy = "" if variable.role == "text" else f" If that is wrong, add --keep {quoted}."
+        chosen.warnings.append(f"“{name}” is left out, because {suspicion.why}.{remedy}")
+        return False
+    if suspicion.is_left_out:
+        chosen.warnings.append(f"“{name}” is used at your request, though {suspicion.why}. The figures may be a leak.")
+    elif not is_kept:
+        chosen.warnings.append(
+            f"“{name}” may reveal the outcome: {suspicion.why}. It is used; if it was recorded with hindsight, "
+            f"add --ignore {quoted}."
+        )
+    return True
+
+
+def _placeholder_warnings(variable: Variable) -> list[str]:
+    return [
+        f"“{variable.name}” is {value} in {count(n)} rows, which looks like a placeholder. It is read as a number; "
+        f"if it means “not measured”, add --missing {shlex.quote(f'{variable.name}={value}')}."
+        for value, n in suspects.suspected_placeholders(variable)
+    ]
+
+
+def _age_and_sex(
+    cells: Cells, read: dict[str, pl.DataFrame], wanted: dict[str, Role], mapping: Mapping, notes: list[str]
+) -> dict[str, Variable]:
+    free = [name for name in read if name not in wanted]
+    age, sex = (next(filter(is_so, free), None) for is_so in (columns.is_age, columns.is_sex))
+    found = {}
+    if mapping.age:
+        age = find_column(list(read), mapping.age.column, "--fuzzy, age.column")
+    if age and (variable := columns.as_age(age, read[age])):
+        found[age] = variable
+    elif age:
+        notes.append(f"“{age}” does not hold years, so it is a variable like any other.")
+    if mapping.sex:
+        sex = find_column(list(read), mapping.sex.column, "--fuzzy, sex.column")
+        is_female, is_male = (cells.among(read[sex], values) for values in (mapping.sex.female, mapping.sex.male))
+        if (is_female & is_male).any() or not (is_female | is_male).any():
+            raise EdriskError("--fuzzy: sex.female and sex.male must fit different rows, and at least one.")
+        sexes = pl.select(pl.when(is_female).then(pl.lit("F")).when(is_male).then(pl.lit("M"))).to_series()
+        found[sex] = Variable(sex, "sex", sexes)
+    elif sex and (variable := columns.as_sex(sex, read[sex])):
+        found[sex] = variable
+    elif sex:
+        notes.append(
+            f"“{sex}” is the sex, in codes that the file does not explain, so it is a category. Only the fuzzy "
+            "indicators need to know which is which: see [sex] in the file of --fuzzy."
+        )
+    return found
+
+
+def _group(table: pl.DataFrame, named: str | None, chosen: Selection) -> None:
+    """Without --group, an id that repeats is taken for the patient's. Grouping in vain costs little."""
+    ids = [name for name in chosen.left_out if suspects.names_patients(name)]
+    ids += [name for name, why in chosen.left_out.items() if why == suspects.AN_ID]
+    for name in [named] if named else ids:
+        patients = table[name].str.replace(r"^([0-9]+)\.0$", "$1")
+        # A stand-in for "not identified" would tie strangers together.
+        patients = patients.set(patients.str.to_lowercase().is_in(_NO_ID).fill_null(False), None)
+        n_patients = len(np.unique(own_numbers(patients)))
+        if named or MOST_CATEGORIES < n_patients < len(table):
+            chosen.patients = patients
+            chosen.notes.append(
+                f"Rows with the same “{name}” are one patient's, and stay on one side of every split: "
+                f"{count(len(table) - n_patients)} rows repeat a patient."
+                + ("" if named else " --group names another column.")
+            )
+            return

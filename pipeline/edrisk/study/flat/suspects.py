@@ -1,0 +1,121 @@
+"""Finds the columns and values that would make a study's figures wrong: ids, hindsight and placeholders."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from edrisk.evaluation.leaks import SUSPECT_AUROC
+from edrisk.features.screen import MOST_CATEGORIES
+from edrisk.study.figures import auroc
+from edrisk.study.flat.columns import Variable
+from edrisk.values.labels import words_of
+
+# A true measurement can be this telling, so only one that is all but never wrong is left out.
+DETERMINING_MEASUREMENT = 0.99
+WORTH_A_LOOK = 0.85
+# For a column whose name also speaks of the follow-up: from where it is pointed out, and from where it is left out.
+NAMED_AND_RELATED, NAMED_AND_TELLING = 0.6, 0.7
+AN_ID = "it looks like an id"
+
+_PATIENT = r"(?:patient|pat|pt|subject|subj|person|participant|case|record|study|unique)"
+_PATIENT_ID = re.compile(
+    rf"{_PATIENT} ?(?:id|no|nr|nbr|num|number|key|code|#)?|id|pid|mrn|usubjid|住院号|病案号|患者编号"
+)
+_ID = re.compile(r"(?:.* )?(?:id|uid|uuid|guid|identifier)|id .*|row|no|nr|unnamed 0|.*编号|序号")
+_FOLLOW_UP = re.compile(
+    r"\b(?:follow ?up|futime|fu (?:time|days|months|years)|survival (?:time|days|months|years)|censor\w*"
+    r"|(?:time|days|months|years) (?:to|until) (?:event|death|outcome)|(?:cause|date|time) of death)\b"
+    "|随访|生存时间"
+)
+_AFTERWARDS = re.compile(
+    r"^(?:time|days?|weeks|months|duration|status|event)\b"
+    r"|\b(?:exit|death|died|dead|deceased|mortality|survival|survived|outcome|discharged?|length of stay|los)\b"
+    "|死亡|转归"
+)
+_BEFOREHAND = re.compile(r"\b(?:history|family|prior|previous|past|since|score|risk|predicted)\b")
+_CODE = r"^(?:\p{L}{0,12}[-_ ]?[0-9]{3,}|[0-9a-f-]{16,})$"
+_NINES = (999, 9999, 99999, -99, -999, -9999)
+_PLACEHOLDERS = (0, -1, -9, 99, 888, 777, *_NINES)
+
+
+class Suspicion(NamedTuple):
+    why: str
+    is_left_out: bool
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:200])
+    return re.sub(r"(?<=[\u3400-\u9fff]) ", "", " ".join(words_of(spaced)))
+
+
+def names_patients(name: str) -> bool:
+    return bool(_PATIENT_ID.fullmatch(_words(name)))
+
+
+def as_id(variable: Variable, labels: pl.Series, n_rows: int) -> Suspicion | None:
+    """`labels` are the column's cells as written. `n_rows` counts a row that was copied whole once."""
+    name, known = variable.name, variable.values.drop_nulls()
+    is_number = variable.role == "number"
+    if is_number and not (known == known.round()).all():
+        return None
+    if (names_patients(name) or _ID.fullmatch(_words(name))) and labels.n_unique() > MOST_CATEGORIES:
+        return Suspicion(AN_ID, True)
+    if variable.role == "text":
+        is_coded = known.str.contains(_CODE).sum() >= 0.95 * len(known)
+        return Suspicion(AN_ID if is_coded else "it looks like an id, a date or free text", True)
+    if not is_number:
+        return None
+    numbers = known.unique(maintain_order=True).to_numpy()
+    if len(numbers) < max(0.95 * n_rows, 30):
+        return None
+    is_counting = np.ptp(numbers) <= 2 * len(numbers) or (np.diff(numbers) > 0).all()
+    is_serial = numbers.min() >= 10**5 and len(np.unique(np.log10(numbers).astype(int))) == 1
+    return Suspicion(AN_ID, True) if is_counting or is_serial else None
+
+
+def as_hindsight(variable: Variable, y: np.ndarray) -> Suspicion | None:
+    words, values = _words(variable.name), variable.values
+    strength, holds_a_class = _separation(values, y)
+    alone = f"alone gives AUROC {strength:.2f}"
+    is_named = _AFTERWARDS.search(words) and not _BEFOREHAND.search(words)
+    if _FOLLOW_UP.search(words) or (is_named and strength >= NAMED_AND_TELLING):
+        return Suspicion(f"by its name it is known only after the follow-up, and it {alone}", True)
+    is_measurement = values.dtype.is_numeric()
+    if strength >= (DETERMINING_MEASUREMENT if is_measurement else SUSPECT_AUROC):
+        return Suspicion(f"it all but determines the outcome: it {alone}", True)
+    if holds_a_class and strength >= WORTH_A_LOOK:
+        return Suspicion(f"it reveals the outcome: one outcome's rows are all alike in it, and it {alone}", True)
+    if strength >= (NAMED_AND_RELATED if is_named else WORTH_A_LOOK):
+        return Suspicion(f"it {alone}", False)
+    return None
+
+
+def _separation(values: pl.Series, y: np.ndarray) -> tuple[float, bool]:
+    """The column's best AUROC, gaps included; and whether all cases, or all controls, share one value or a gap."""
+    holds_a_class = any(values.filter(y == side).n_unique() == 1 for side in (True, False))
+    if values.dtype.is_numeric():
+        numbers = values.to_numpy()
+        scores = [np.where(np.isnan(numbers), end, numbers) for end in (-np.inf, np.inf)]
+    else:
+        scores = [pl.DataFrame({"value": values, "y": y}).select(pl.mean("y").over("value")).to_series().to_numpy()]
+    return max(0.5 + abs(auroc(y, each) - 0.5) for each in scores), holds_a_class
+
+
+def suspected_placeholders(variable: Variable) -> list[tuple[int, int]]:
+    """Each usual stand-in for "not measured" that lies far from the other values or towers over them, and its rows."""
+    if variable.role not in ("number", "age"):
+        return []
+    numbers = variable.values.drop_nulls().to_numpy()
+    others = numbers[~np.isin(numbers, _PLACEHOLDERS)]
+    if len(np.unique(others)) < 5:
+        return []
+    low, high = np.quantile(others, [0.25, 0.75])
+    found = []
+    for value in _PLACEHOLDERS:
+        n = int((numbers == value).sum())
+        is_apart = max(others.min() - value, value - others.max()) > max(high - low, 1)
+        if n and (is_apart or (value in _NINES and n >= max(0.02 * len(numbers), 5))):
+            found.append((value, n))
+    return found

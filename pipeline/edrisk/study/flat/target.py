@@ -1,0 +1,53 @@
+"""Which rows are cases. Only a coding that can mean one thing is read without being told."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from edrisk.errors import EdriskError
+from edrisk.reports.page import FEWEST_SHOWN
+from edrisk.study.flat.cells import Cells
+
+_CASES = {"1", "yes", "positive", "t", "dead", "died", "deceased", "death", "ja", "死亡"}
+_CONTROLS = {"0", "no", "negative", "f", "alive", "survived", "survivor", "living", "nein", "存活"}
+_MOST_LISTED = 12
+
+
+def read_target(cells: Cells, name: str, positive: Sequence[str]) -> tuple[pl.Series, str]:
+    """Whether each row is a case, null where its outcome is unknown; and what a case is, as a sentence."""
+    column = cells.read([name])[name]
+    labels = column["label"]
+    if positive:
+        # "1,2,3" lists three values, unless it is one.
+        parts = [[value] if cells.among(column, [value]).any() else value.split(",") for value in positive]
+        values = [part.strip() for each in parts for part in each]
+        if absent := [value for value in values if not cells.among(column, [value]).any()]:
+            raise EdriskError(f"--positive: no row of {name!r} is {absent[0]!r}. {_holds(labels)}")
+        is_case = cells.among(column, values)
+    else:
+        found = set(labels.drop_nulls())
+        if not found <= _CASES | _CONTROLS or not found & _CASES or not found & _CONTROLS:
+            raise EdriskError(
+                f"The target {name!r} is not plainly yes or no. {_holds(labels)} Say which values are cases with "
+                '--positive, as in --positive 3, --positive 1,2 or --positive ">0".'
+            )
+        values, is_case = sorted(found & _CASES), labels.is_in(sorted(_CASES)).fill_null(False)
+    is_known = is_case | labels.is_not_null()
+    if is_case.sum() == is_known.sum():
+        raise EdriskError(
+            f"Every row with a known {name!r} is a case. An empty cell is an unknown outcome, not a control: "
+            "write the controls' value in, or check --positive."
+        )
+    sentence = f"A case is a row whose “{name}” is {' or '.join(values)}; any other known value is a control."
+    return is_case.set(~is_known, None), sentence
+
+
+def _holds(labels: pl.Series) -> str:
+    """A value that few rows have may be an id or free text, and is not quoted."""
+    counts = labels.drop_nulls().value_counts(name="n")
+    common = counts.filter(pl.col("n") >= FEWEST_SHOWN).sort("n", "label", descending=[True, False]).head(_MOST_LISTED)
+    listed = ", ".join(f"{label[:40]!r} in {n:,} rows" for label, n in common.sort("label").iter_rows())
+    if not listed:
+        return f"It has {len(counts):,} different values, none of them in {FEWEST_SHOWN} rows."
+    rest = len(counts) - len(common)
+    return f"It holds {listed}{f', and {rest:,} rarer value(s)' if rest else ''}."
