@@ -50,8 +50,9 @@ def test_an_empty_night_is_unlikely_only_where_patients_usually_come():
     random = np.random.default_rng(0)
     rural, town = usual_arrivals(3, random), usual_arrivals(15, random)
     assert expected_arrivals(town, DAY, 24) == pytest.approx(15, rel=0.1)
-    assert arrival_facts(np.array([]), rural, DAY)[0]["chance"] > 0.01
-    assert arrival_facts(np.array([]), town, DAY)[0]["chance"] < 1e-4
+    assert arrival_facts(np.array([]), rural, DAY, silence=24)[0]["chance"] > 0.01
+    assert arrival_facts(np.array([]), rural, DAY, silence=120)[0]["chance"] < 1e-4
+    assert arrival_facts(np.array([]), town, DAY, silence=24)[0]["chance"] < 1e-4
 
 
 def test_a_shifted_day_is_told_from_an_ordinary_one_and_from_an_accident():
