@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from scipy.special import logit
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.screen import FEWEST_VISITS
@@ -57,6 +58,18 @@ class NearestNeighbours(MatrixModel):
         self.k_ = min(len(groups), round(3 * np.sqrt(len(groups))))
         # A vote fades over this much squared distance. It is about how much that varies by chance within a group.
         self.reach_ = max(2 * float(np.sqrt(np.mean([group.var(axis=0).sum() for group in groups]))), SHORTEST_REACH)
+        self.shift_ = 0.0
+        self._level([self.log_odds(inputs.matrix[order[y[order] == outcome][:ROWS_AT_ONCE]]) for outcome in (0, 1)])
+
+    def _level(self, by_outcome: list[np.ndarray]) -> None:
+        """Votes blur the outcomes, which overstates a rare one. So the mean risk is moved to the prevalence."""
+        prevalence = expit(self.prior_)
+
+        def excess(shift: float) -> float:
+            controls, cases = (expit(log_odds + shift).mean() for log_odds in by_outcome)
+            return float((1 - prevalence) * controls + prevalence * cases - prevalence)
+
+        self.shift_ = float(brentq(excess, -50, 50))
 
     def _evidence(self, matrix: np.ndarray) -> np.ndarray:
         centres = self.centres_.to_numpy().astype(float)
@@ -72,4 +85,4 @@ class NearestNeighbours(MatrixModel):
             votes = self.sizes_ * np.exp(-distances / self.reach_, where=is_near, out=np.zeros(distances.shape))
             cases = votes[:, self.outcomes_ == 1].sum(axis=1)
             risks[start : start + ROWS_AT_ONCE] = (cases + PRIOR_VOTES * rate) / (votes.sum(axis=1) + PRIOR_VOTES)
-        return logit(risks) - logit(rate)
+        return logit(risks) - logit(rate) + self.shift_

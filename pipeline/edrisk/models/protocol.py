@@ -58,15 +58,15 @@ class RiskModel(Estimator):
         return type(self)(self.seed).fit(inputs, y)
 
 
-def by_subject(amounts: np.ndarray, subjects: Sequence[str] | np.ndarray) -> pl.DataFrame:
-    """Sum a snapshot × feature matrix into the long form of `contributions`. Subjects may differ by snapshot."""
+def by_subject(amounts: np.ndarray, subjects: Sequence[str], chosen: np.ndarray | None = None) -> pl.DataFrame:
+    """Sum a snapshot × feature matrix into the long form of `contributions`.
+
+    `subjects` has one for each feature, unless `chosen` gives each cell's position among them.
+    """
     rows, columns = np.nonzero(amounts)
-    names = np.broadcast_to(np.asarray(subjects, dtype=object), amounts.shape)[rows, columns]
+    names = pl.Series(subjects, dtype=pl.String).gather(columns if chosen is None else chosen[rows, columns])
     return (
-        pl.DataFrame(
-            {"snapshot": rows, "subject": names.tolist(), "contribution": amounts[rows, columns]},
-            {"snapshot": pl.Int64, "subject": pl.String, "contribution": pl.Float64},
-        )
+        pl.DataFrame({"snapshot": rows, "subject": names, "contribution": amounts[rows, columns].astype(float)})
         .group_by("snapshot", "subject", maintain_order=True)
         .sum()
     )
