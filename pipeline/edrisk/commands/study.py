@@ -1,5 +1,6 @@
 """edrisk study."""
 
+import io
 import logging
 import shutil
 import sys
@@ -63,6 +64,7 @@ def _study(cohort: Cohort, models: tuple[str, ...], request: Request, folder: Pa
         log.warning("%s", _printable(warning))
     # A folder that cannot be made must not be found out after the fitting.
     folder.mkdir(mode=0o770, parents=True, exist_ok=True)
+    log.info("Cross-validating %d model(s) in %d folds.", len(models), design.folds * design.repeats)
     with progress.shown():
         study = conduct(cohort, design)
     outputs.write_outputs(study, folder)
@@ -76,6 +78,9 @@ def _printable(text: str) -> str:
 
 
 def _print(study: Study) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that lacks a character must not cost the table.
+        sys.stdout.reconfigure(errors="replace")
     cohort, design, figures = study.cohort, study.design, study.figures
     for line in (cohort.outcome, *cohort.notes):
         print(_printable(line))

@@ -14,6 +14,7 @@ from edrisk.study.strata import strata
 CORRECTED, PUBLISHED = Variant("fuzzy_xgb_rf"), Variant("fuzzy_xgb_rf", heart_rate="published")
 PLAIN_STACK = Variant("xgb_rf")
 _COMPARATORS = (PLAIN_STACK, Variant("xgb"), Variant("rf"))
+_LEVELS = (*LEVELS[::-1], "none")
 
 
 def extra_variants(cohort: Cohort, design: Design) -> list[Variant]:
@@ -39,7 +40,7 @@ def four_way(cohort: Cohort, figures: Figures) -> dict[str, Any] | None:
         ],
         "n_known": dict(zip(known.indicators, np.sum(known.is_known, axis=0).tolist(), strict=True)),
         "levels": {
-            name: strata(result.level.fill_null("none").to_numpy(), (*LEVELS[::-1], "none"), snapshots.labels)
+            name: strata(result.level.fill_null("none").to_numpy(), _LEVELS, snapshots.labels, snapshots.patients)
             for name, result in results.items()
         },
     }

@@ -19,7 +19,7 @@ _VARIABLES = {"has_departed": "has left the department"}
 
 def write_report(study: Study, path: Path) -> None:
     cohort, figures, best = study.cohort, study.figures, study.ranked[0]
-    y, scores = figures.validation.y, figures.validation.scores
+    y, patients, scores = figures.validation.y, figures.validation.patients, figures.validation.scores
 
     def words(key: str) -> str:
         """A variable's name, or a feature's: "item:thal = 7"."""
@@ -33,7 +33,7 @@ def write_report(study: Study, path: Path) -> None:
             "figures": figures.of[variant],
             "confusion": figures.confusion(variant),
             "less_best": None if variant == best else figures.difference(variant, best),
-            "bands": risk_bands(cohort.bands, scores[variant].risks[0], y),
+            "bands": risk_bands(cohort.bands, scores[variant].risks[0], y, patients),
         }
         for variant in study.ranked
     ]
@@ -41,7 +41,7 @@ def write_report(study: Study, path: Path) -> None:
         "study": study,
         "cohort": cohort,
         "design": study.design,
-        "size": sizes(y, figures.validation.patients),
+        "size": sizes(y, patients),
         "is_synthetic": cohort.is_synthetic,
         "is_warehouse": cohort.hindsight is not None,
         "models": models,
@@ -60,7 +60,7 @@ def write_report(study: Study, path: Path) -> None:
             chart = bars(f"{variant.model}: the Lasso's choice", names[:_MOST_BARS], shares[:_MOST_BARS], axis)
             context["selections"].append({"chart": chart, "features": list(zip(names, shares, strict=True))})
         if scores[variant].levels[0, 0]:
-            context["rule_levels"][variant.model] = strata(scores[variant].levels[0], ("low", "high"), y)
+            context["rule_levels"][variant.model] = strata(scores[variant].levels[0], ("low", "high"), y, patients)
     write_page(
         path,
         "study.html",

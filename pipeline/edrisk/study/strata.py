@@ -21,14 +21,21 @@ class Stratum(NamedTuple):
     is_rate_hidden: bool
 
 
-def strata(levels: np.ndarray, names: Sequence[str], y: np.ndarray) -> list[Stratum]:
-    cases, controls = ({name: int(((levels == name) & (y == side)).sum()) for name in names} for side in (1, 0))
-    rows = {name: cases[name] + controls[name] for name in names}
-    hidden_rows = withheld(rows)
-    hidden_rates = hidden_rows | withheld(cases) | withheld(controls)
-    return [Stratum(name, rows[name], cases[name], name in hidden_rows, name in hidden_rates) for name in names]
+def strata(levels: np.ndarray, names: Sequence[str], y: np.ndarray, patients: np.ndarray) -> list[Stratum]:
+    inside = {name: levels == name for name in names}
+
+    def hidden(among: np.ndarray) -> set[str]:
+        # By patients, since a few of them may have many rows.
+        return withheld({name: len(np.unique(patients[rows & among])) for name, rows in inside.items()})
+
+    hidden_rows = hidden(y >= 0)
+    hidden_rates = hidden_rows | hidden(y == 1) | hidden(y == 0)
+    return [
+        Stratum(name, int(rows.sum()), int(y[rows].sum()), name in hidden_rows, name in hidden_rates)
+        for name, rows in inside.items()
+    ]
 
 
-def risk_bands(bands: Bands, risks: np.ndarray, y: np.ndarray) -> list[Stratum]:
+def risk_bands(bands: Bands, risks: np.ndarray, y: np.ndarray, patients: np.ndarray) -> list[Stratum]:
     cuts = [cut for _, cut in band_cuts(bands, risks)]
-    return strata(np.array(BANDS)[np.searchsorted(cuts, risks, side="right")], BANDS, y)
+    return strata(np.array(BANDS)[np.searchsorted(cuts, risks, side="right")], BANDS, y, patients)

@@ -112,8 +112,8 @@ def _age_and_sex(
         found[sex] = variable
     elif sex:
         notes.append(
-            f"“{sex}” is the sex, in codes that the file does not explain, so it is a category. Only the fuzzy "
-            "indicators need to know which is which: see [sex] in the file of --fuzzy."
+            f"“{sex}” does not say which value is female and which male, so it is a category. Only the fuzzy "
+            "indicators need to know: see [sex] in the file of --fuzzy."
         )
     return found
 

@@ -35,6 +35,14 @@ def read_table(path: Path, options: FileOptions) -> tuple[pl.DataFrame, list[str
     first_row = _first_row(path, options)
     has_header = _is_header(path, first_row, options) if options.header is None else options.header
     table = read_text_table(path, encoding=options.encoding, sheet=options.sheet, has_header=has_header)
+    if has_header:
+        # Files that were joined end to end repeat their header.
+        table = table.filter(~pl.all_horizontal(column.eq_missing(column.name.rstrip("'")) for column in table))
+        if options.header is None and 2 * sum(column.name in column for column in table) > table.width:
+            raise EdriskError(
+                f"The first row of {path.name} is much like the others. If it holds a patient, add --no-header and "
+                "give --target as a position, such as 14 or last. Otherwise add --header."
+            )
     if table.is_empty():
         raise EdriskError(f"{path.name} has no rows below its header.")
     if options.names is not None:
@@ -65,7 +73,8 @@ def _first_row(path: Path, options: FileOptions) -> list[str]:
 def _is_header(path: Path, row: Sequence[str], options: FileOptions) -> bool:
     words = [cell for cell in row if not _NUMBER.fullmatch(cell)]
     # A frame without names is exported with its columns' positions above them.
-    is_counting = any(list(row) == [str(n) for n in range(start, start + len(row))] for start in (0, 1))
+    named = [cell for cell in row if cell != "column_1"]
+    is_counting = len(named) > 3 and any(named == [str(n + start) for n in range(len(named))] for start in (0, 1))
     names_target = name_key(options.target) in {name_key(cell) for cell in words if not cell.startswith("column_")}
     if len(words) == len(row) or is_counting or names_target:
         return True

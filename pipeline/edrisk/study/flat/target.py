@@ -29,7 +29,7 @@ def read_target(cells: Cells, name: str, positive: Sequence[str]) -> tuple[pl.Se
         if not found <= _CASES | _CONTROLS or not found & _CASES or not found & _CONTROLS:
             raise EdriskError(
                 f"The target {name!r} is not plainly yes or no. {_holds(labels)} Say which values are cases with "
-                '--positive, as in --positive 3, --positive 1,2 or --positive ">0".'
+                '--positive, as in --positive 3, --positive 1,2 or --positive ">0". Remove any row of totals.'
             )
         values, is_case = sorted(found & _CASES), labels.is_in(sorted(_CASES)).fill_null(False)
     is_known = is_case | labels.is_not_null()
@@ -39,7 +39,7 @@ def read_target(cells: Cells, name: str, positive: Sequence[str]) -> tuple[pl.Se
             "write the controls' value in, or check --positive."
         )
     sentence = f"A case is a row whose “{name}” is {' or '.join(values)}; any other known value is a control."
-    return is_case.set(~is_known, None), sentence
+    return is_case.set(~is_known, None), f"{sentence} {_holds(labels)}" if positive else sentence
 
 
 def _holds(labels: pl.Series) -> str:
@@ -48,6 +48,6 @@ def _holds(labels: pl.Series) -> str:
     common = counts.filter(pl.col("n") >= FEWEST_SHOWN).sort("n", "label", descending=[True, False]).head(_MOST_LISTED)
     listed = ", ".join(f"{label[:40]!r} in {n:,} rows" for label, n in common.sort("label").iter_rows())
     if not listed:
-        return f"It has {len(counts):,} different values, none of them in {FEWEST_SHOWN} rows."
+        return f"The column has {len(counts):,} different values, none of them in {FEWEST_SHOWN} rows."
     rest = len(counts) - len(common)
-    return f"It holds {listed}{f', and {rest:,} rarer value(s)' if rest else ''}."
+    return f"The column holds {listed}{f', and {rest:,} rarer value(s)' if rest else ''}."

@@ -1,0 +1,220 @@
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from edrisk.errors import EdriskError
+from edrisk.study.flat import table
+from edrisk.study.flat.cohort import read_cohort
+from edrisk.study.flat.options import FileOptions
+from tests.demo_site import SHARED_DATA
+
+ROW = pl.int_range(pl.len())
+
+
+def roles(cohort):
+    return {column["name"]: column["role"] for column in cohort.columns}
+
+
+def numbers(cohort, item):
+    return cohort.snapshots.values.filter(item=item)["number"]
+
+
+def test_a_plain_file_needs_only_its_target(read, patients):
+    cohort = read(patients)
+    assert list(roles(cohort).values()) == ["age", "sex", "number", "number", "category", None]
+    assert cohort.snapshots.labels.tolist() == patients["died"].to_list()
+    assert cohort.snapshots.rows["sex"].to_list() == [sex[0].upper() for sex in patients["sex"]]
+    assert cohort.warnings == []
+
+
+@pytest.mark.parametrize(("case", "control"), [("Yes", "no"), ("TRUE", "FALSE"), ("1.0", "0.0"), ("dead", "alive")])
+def test_plain_outcomes_are_read(read, patients, case, control):
+    worded = patients.with_columns(pl.col("died").replace_strict({1: case, 0: control}))
+    assert read(worded).snapshots.labels.tolist() == patients["died"].to_list()
+
+
+@pytest.mark.parametrize("codes", [pl.col("died") + 1, pl.col("died") * pl.col("pain")])
+def test_a_coded_outcome_is_never_guessed(read, patients, codes):
+    with pytest.raises(EdriskError, match="--positive"):
+        read(patients.with_columns(died=codes))
+
+
+@pytest.mark.parametrize("positive", [[">0"], ["1,2,3,4"], ["1", "2.0", ">=3"]])
+def test_positive_names_the_cases(read, patients, positive):
+    graded = patients.with_columns(died=pl.col("died") * (ROW % 4 + 1))
+    assert read(graded, positive=positive).snapshots.labels.tolist() == patients["died"].to_list()
+
+
+def test_a_mistyped_positive_is_refused_and_rare_values_are_not_quoted(read, patients):
+    with pytest.raises(EdriskError, match="no row of 'died' is '7'"):
+        read(patients, positive=["1", "7"])
+    with pytest.raises(EdriskError, match="300 different values") as error:
+        read(patients.with_columns(died=pl.format("P{}", ROW + 1000)))
+    assert "1000" not in str(error.value)
+
+
+def test_an_unknown_outcome_is_not_a_control(read, patients):
+    cohort = read(patients.with_columns(died=pl.when(ROW >= 20).then("died").otherwise(pl.lit("?"))))
+    assert cohort.snapshots.labels.tolist() == patients["died"][20:].to_list()
+    assert cohort.warnings[0].startswith("20 rows are left out")
+
+
+def test_semicolons_decimal_commas_and_non_results_give_the_same_values(read, patients):
+    gappy = patients.with_columns(pressure=pl.when(ROW % 10 > 0).then("pressure"), Age=pl.col("Age").clip(0, 85))
+    written = gappy.with_columns(pl.col("Age").cast(pl.String).replace("85", ">84"))
+    theirs = read(written.write_csv(separator=";", decimal_comma=True, null_value="?")).snapshots
+    ours = read(gappy).snapshots
+    assert_frame_equal(theirs.values, ours.values)
+    assert_frame_equal(theirs.rows, ours.rows)
+
+
+def test_an_unclear_comma_asks_for_the_mark(read, patients):
+    unclear = patients.drop("pressure").with_columns(cholesterol=pl.format("1,{}", "cholesterol"))
+    with pytest.raises(EdriskError, match=r"'cholesterol'.*--decimal"):
+        read(unclear)
+    assert numbers(read(unclear, decimal="."), "cholesterol")[0] == 1000 + patients["cholesterol"][0]
+
+
+def test_a_file_without_a_header_keeps_its_first_patient(read, patients):
+    text = patients.write_csv(include_header=False)
+    assert len(read(text, "last").snapshots) == len(read(text, "6").snapshots) == 300
+    assert roles(read(text, names=",".join(patients.columns))) == roles(read(patients))
+    wordy = patients.select("sex", "died", a=pl.lit("Ann Smith"), b="sex").write_csv(include_header=False)
+    with pytest.raises(EdriskError, match="--no-header") as error:
+        read(wordy, "2")
+    assert "Smith" not in str(error.value)
+
+
+def test_a_first_row_of_words_like_the_others_is_not_taken_for_a_header(read, patients):
+    words = patients.select("sex", pl.format("pain {}", "pain"), pl.col("died").replace_strict({1: "yes", 0: "no"}))
+    with pytest.raises(EdriskError, match="--no-header"):
+        read(words.with_columns(n=pl.format("P{}", ROW)).write_csv(include_header=False), "3")
+
+
+def test_a_repeated_header_is_no_patient(read, patients):
+    assert (
+        read(patients[:100].write_csv() + patients[100:].write_csv()).snapshots.labels.sum() == patients["died"].sum()
+    )
+
+
+def test_excel_and_parquet_read_like_csv(read, patients, tmp_path):
+    patients.write_excel(tmp_path / "c.xlsx", worksheet="Data")
+    patients.write_parquet(tmp_path / "c.parquet")
+    for name, sheet in (("c.xlsx", "Data"), ("c.parquet", None)):
+        cohort = read_cohort(tmp_path / name, FileOptions("died", sheet=sheet))
+        assert_frame_equal(cohort.snapshots.values, read(patients).snapshots.values)
+
+
+def test_a_placeholder_is_pointed_out_until_it_is_named(read, patients):
+    zeroed = patients.with_columns(cholesterol=pl.when(ROW >= 30).then("cholesterol").otherwise(0))
+    (warning,) = read(zeroed).warnings
+    assert "is 0 in 30 rows" in warning
+    assert "--missing cholesterol=0" in warning
+    cohort = read(zeroed, missing=["cholesterol=0"])
+    assert (cohort.warnings, len(numbers(cohort, "cholesterol"))) == ([], 270)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("n", ROW),
+        ("PatientID", ROW * 7919 % 10007),
+        ("code", pl.format("P{}", ROW + 1000)),
+        ("label", pl.col("died").replace_strict({1: "bad", 0: "fine"})),
+        ("ward", pl.when(pl.col("died") == 1).then(ROW * 7 % 90 + 0.5)),
+        ("time", ROW * 7 % 200 + 120 * (1 - pl.col("died"))),
+        ("Follow-up (days)", ROW % 50),
+    ],
+)
+def test_ids_and_hindsight_are_left_out_and_named(read, patients, name, values):
+    cohort = read(patients.with_columns(values.alias(name)))
+    assert roles(cohort)[name] is None
+    assert name not in cohort.snapshots.values["item"]
+    assert cohort.warnings[0].startswith(f"“{name}” is left out")
+
+
+def test_a_strong_test_with_time_in_its_name_stays_and_keep_overrules(read, patients):
+    strong = ROW * 7 % 200 + 90 * pl.col("died")
+    assert roles(read(patients.with_columns(strong.alias("prothrombin time"))))["prothrombin time"] == "number"
+    cohort = read(patients.with_columns(time=strong), keep=["time"])
+    assert roles(cohort)["time"] == "number"
+    assert "may be a leak" in cohort.warnings[0]
+
+
+def test_copies_count_once_though_an_id_hides_them(read, patients):
+    flipped = patients[40:45].with_columns(died=1 - pl.col("died"))
+    cohort = read(pl.concat([patients, patients[:40], flipped]).with_columns(id=ROW))
+    groups = cohort.snapshots.patients
+    assert (len(groups), len(set(groups))) == (305, 300)
+    assert groups[300:].tolist() == groups[40:45].tolist()
+    assert any(note.startswith("45 rows are duplicates") for note in cohort.notes)
+
+
+def test_rows_that_coarse_columns_make_alike_all_count(read, patients):
+    assert len(read(patients.select("sex", "pain", "died")).snapshots) == 300
+
+
+@pytest.mark.parametrize(("name", "options"), [("patient_id", {}), ("who", {"group": "who"})])
+def test_a_patients_rows_are_one_group(read, patients, name, options):
+    snapshots = read(patients.with_columns((ROW // 10).alias(name)), **options).snapshots
+    assert len(set(snapshots.patients)) == 30
+    assert (snapshots.patients.reshape(30, 10) == snapshots.patients[::10, None]).all()
+    assert name not in snapshots.values["item"]
+
+
+def test_a_file_past_the_limits_is_refused(read, patients, monkeypatch):
+    with pytest.raises(EdriskError, match="more than 1,000 columns"):
+        read(",".join(f"c{n}" for n in range(1001)))
+    monkeypatch.setattr(table, "MOST_ROWS", 299)
+    with pytest.raises(EdriskError, match="more than 299 rows"):
+        read(patients)
+
+
+def test_the_mapping_converts_units_and_codes_and_adds_no_feature(read, patients, tmp_path):
+    frame = patients.with_columns(creatinine=1 + ROW % 11 / 10, rr=pl.when(ROW % 2 == 0).then(800).otherwise(300))
+    mapping = tmp_path / "fuzzy.toml"
+    mapping.write_text(
+        'items.creatinine = { column = "creatinine", unit = "mg/dL" }\n'
+        'items."heart rate" = { column = "rr", unit = "ms" }\n'
+        'terms.diabetes = { column = "pain", yes = [">2"], no = [1] }\n'
+    )
+    cohort = read(frame, fuzzy=mapping)
+    assert_frame_equal(cohort.snapshots.values, read(frame).snapshots.values)
+    some = cohort.snapshots.take(np.arange(299, 100, -1))
+    result, rows = cohort.evaluator.evaluate(some.rows, some.values, some.terms), frame[299:100:-1]
+    very_high = dict(zip(result.indicators, result.memberships[:, :, 0].T, strict=True))
+    assert very_high["nephropathy"] == pytest.approx(np.where(rows["creatinine"] * 88.4 > 132, 0.5, 0.1))
+    assert very_high["heart rate"] == pytest.approx(np.where(rows["rr"] == 800, 0.1, 0.5), abs=1e-4)
+    assert very_high["diabetes"] == pytest.approx(np.array([0, 0.1, 0.25, 0.5, 0.5])[rows["pain"]])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('items.creatinine = { column = "pressure", unit = "cm" }', "does not convert"),
+        ('items."ejection fraction" = { column = "pressure", unit = "%" }', "impossible in this unit"),
+        ('terms.gout = { column = "pain" }', "no fuzzy indicator reads"),
+        ('terms.diabetes = { column = "died" }', "left out of the study"),
+    ],
+)
+def test_a_wrong_mapping_is_refused(read, patients, tmp_path, line, message):
+    (tmp_path / "fuzzy.toml").write_text(line)
+    with pytest.raises(EdriskError, match=message):
+        read(patients, fuzzy=tmp_path / "fuzzy.toml")
+
+
+@pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the public cohorts are not here")
+@pytest.mark.parametrize(
+    ("name", "options", "sizes", "left_out"),
+    [
+        ("processed.cleveland.data", FileOptions("last", [">0"]), (303, 139), [14]),
+        ("heart_statlog_cleveland_hungary_final.csv", FileOptions("target"), (918, 508), [12]),
+        ("heart_failure_clinical_records_dataset.csv", FileOptions("DEATH_EVENT"), (299, 96), [12, 13]),
+        ("music.csv", FileOptions("Cause of death", ["3"]), (992, 94), [1, 2, 3, 4, 5, 71]),
+    ],
+)
+def test_the_public_cohorts_read_as_they_lie(name, options, sizes, left_out):
+    cohort = read_cohort(SHARED_DATA / "cohorts" / name, options)
+    assert (len(cohort.snapshots), cohort.snapshots.labels.sum()) == sizes
+    assert [n for n, column in enumerate(cohort.columns, 1) if not column["role"]] == left_out
