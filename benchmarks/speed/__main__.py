@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.harness import Bench, Finding
 
 # Each has a function `measure`, which takes a Bench and yields findings.
-BENCHMARKS = ("extraction", "nights")
+BENCHMARKS = ("imputation", "undersampling", "recipe", "snapshots", "extraction", "nights", "training", "million")
 
 
 def show(finding: Finding) -> None:

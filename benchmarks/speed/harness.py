@@ -1,17 +1,23 @@
 """What the speed benchmarks share: their sizes, their clocks and the shape of a finding."""
 
-import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
 EDRISK = Path(sys.executable).with_name("edrisk")
+# A process inherits its parent's peak memory, so a small one stands between.
+_WATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -69,12 +75,8 @@ def process(*command: object, trials: int = 1) -> Usage:
 
 
 def _run(command: list[str]) -> Usage:
-    with TemporaryFile("w+") as output:
-        began = time.perf_counter()
-        child = subprocess.Popen(command, stdout=output, stderr=output)
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        if child.returncode:
-            raise RuntimeError(f"{' '.join(command)} ended with {child.returncode}:\n{output.read()[-4000:]}")
-        return Usage(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, output.read())
+    done = subprocess.run([sys.executable, "-c", _WATCH, *command], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(command)} ended with {done.returncode}:\n{done.stderr[-4000:]}")
+    seconds, peak = map(float, done.stdout.split())
+    return Usage(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9, done.stderr)

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 import polars as pl
+
 from benchmarks import views
 from benchmarks.speed.harness import EDRISK, Bench, Finding, process, timed
 from benchmarks.speed.sites import DAY, LAST_NIGHT, copy_of, last_days, trained_site, write_history
-
 from edrisk.errors import GateStop
 from edrisk.stages.order import NIGHT
 from edrisk.stages.report import refresh

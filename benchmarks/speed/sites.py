@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
-from benchmarks.speed.harness import EDRISK, process
 
+from benchmarks.speed.harness import EDRISK, process
 from edrisk.commands.init import create
 from edrisk.synthetic import warehouse
 from edrisk.workspace import Workspace

@@ -15,21 +15,32 @@ JOIN (
 ) USING (visit, item)
 WHERE is_remark AND has_remarks AND reason IS NULL AND known_at >= numeric_since;
 
--- A value holds from when it was known until a later one for the same item and time of collection replaces it.
--- Of two that were also known at the same time, the greater wins. Text never replaces a number.
+-- In the source's order, which is usually that of time, so that a batch of snapshots reads few blocks.
 CREATE TABLE measurements AS
 SELECT
     visit, item, taken_at, known_at, number, bound, category, source_table,
-    lead(known_at) OVER same_sample AS replaced_at,
-    (number, category) IS NOT DISTINCT FROM (lead(number) OVER same_sample, lead(category) OVER same_sample) AS is_repeated,
-    source_row
+    NULL::TIMESTAMP AS replaced_at, false AS is_repeated, source_row
 FROM meant
 ANTI JOIN strays USING (source_table, source_row)
-WHERE reason IS NULL
-WINDOW same_sample AS (
-    PARTITION BY visit, item, taken_at, number IS NULL
-    ORDER BY known_at, number, category, bound, source_table, source_row
-);
+WHERE reason IS NULL;
+
+-- A value holds from when it was known until a later one for the same item and time of collection replaces it.
+-- Of two that were also known at the same time, the greater wins. Text never replaces a number.
+UPDATE measurements SET replaced_at = rivals.replaced_at, is_repeated = rivals.is_repeated
+FROM (
+    SELECT
+        rowid AS position,
+        lead(known_at) OVER same_sample AS replaced_at,
+        (number, category) IS NOT DISTINCT FROM (lead(number) OVER same_sample, lead(category) OVER same_sample) AS is_repeated
+    FROM measurements
+    -- Few values have a rival, and only those need sorting.
+    WHERE hash(visit, item, taken_at) IN (SELECT hash(visit, item, taken_at) FROM measurements GROUP BY 1 HAVING count(*) > 1)
+    WINDOW same_sample AS (
+        PARTITION BY visit, item, taken_at, number IS NULL
+        ORDER BY known_at, number, category, bound, source_table, source_row
+    )
+) AS rivals
+WHERE rivals.position = measurements.rowid AND rivals.replaced_at IS NOT NULL;
 
 CREATE TEMP TABLE unused AS
 SELECT source_table, source_row, CASE WHEN is_repeated THEN 'duplicate' ELSE 'conflicting duplicate' END AS reason,

@@ -16,6 +16,9 @@ HELD_OUT_SHARE = 0.2
 MOST_ROWS = 8_000
 FEWEST_ROWS = 20
 TREES = 30
+# Among many variables, the less related ones cost a forest time and add nothing.
+MOST_PREDICTORS = 40
+_ALWAYS_PREDICT = ("age", "sex")
 FOREST = {
     "boosting": "rf",
     "num_leaves": 64,
@@ -34,6 +37,22 @@ FOREST = {
 
 def _as_numbers(table: pl.DataFrame) -> np.ndarray:
     return table.select(pl.all().to_physical().cast(pl.Float32)).to_numpy(order="c", writable=True)
+
+
+def _blank_unrelated(rows: np.ndarray, column: int, is_always_used: np.ndarray) -> np.ndarray:
+    """Make the columns that correlate least with this one constant, so that its forest passes them over."""
+    if rows.shape[1] > MOST_PREDICTORS + 1 and len(rows) >= FEWEST_ROWS:
+        # Clipped, so that a few wild values do not decide.
+        scores = _standardised(_standardised(rows[:2_000]).clip(-3, 3))
+        closeness = np.where(is_always_used, np.inf, np.abs(np.einsum("r,rc->c", scores[:, column], scores)))
+        closeness[column] = np.inf
+        rows[:, np.argsort(-closeness, kind="stable")[MOST_PREDICTORS + 1 :]] = 0
+    return rows
+
+
+def _standardised(rows: np.ndarray) -> np.ndarray:
+    deviation = rows.std(axis=0, dtype=float)
+    return (rows - rows.mean(axis=0, dtype=float)) / np.where(deviation > 0, deviation, 1)
 
 
 class ForestImputer(Estimator):
@@ -61,12 +80,12 @@ class ForestImputer(Estimator):
             ],
             dtype=np.float32,
         )
-        filled = np.where(is_known, numbers, self.fills_)
+        filled, is_always_used = np.where(is_known, numbers, self.fills_), np.isin(table.columns, _ALWAYS_PREDICT)
 
         def grow(column: int) -> tuple[lgb.Booster | None, float | None]:
             fitting = np.flatnonzero(is_known[:, column] & ~is_held_out)[:MOST_ROWS]
             checking = np.flatnonzero(is_known[:, column] & is_held_out)[:MOST_ROWS]
-            return self._grow(column, filled[fitting], filled[checking])
+            return self._grow(column, _blank_unrelated(filled[fitting], column, is_always_used), filled[checking])
 
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             grown = side_by_side(grow, range(table.width), "Growing imputers")

@@ -24,12 +24,25 @@ class Curves(Estimator):
 
     def effects(self, matrix: np.ndarray) -> np.ndarray:
         effects = np.zeros(matrix.shape, dtype=float)
-        for column, rows, values in _known(matrix, np.array([bool(knots) for knots in self.knots])):
-            effects[rows, column] = np.interp(values, self.knots[column], self.heights[column])
+        for column, rows, heights in self._at(matrix):
+            effects[rows, column] = heights
         return effects
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:
-        return self.effects(matrix).sum(axis=1) + self.intercept
+        total = np.full(len(matrix), self.intercept)
+        for _, rows, heights in self._at(matrix):
+            total[rows] += heights
+        return total
+
+    def mean_effects(self, matrix: np.ndarray) -> np.ndarray:
+        means = np.zeros(matrix.shape[1])
+        for column, _, heights in self._at(matrix):
+            means[column] = heights.sum() / len(matrix)
+        return means
+
+    def _at(self, matrix: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        for column, rows, values in _known(matrix, np.array([bool(knots) for knots in self.knots])):
+            yield column, rows, np.interp(values, self.knots[column], self.heights[column])
 
     def mixed(self, weight: float, other: Self, other_weight: float) -> Self:
         """A weighted sum of two fits to the same rows."""

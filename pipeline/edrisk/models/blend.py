@@ -43,7 +43,7 @@ class Blend(TrendModel):
         trees = events / (events + EVENTS_FOR_HALF)
         self.booster_weight_ = trees / 2
         self.curves_ = curves.mixed(1 - trees, cautious, trees / 2)
-        self.usual_effects_ = self.curves_.effects(matrix).mean(axis=0)
+        self.usual_effects_ = self.curves_.mean_effects(matrix)
 
     def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
         trees = sum(np.asarray(booster.predict(matrix, raw_score=True)) for booster in self.boosters_)

@@ -32,9 +32,8 @@ class TrendModel(RiskModel):
 
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         rows, self.offset_ = case_control_sample(y, self.seed)
-        sample = inputs.snapshots.take(rows)
         self.features_ = TrendFeatures().fit(inputs.snapshots)
-        self._fit(self.features_.transform(sample), y[rows], sample.patients)
+        self._fit(self.features_.transform(inputs.snapshots.take(rows)), y[rows], inputs.snapshots.patients[rows])
         return self
 
     def decision_function(self, inputs: Inputs) -> np.ndarray:
@@ -43,11 +42,12 @@ class TrendModel(RiskModel):
 
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         matrix = self.features_.transform(inputs.snapshots)
-        subjects = np.array(self.features_.subjects, dtype=object)
+        subjects = self.features_.subjects
         # How closely a patient is watched says nothing of the value, so it is a reason of its own.
         is_about_checks = self.features_.features_["aspect"].is_in(["count", "hours_since"]).to_numpy()
-        checks = np.array([subject.replace("item:", "checks:", 1) for subject in subjects], dtype=object)
-        return by_subject(self._amounts(matrix), np.where(is_about_checks & ~np.isnan(matrix), checks, subjects))
+        checks = [subject.replace("item:", "checks:", 1) for subject in subjects]
+        chosen = np.arange(len(subjects)) + len(subjects) * (is_about_checks & ~np.isnan(matrix))
+        return by_subject(self._amounts(matrix), subjects + checks, chosen)
 
     @abstractmethod
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import count
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -67,11 +68,15 @@ def at_moments(db: DuckDBPyConnection, site: str) -> Snapshots:
 def in_batches(db: DuckDBPyConnection, site: str) -> Iterator[Snapshots]:
     """`at_moments`, in bounded memory. There is always a first batch."""
     rows, terms, number = rows_at_moments(db, site), db.sql("FROM snapshot_terms").pl(), pl.col("snapshot")
-    for first in range(0, max(len(rows), 1), ROWS_AT_ONCE):
-        last = first + ROWS_AT_ONCE - 1
-        values = db.sql(f"FROM snapshot_values WHERE snapshot BETWEEN {first} AND {last}").pl()
-        frames = (frame.filter(number.is_between(first, last)) for frame in (rows, values, terms))
+    for first, values in zip(count(0, ROWS_AT_ONCE), values_in_batches(db, len(rows)), strict=False):
+        frames = (frame.filter(number.is_between(first, first + ROWS_AT_ONCE - 1)) for frame in (rows, values, terms))
         yield Snapshots(*(frame.with_columns(number - first) for frame in frames))
+
+
+def values_in_batches(db: DuckDBPyConnection, n_snapshots: int, columns: str = "*") -> Iterator[pl.DataFrame]:
+    for first in range(0, max(n_snapshots, 1), ROWS_AT_ONCE):
+        batch = f"snapshot BETWEEN {first} AND {first + ROWS_AT_ONCE - 1}"
+        yield db.sql(f"SELECT {columns} FROM snapshot_values WHERE {batch}").pl()
 
 
 def rows_at_moments(db: DuckDBPyConnection, site: str) -> pl.DataFrame:

@@ -17,7 +17,8 @@ FEWEST_CONTROLS_PER_CASE = 12
 # A snapshot's size in memory: for each item, and for its row, terms and features.
 _ITEM_BYTES, _SNAPSHOT_BYTES = 100, 1_500
 # The refit holds all three periods' worth of snapshots, with copies and the models' own matrices.
-_PERIODS_IN_MEMORY = 6
+_PERIODS_IN_MEMORY = 7
+_LIBRARY_BYTES = 10**9
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Sample:
 
 
 def room_in_a_period(memory: int, items_per_visit: float) -> int:
-    return int(memory / _PERIODS_IN_MEMORY / (_SNAPSHOT_BYTES + _ITEM_BYTES * items_per_visit))
+    return int((memory - _LIBRARY_BYTES) / _PERIODS_IN_MEMORY / (_SNAPSHOT_BYTES + _ITEM_BYTES * items_per_visit))
 
 
 def draw(snapshots: Snapshots, parts: pl.Series, room: int, seed: int) -> Sample:

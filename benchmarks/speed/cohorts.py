@@ -1,0 +1,70 @@
+"""The warehouses that the papers' steps are timed on, and their snapshots."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from tempfile import mkdtemp
+
+from benchmarks.accuracy import WAREHOUSES
+from benchmarks.speed.harness import Bench
+from edrisk.run import Run, begin_history
+from edrisk.snapshots.frames import Snapshots
+from edrisk.stages import learn, prepare
+from edrisk.synthetic import warehouse
+from edrisk.workspace import Workspace
+
+UNTIL = datetime(2026, 3, 1, 2, tzinfo=UTC)
+# Not the demo's, so that nothing is tuned to the rows that are timed.
+SEED = 7
+
+
+@dataclass(frozen=True)
+class Cohort:
+    name: str
+    folder: Path
+    landmarks: tuple[str, ...]
+    horizon: str = "72h"
+
+    def workspace(self, scratch: Path) -> Workspace:
+        workspace = Workspace(Path(mkdtemp(dir=scratch)))
+        workspace.config.write_text(
+            f"sources.main.location = {json.dumps(str(self.folder.resolve()))}\n"
+            f'outcome.horizon = "{self.horizon}"\ntraining.landmarks = {json.dumps(self.landmarks)}\n'
+        )
+        return workspace
+
+    def landmarked(self, scratch: Path) -> Run:
+        run = begin_history(self.workspace(scratch), UNTIL)
+        for stage in (prepare.extract, prepare.clean, prepare.landmark_snapshots):
+            stage(run, "main")
+        return run
+
+    def snapshots(self, scratch: Path) -> Snapshots:
+        return learn.all_snapshots(self.landmarked(scratch))
+
+
+def synthetic(bench: Bench, visits: int, *landmarks: str) -> Cohort:
+    folder = bench.scratch / f"{visits} visits"
+    if not folder.exists():
+        warehouse.write(warehouse.generate(visits, SEED, until=UNTIL.replace(tzinfo=None)), folder)
+    return Cohort(f"{visits:,} synthetic visits", folder, landmarks or ("30m", "2h", "6h", "24h", "departure"))
+
+
+def demo(bench: Bench) -> Cohort:
+    """One row per visit, as in the paper."""
+    return synthetic(bench, bench.size(19_044, 400), "2h")
+
+
+def public(bench: Bench, name: str) -> Iterator[Cohort]:
+    """Nothing, where no public data was given."""
+    if bench.data and not bench.is_tiny:
+        landmark, horizon = WAREHOUSES[name]
+        yield Cohort(name, bench.data / name, (landmark,), horizon)
+
+
+@cache
+def snapshots_of(bench: Bench, cohort: Cohort) -> Snapshots:
+    return cohort.snapshots(bench.scratch)
