@@ -180,7 +180,7 @@ def _of_a_file(*names: str, metavar: str | None, help: str) -> Any:
 @app.command()
 def study(
     context: typer.Context,
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A CSV, Excel or Parquet cohort.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="A CSV, Excel or Parquet cohort.")] = None,
     workspace: Folder = HERE,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: NAME-study, or the workspace's reports/study.")
@@ -199,6 +199,9 @@ def study(
     ignore: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="leave it out.")] = None,
     keep: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="use it, though it looks like a leak.")] = None,
     group: Annotated[str | None, _of_a_file(metavar="COLUMN", help="the patient's id.")] = None,
+    count_duplicates: Annotated[
+        bool, _of_a_file("--count-duplicates", metavar=None, help="identical rows are different patients.")
+    ] = False,
     missing: Annotated[list[str] | None, _of_a_file(metavar="[COLUMN=]VALUE", help="a placeholder.")] = None,
     categorical: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="its numbers are codes.")] = None,
     numeric: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="its few values are amounts.")] = None,

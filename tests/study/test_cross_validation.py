@@ -3,10 +3,12 @@ import polars as pl
 import pytest
 
 from edrisk.errors import EdriskError
+from edrisk.models.registry import why_unavailable
 from edrisk.study import cross_validation
 from edrisk.study.conduct import conduct
 from edrisk.study.design import Design, Variant
 from edrisk.study.figures import auroc
+from edrisk.study.outputs import write_outputs
 
 QUICK = ("lr", "tree", "knn", "gbm", "xgb", "rf")
 
@@ -66,3 +68,15 @@ def test_a_model_that_cannot_apply_is_skipped_with_its_reason(read, patients, mo
     assert ratios["item:pressure , per SD"].low < np.exp(1.2) < ratios["item:pressure , per SD"].high
     with pytest.raises(EdriskError, match="No model applies"):
         conduct(read(patients), Design(("cnn",), 2, 1, seed=0))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(bool(why_unavailable("fuzzy_cnn")), reason="the deep extra is not installed")
+def test_the_report_has_a_networks_losses_features_and_levels(read, patients, tmp_path):
+    study = conduct(read(patients), Design(("fuzzy_cnn",), 2, 1, seed=0))
+    scores = study.figures.validation.scores[Variant("fuzzy_cnn")]
+    assert scores.selections["item:pressure"] == len(scores.losses) == 2
+    assert set(scores.levels[0, patients["Age"].to_numpy() >= 65]) == {"high"}
+    write_outputs(study, tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert all(text in page for text in ("fuzzy_cnn: loss by epoch", "pressure 100%", "rule levels"))

@@ -151,6 +151,11 @@ def test_copies_count_once_though_an_id_hides_them(read, patients):
     assert any(note.startswith("45 rows are duplicates") for note in cohort.notes)
 
 
+def test_copies_that_are_counted_still_stay_together(read, patients):
+    groups = read(pl.concat([patients, patients[:40]]), count_duplicates=True).snapshots.patients
+    assert groups[300:].tolist() == groups[:40].tolist()
+
+
 def test_rows_that_coarse_columns_make_alike_all_count(read, patients):
     assert len(read(patients.select("sex", "pain", "died")).snapshots) == 300
 

@@ -58,10 +58,13 @@ def odds_ratios(matrix: np.ndarray, y: np.ndarray, labels: Sequence[tuple[str, s
 def of_values(inputs: Inputs) -> dict[str, Any] | None:
     """Per standard deviation of a number, as the recipe scales it, and for a category against the commonest."""
     recipe = inputs.recipe
-    columns = [n for n, subject in enumerate(recipe.subjects_) if subject != DIAGNOSES]
-    matrix = inputs.matrix[:, columns].astype(float)
     references = dict(recipe.screen.variables_.select("variable", pl.col("categories").list.first()).iter_rows())
-    labels = []
+    columns = [
+        n
+        for n, subject in enumerate(recipe.subjects_)
+        if subject != DIAGNOSES and recipe.names_[n] != f"{subject} = {references[subject]}"
+    ]
+    matrix, labels = inputs.matrix[:, columns].astype(float), []
     for place, column in enumerate(columns):
         subject = recipe.subjects_[column]
         if reference := references[subject]:

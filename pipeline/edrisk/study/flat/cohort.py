@@ -50,7 +50,8 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
         chosen.warnings.insert(0, f"{count(unknown)} rows are left out, because their “{target}” is not known.")
     _require_variables(chosen.used, chosen.warnings, settings.missing_limit)
 
-    ties = tie_rows(pl.DataFrame({f"{n}": each.values for n, each in enumerate(chosen.used)}), y, chosen.patients)
+    used = pl.DataFrame({str(n): each.values for n, each in enumerate(chosen.used)})
+    ties = tie_rows(used, y, chosen.patients, options.count_duplicates)
     evaluator, mapping_notes = MappedEvaluator(rules), list[str]()
     if options.fuzzy:
         barred = [name for name, why in chosen.left_out.items() if "same in every row" not in why]

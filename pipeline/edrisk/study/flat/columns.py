@@ -21,6 +21,8 @@ _AGE = re.compile(r"(?:patient)?(?:age(?:at[a-z]+)?(?:in)?(?:y|yrs?|years?)?|alt
 _SEX = re.compile(r"(?:patient)?(?:sex|gender|geschlecht|性别)(?:(?:[0-9]|m|f|male|female)){0,4}")
 _STATED_CODE = re.compile(r"\b(?:(male|female|m|f) ?[=:] ?([0-9])|([0-9]) ?[=:] ?(male|female|m|f))\b")
 _MOSTLY = 0.8
+# Beyond this it is no measurement, and the models, which use 32 bits, would overflow.
+_LARGEST_NUMBER = 1e18
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def as_variables(name: str, cells: pl.DataFrame, wanted: Role | None) -> list[Va
         return [_category(name, labels, is_forced=wanted == "category")]
     if cells["unit"].drop_nulls().n_unique() > 1:
         raise EdriskError(f"The column {name!r} has numbers in several units. Convert them to one, or --ignore it.")
+    numbers = numbers.set((numbers.abs() > _LARGEST_NUMBER).fill_null(False), None)
     notes = _unread(name, labels, numbers, "numbers")
     if 2 * cells["second_number"].count() > numbers.count():
         return [

@@ -21,7 +21,7 @@ class Ties(NamedTuple):
     notes: list[str]
 
 
-def tie_rows(used: pl.DataFrame, y: np.ndarray, patients: pl.Series | None) -> Ties:
+def tie_rows(used: pl.DataFrame, y: np.ndarray, patients: pl.Series | None, counts_copies: bool) -> Ties:
     """`used` holds the columns that the models see, so that an id cannot hide a copy."""
     random, everything = np.random.default_rng(0), np.ones(len(used), dtype=bool)
     codes = used.select(pl.all().rank("dense").fill_null(0)).to_numpy()
@@ -30,7 +30,10 @@ def tie_rows(used: pl.DataFrame, y: np.ndarray, patients: pl.Series | None) -> T
     by_chance = len(used) - len(np.unique(_patterns(random.permuted(codes, axis=0))))
     keys, is_counted, notes = [patterns], everything, ["No two rows are duplicates on the columns used."]
     repeats = f"{count(n_repeats, len(used))} rows are duplicates of an earlier one on the columns used"
-    if n_repeats and by_chance < BY_CHANCE * n_repeats:
+    are_copies = by_chance < BY_CHANCE * n_repeats
+    if are_copies and counts_copies:
+        notes = [f"{repeats}. Every row counts, and a row and its copies stay on one side of every split."]
+    elif are_copies:
         is_counted = pl.Series(2 * patterns + y).is_first_distinct().to_numpy()
         notes = [f"{repeats}. A row and its copies count once; any that differ in the outcome stay in one fold."]
     elif n_repeats:

@@ -14,6 +14,7 @@ class FileOptions:
     ignore: Sequence[str] = ()
     keep: Sequence[str] = ()
     group: str | None = None
+    count_duplicates: bool = False
     fuzzy: Path | None = None
     # Each is COLUMN=VALUE, or a VALUE for every column.
     missing: Sequence[str] = ()
