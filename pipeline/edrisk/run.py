@@ -18,6 +18,7 @@ from edrisk import clock, locks
 from edrisk.errors import EdriskError
 from edrisk.models import promotions
 from edrisk.models.card import Card, read_card
+from edrisk.models.registry import require_available
 from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.storage import read_json, write_json
 from edrisk.workspace import Workspace, keep_files_private, stamp
@@ -107,6 +108,8 @@ def begin_history(
     sites = list(settings.sources)
     run = _begin(workspace, kind, kind=kind, as_of=as_of, sites=sites, settings=settings, dag_run=dag_run)
     with refusal_recorded(run):
+        if kind == "train":
+            require_available(settings.training.models, "training.models in edrisk.toml")
         workspace.copy_rules(run.rules)
     return run
 

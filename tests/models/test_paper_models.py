@@ -14,7 +14,6 @@ from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models import networks
 from edrisk.models.attribution import path_contributions
-from edrisk.models.categories import category_columns, with_references
 from edrisk.models.embedding_ensemble import EmbeddingEnsemble
 from edrisk.models.epochs import PATIENCE, plan_lesson
 from edrisk.models.fuzzy_cnn import lasso_selection, rule_levels
@@ -152,10 +151,12 @@ def test_categories_and_few_valued_numbers_are_embedded(known, unseen):
         assert means.pop(risky) > max(means.values()) + 1
 
 
-def test_trees_get_a_column_for_the_commonest_category(known):
+def test_each_of_several_categories_has_a_column(known):
     wards = known.recipe.screen.transform(known.snapshots)["item:ward"]
-    added = with_references(known.matrix, category_columns(known.recipe))[:, known.matrix.shape[1] :]
-    assert added.T.tolist() == [np.where(wards == wards.mode().item(), 1, -1).tolist()]
+    assert wards.n_unique() > 2
+    for ward in wards.unique():
+        column = known.matrix[:, known.recipe.names_.index(f"item:ward = {ward}")]
+        assert (column > 0).tolist() == (wards == ward).to_list()
 
 
 def test_the_lasso_keeps_what_matters_and_never_nothing():

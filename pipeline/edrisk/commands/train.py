@@ -11,7 +11,6 @@ from edrisk.commands.output import print_table
 from edrisk.gates.waivers import grant
 from edrisk.models import promotions
 from edrisk.models.card import Card, read_card, versions
-from edrisk.models.registry import require_available
 from edrisk.run import begin_history, refusal_recorded
 from edrisk.stages.execute import complete
 from edrisk.stages.order import TRAIN
@@ -22,7 +21,6 @@ def train(
     folder: Path, as_of: str | None, waive: Sequence[str] = (), reason: str | None = None, by: str | None = None
 ) -> None:
     workspace = Workspace(folder)
-    require_available(workspace.settings().training.models, "training.models in edrisk.toml")
     run = begin_history(workspace, clock.resolve_as_of(as_of, workspace.settings()))
     with refusal_recorded(run):
         grant(run, waive, reason, by=by)

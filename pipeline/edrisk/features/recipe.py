@@ -41,11 +41,11 @@ class Recipe(Estimator):
 
     @staticmethod
     def _columns(table: pl.DataFrame) -> list[tuple[str, str | None]]:
-        """The commonest category is the reference, and has no column."""
+        """Of two categories the rarer has a column. Of more, each has: a tree is slow to find the one left out."""
         return [
             (variable, category)
             for variable, kind in table.schema.items()
-            for category in (kind.categories[1:] if isinstance(kind, pl.Enum) else [None])
+            for category in (kind.categories[int(len(kind.categories) <= 2) :] if isinstance(kind, pl.Enum) else [None])
         ]
 
     def _unscaled(self, completed: pl.DataFrame, components: np.ndarray) -> np.ndarray:

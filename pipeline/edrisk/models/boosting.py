@@ -6,7 +6,6 @@ import xgboost as xgb
 from scipy.special import logit
 
 from edrisk.features.inputs import Inputs
-from edrisk.models.categories import category_columns, with_references
 from edrisk.models.matrix_model import MatrixModel
 from edrisk.models.protocol import by_subject
 
@@ -23,17 +22,13 @@ SETTINGS = {
 
 class ExtremeBoosting(MatrixModel):
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
-        self.categories_ = category_columns(inputs.recipe)
-        data = xgb.DMatrix(with_references(inputs.matrix, self.categories_), y)
-        self.booster_ = xgb.train(SETTINGS | {"seed": self.seed}, data, ROUNDS)
+        self.booster_ = xgb.train(SETTINGS | {"seed": self.seed}, xgb.DMatrix(inputs.matrix, y), ROUNDS)
         self.sample_prior_ = float(logit(y.mean()))
 
     def _evidence(self, matrix: np.ndarray) -> np.ndarray:
-        margins = self.booster_.inplace_predict(with_references(matrix, self.categories_), predict_type="margin")
+        margins = self.booster_.inplace_predict(matrix, predict_type="margin")
         return margins.astype(float) - self.sample_prior_
 
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        amounts = self.booster_.predict(
-            xgb.DMatrix(with_references(inputs.matrix, self.categories_)), pred_contribs=True
-        )
-        return by_subject(amounts[:, :-1], [*inputs.recipe.subjects_, *self.categories_])
+        amounts = self.booster_.predict(xgb.DMatrix(inputs.matrix), pred_contribs=True)
+        return by_subject(amounts[:, :-1], inputs.recipe.subjects_)

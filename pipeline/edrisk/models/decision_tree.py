@@ -6,7 +6,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.screen import FEWEST_VISITS
-from edrisk.models.categories import category_columns, with_references
 from edrisk.models.matrix_model import MatrixModel
 
 MOST_LEAVES = 24
@@ -23,8 +22,7 @@ class DecisionTree(MatrixModel):
         grower = DecisionTreeClassifier(
             criterion="log_loss", max_leaf_nodes=MOST_LEAVES, min_samples_leaf=FEWEST_VISITS, random_state=self.seed
         )
-        self.categories_ = category_columns(inputs.recipe)
-        tree = grower.fit(with_references(inputs.matrix, self.categories_), y).tree_
+        tree = grower.fit(inputs.matrix, y).tree_
         self.children_ = np.column_stack([tree.children_left, tree.children_right])
         self.columns_, self.thresholds_ = tree.feature.copy(), tree.threshold.copy()
         rates, expected = tree.value[:, 0, 1], tree.n_node_samples * min(y.mean(), 1 - y.mean())
@@ -35,8 +33,6 @@ class DecisionTree(MatrixModel):
             self.risks_[children] = self.risks_[node] + trust * (rates[children] - rates[node])
 
     def _evidence(self, matrix: np.ndarray) -> np.ndarray:
-        matrix = with_references(matrix, self.categories_)
-
         def risk(node: int) -> np.ndarray:
             left, right = self.children_[node]
             if left < 0:

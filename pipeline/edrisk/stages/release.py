@@ -18,6 +18,7 @@ from edrisk.features.screen import FEWEST_VISITS
 from edrisk.gates.profile import site_profile
 from edrisk.models import promotions
 from edrisk.models.card import CARD, Card, ItemName, SiteCard, read_card
+from edrisk.models.registry import DEEP
 from edrisk.models.scorer import Scorer
 from edrisk.reports.model import refresh_model_reports, write_model_report
 from edrisk.run import Counts, Run
@@ -90,6 +91,7 @@ def _card(run: Run) -> Card:
     if run.settings.training.refit and not run.settings.bands.thresholds:
         before = Scorer.load(run.folder / "candidate").calibrators[scorer.champion]
         findings["bands"] = recalibrated(BandCuts(**findings["bands"]), before, scorer.calibrators[scorer.champion])
+    networks = ("keras", "jax") if set(scorer.models) & set(DEEP) else ()
     return Card(
         version=run.new_version,
         created_at=clock.now(),
@@ -104,7 +106,7 @@ def _card(run: Run) -> Card:
         run_id=run.id,
         data_fingerprint=_fingerprint(snapshots),
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
-        | {name: installed_version(name) for name in _LIBRARIES},
+        | {name: installed_version(name) for name in (*_LIBRARIES, *networks)},
         **findings,
     )
 
