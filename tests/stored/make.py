@@ -22,8 +22,8 @@ ARCHIVE = Path(__file__).with_name(f"workspace-{version('edrisk')}.tar.xz")
 ITEMS = ["Lactate", "Heart rate", "Systolic blood pressure", "Glasgow coma scale"]
 
 
-def tiny_tables():
-    tables = warehouse.generate(1_600, seed=0, until=LAST_NIGHT.replace(tzinfo=None), days=160)
+def tiny_tables(visits=1_600):
+    tables = warehouse.generate(visits, seed=0, until=LAST_NIGHT.replace(tzinfo=None), days=160)
     for name in ("lab_result", "emg_observation"):
         tables[name] = tables[name].filter(pl.col("item").is_in(ITEMS))
     tables["lab_master"] = tables["lab_master"].join(tables["lab_result"], on="test_id", how="semi")
