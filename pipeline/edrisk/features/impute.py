@@ -9,6 +9,7 @@ import polars as pl
 from sklearn.metrics import cohen_kappa_score, r2_score
 
 from edrisk.estimator import Estimator
+from edrisk.features.forests import grow_forest
 from edrisk.threads import side_by_side
 
 HELD_OUT_SHARE = 0.2
@@ -135,7 +136,7 @@ class ForestImputer(Estimator):
         classes = self.n_categories_[column]
         # Squared error on 0 and 1 is the Gini criterion, and needs one forest where softmax would need two.
         objective = {"objective": "multiclass", "num_class": classes} if classes > 2 else {"objective": "regression"}
-        forest = lgb.train({**FOREST, **objective, "seed": self.seed + column}, data, TREES)
+        forest = grow_forest({**FOREST, **objective, "seed": self.seed + column}, data, TREES)
         guesses = self._predict(forest, column, checking)
         score = float((cohen_kappa_score if classes else r2_score)(truth, guesses))
         return (forest if score > self.floor else None), score

@@ -8,6 +8,7 @@ import polars as pl
 from scipy.special import logit
 
 from edrisk.estimator import Estimator
+from edrisk.features.forests import grow_forest
 from edrisk.features.inputs import Inputs
 from edrisk.models.protocol import RiskModel, by_subject
 
@@ -59,7 +60,7 @@ class Forest(Estimator):
         }
         # Leaves without a case would otherwise claim risks far smaller than the data can show.
         floor = LOWEST_RELATIVE_RISK * y.mean()
-        self.booster_ = lgb.train(REPEATABLE | settings, lgb.Dataset(matrix, np.where(y, 1 - floor, floor)), 150)
+        self.booster_ = grow_forest(REPEATABLE | settings, lgb.Dataset(matrix, np.where(y, 1 - floor, floor)), 150)
         return self
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:
