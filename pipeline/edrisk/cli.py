@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import logging
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -281,6 +282,8 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(EdriskError.exit_code)
     except Exception as error:
+        if faults.is_interrupt(error):
+            sys.exit(128 + signal.SIGINT)
         if faults.is_debugging():
             raise
         sys.exit(f"Error: {faults.describe(error)}")

@@ -14,7 +14,15 @@ def is_debugging() -> bool:
     return bool(os.environ.get(DEBUG))
 
 
+def is_interrupt(error: BaseException) -> bool:
+    """DuckDB turns a Ctrl-C during a query into an error of its own."""
+    return type(error) is RuntimeError and str(error) == "Query interrupted"
+
+
 def describe(error: BaseException) -> str:
+    """Whoever asks is about to carry on, with the next site or without a page. A Ctrl-C must end that too."""
+    if is_interrupt(error):
+        raise KeyboardInterrupt from None
     if isinstance(error, EdriskError):
         return str(error)
     if not isinstance(error, Exception):

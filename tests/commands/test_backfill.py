@@ -1,4 +1,6 @@
 import shutil
+import threading
+from concurrent.futures import Future
 from datetime import timedelta
 
 import polars as pl
@@ -9,7 +11,7 @@ from edrisk.commands.backfill import backfill
 from edrisk.errors import EdriskError, GateStop
 from edrisk.gates import night as gates
 from edrisk.records import read_record
-from edrisk.stages import report
+from edrisk.stages import prepare, report
 from edrisk.workspace import Workspace
 from tests.demo_site import LAST_NIGHT, run_night
 from tests.stages import toys
@@ -105,3 +107,42 @@ def test_a_source_that_fails_leaves_one_record_and_nothing_staged(workspace):
         backfill(workspace.root, "2026-02-26", "2026-03-01")
     assert [read_record(workspace, path.name).status for path in workspace.runs.glob("*-main-*")] == ["failed"]
     assert not list(workspace.staging.iterdir())
+
+
+@pytest.mark.usefixtures("quick")
+def test_ctrl_c_during_a_query_ends_every_site(workspace, monkeypatch, capsys):
+    def query(run, site):
+        raise RuntimeError("Query interrupted")
+
+    monkeypatch.setattr(toys, "score", query)
+    toys.configure(workspace, '[sources.south]\nlocation = "warehouse"')
+    with pytest.raises(KeyboardInterrupt):
+        backfill(workspace.root, "2026-02-27", "2026-03-01")
+    (record,) = (read_record(workspace, path.name) for path in workspace.runs.glob("*-main-*"))
+    assert record.message == "The run was interrupted during score."
+    assert "south" not in capsys.readouterr().out
+    assert not list(workspace.staging.iterdir())
+
+
+@pytest.mark.usefixtures("quick")
+def test_ctrl_c_while_waiting_for_the_next_night_leaves_nothing_staged(workspace, monkeypatch):
+    def interrupt_once(future):
+        monkeypatch.setattr(Future, "exception", wait)
+        raise KeyboardInterrupt
+
+    wait = Future.exception
+    monkeypatch.setattr(Future, "exception", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        backfill(workspace.root, "2026-02-27", "2026-03-01")
+    assert kinds(workspace) == ["backfill"]
+    assert not list(workspace.staging.iterdir())
+
+
+@pytest.mark.parametrize(("threads", "is_early"), [(1, False), (2, True)])
+def test_one_thread_gets_no_head_start(workspace, monkeypatch, threads, is_early):
+    readers = []
+    monkeypatch.setattr(prepare, "extract", lambda run, site: readers.append(threading.current_thread()) or {})
+    monkeypatch.setattr(command, "NIGHT", (command.NIGHT[0], toys.SCORE, toys.PUBLISH))
+    toys.configure(workspace, f"[resources]\nthreads = {threads}")
+    backfill(workspace.root, "2026-02-28", "2026-03-01")
+    assert sorted(reader is not threading.main_thread() for reader in readers) == [False, is_early]

@@ -29,7 +29,8 @@ class HeadStart:
             withdraw(run)
             run = None
         run = run or self._begin(as_of)
-        self._next = self._thread.submit(self._prepare, following, as_of) if following else None
+        if following and run.settings.resources.threads != 1:
+            self._next = self._thread.submit(self._prepare, following, as_of)
         return run
 
     def close(self) -> None:
@@ -55,5 +56,7 @@ class HeadStart:
 
     def _take(self) -> Run | None:
         """Likewise, a night that could not begin early is begun again."""
-        prepared, self._next = self._next, None
-        return prepared.result() if prepared and not prepared.exception() else None
+        run = self._next.result() if self._next and not self._next.exception() else None
+        # Only now, so that `close` still finds the night if this wait is interrupted.
+        self._next = None
+        return run
