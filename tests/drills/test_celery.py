@@ -129,8 +129,9 @@ def test_three_sites_on_a_bad_night(stack, inbox, cli, tmp_path):
     # North loads late, south's lab feed has stopped, and west's extraction hangs until its worker is dead.
     execute(
         owner,
-        "UPDATE north.loads SET loaded_through = now() - interval '1 day'",
-        "DELETE FROM south.lab_result WHERE resulted_at > now() - interval '4 days'",
+        "UPDATE north.loads SET loaded_through = now() AT TIME ZONE 'UTC' - interval '1 day'",
+        # Behind the view, so that no result comes due between now and the as-of.
+        "DELETE FROM south.all_lab_result WHERE resulted_at > now() - interval '4 days'",
     )
     with psycopg.connect(owner) as holder:
         holder.execute("LOCK TABLE west.emg_order")
@@ -138,7 +139,7 @@ def test_three_sites_on_a_bad_night(stack, inbox, cli, tmp_path):
         blocked = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'west.emg_order'::regclass"
         until(lambda: holder.execute(blocked).fetchall(), "west's extraction to be under way")
         until(lambda: task("wait_for_source", NORTH).state == "up_for_reschedule", "north's sensor to wait")
-        execute(owner, "UPDATE north.loads SET loaded_through = now()")
+        execute(owner, "UPDATE north.loads SET loaded_through = now() AT TIME ZONE 'UTC'")
         # So that no task of south's is killed too, which would hide whether its stop was retried.
         until(lambda: task("report", SOUTH).state == "success", "south's night to end")
         stack.kill(until(lambda: worker_with(stack, task("extract", WEST).pid), "the worker that extracts west"))

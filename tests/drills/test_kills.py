@@ -156,7 +156,15 @@ def test_killed_trainings(workspace, nights):
     actions.report(workspace, run.id)
 
     while kills["command"] < 4 or kills.total() < 14:
-        kills["command"] += kill(start(train, workspace.root, TRAINED_AT.isoformat()), chance.uniform(0, 8))
+        # By stage and not by the clock, since a quick machine would finish the training and store another version.
+        stage = chance.choice(TRAIN[: [stage.name for stage in TRAIN].index("evaluate")])
+        entry, earlier = f"{stage.name}.{'main' if stage.is_per_site else None}.json", set(workspace.staging.iterdir())
+
+        def has_begun(entry=entry, earlier=earlier):
+            return any((path / "journal" / entry).exists() for path in set(workspace.staging.iterdir()) - earlier)
+
+        process = start(train, workspace.root, TRAINED_AT.isoformat())
+        kills["command"] += kill(process, chance.uniform(0, 0.2), once=has_begun)
         assert_untouched()
     assert_recovered(workspace)
     assert versions(workspace) == [promoted, version]

@@ -28,7 +28,7 @@ def calendar_of(workspace, page="index.html"):
     return dict(re.findall(r'href="runs/(\S+)\.html" title="[\d-]+: (.*?)"', (workspace.reports / page).read_text()))
 
 
-def test_the_calendar_shows_how_each_night_went(bare):
+def test_the_calendar_shows_how_each_night_went(bare, monkeypatch):
     store_night(bare, day(0), status="stopped")
     waiver = {"by": "on-call", "reason": "Planned downtime", "until": None}
     expected = {
@@ -41,12 +41,13 @@ def test_the_calendar_shows_how_each_night_went(bare):
         store_night(bare, day(5), site="south"): "published",
         store_night(bare, day(4), site="south", kind="backfill", status="failed"): "failed",
     }
+    monkeypatch.setattr(clock, "now", lambda: day(43))
     refresh(bare)
     assert calendar_of(bare) == calendar_of(bare, "2026.html") == expected
     text = text_of(bare.reports / "index.html")
     assert "north has no new risks" in text
     assert "south has no new risks" not in text
-    assert f"north 2026-01-06 stopped 2026-01-04 02:00 UTC {(clock.now() - day(3)).days} days old" in text
+    assert "north 2026-01-06 stopped 2026-01-04 02:00 UTC 40 days old" in text
 
 
 def test_a_night_seen_just_before_its_rename_is_looked_at_again(bare):
