@@ -42,7 +42,7 @@ class DiagnosisReducer(Estimator):
             pl.max_horizontal("share_of_cases", "share_of_controls") > self.prevalence,
             pl.col("n_visits") >= FEWEST_VISITS,
         ).sort("term")
-        indicators = self._indicators(visits)
+        indicators = self.indicators(visits)
         self.mean_ = indicators.mean(axis=0)
         self.components_, self.explained_ = np.zeros((0, len(self.terms_))), np.zeros(0)
         if (indicators != indicators[0]).any():
@@ -52,9 +52,9 @@ class DiagnosisReducer(Estimator):
 
     def transform(self, snapshots: Snapshots) -> np.ndarray:
         # einsum sums each row alone and in order; a BLAS product would vary in its last bit with the other rows.
-        return np.einsum("st,ct->sc", self._indicators(snapshots) - self.mean_, self.components_).astype(np.float32)
+        return np.einsum("st,ct->sc", self.indicators(snapshots) - self.mean_, self.components_).astype(np.float32)
 
-    def _indicators(self, snapshots: Snapshots) -> np.ndarray:
+    def indicators(self, snapshots: Snapshots) -> np.ndarray:
         found = conditions(snapshots).join(self.terms_.select("term").with_row_index("column"), on="term")
         indicators = np.zeros((len(snapshots), len(self.terms_)))
         indicators[found["snapshot"].to_numpy(), found["column"].to_numpy()] = 1

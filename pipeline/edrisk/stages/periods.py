@@ -24,7 +24,7 @@ def snapshots(run: Run) -> Counts:
     require_enough(landmarks, {name: parts.eq_missing(name).to_numpy() for name in PARTS})
     landmarks.rows.with_columns(parts).write_parquet(run.folder / _LANDMARKS)
 
-    room = sample.room_in_a_period(run.settings.resources.memory, _items_per_visit(run))
+    room = sample.room_in_a_period(run.settings.resources.memory, items_per_visit(run))
     masks = vars(sample.draw(landmarks, parts, room, settings.seed))
     is_wanted = np.logical_or.reduce(list(masks.values()))
     if not is_wanted.all():
@@ -41,7 +41,7 @@ def snapshots(run: Run) -> Counts:
     return counts | {name: number for name, number in unsampled.items() if number}
 
 
-def _items_per_visit(run: Run) -> float:
+def items_per_visit(run: Run) -> float:
     """At the site that measures most."""
     most = 0.0
     for site in run.plan.sites:

@@ -81,7 +81,7 @@ def of_diagnoses(snapshots: Snapshots, reducer: DiagnosisReducer, seed: int) -> 
     if not len(reducer.components_):
         return None
     terms, y = reducer.terms_["term"], snapshots.labels
-    indicators = reducer._indicators(snapshots)
+    indicators = reducer.indicators(snapshots)
     direct = odds_ratios(indicators, y, [(term, "") for term in terms])
     if direct is None:
         return None

@@ -17,7 +17,7 @@ from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.execute import execute_all, finish
 from edrisk.stages.order import CHECK
-from edrisk.stages.periods import _items_per_visit
+from edrisk.stages.periods import items_per_visit
 from edrisk.stages.prepare import landmarks_of, with_values
 from edrisk.study.cohort import Cohort
 from edrisk.text.events import EventRules
@@ -33,7 +33,7 @@ def read_cohort(workspace: Workspace, as_of: datetime, most_rows: int | None, se
     run = begin_history(workspace, as_of, "check")
     try:
         execute_all(CHECK, run)
-        room = room_in_a_period(run.settings.resources.memory, _items_per_visit(run))
+        room = room_in_a_period(run.settings.resources.memory, items_per_visit(run))
         return _cohort(run, most_rows or min(MOST_ROWS, room), seed)
     finally:
         finish(run)
