@@ -49,6 +49,8 @@ def read_text_table(
     with TemporaryDirectory() as scratch, connect() as connection, file_faults(path.name):
         relation = open_file(connection, path, Path(scratch), encoding=encoding, sheet=sheet, has_header=has_header)
         cells = connection.sql(f"FROM {relation}").pl()
+    # Polars would take these names for patterns.
+    cells.columns = [f"{name}'" if re.fullmatch(r"\*|\^.*\$", name, re.DOTALL) else name for name in cells.columns]
     text = pl.DataFrame(as_text(column, f"{path.name}, column {column.name},") for column in cells)
     return text.filter(pl.any_horizontal(pl.all().is_not_null()))
 
@@ -170,7 +172,7 @@ def file_faults(name: str) -> Iterator[None]:
     except UnicodeError:
         raise EdriskError(
             f"{name} is not text in the expected encoding. "
-            'Set encoding to the right one, such as "gb18030", "cp1252" or "utf-16".'
+            'Set encoding (for a study, --encoding) to the right one, such as "gb18030", "cp1252" or "utf-16".'
         ) from None
     except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
         # These arise before any row is read.

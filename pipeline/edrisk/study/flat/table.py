@@ -106,7 +106,7 @@ def find_column(columns: Sequence[str], given: str, option: str) -> str:
         more = ", …" if len(columns) > _LISTED_COLUMNS else ""
         advice = f"The columns are {', '.join(repr(name[:60]) for name in columns[:_LISTED_COLUMNS])}{more}."
     raise EdriskError(
-        f"{option}: there is no column {given!r}. {advice} A position from 1 to {len(columns)} also does."
+        f"{option}: there is no column {given!r}. {advice} A position from 1 to {len(columns)}, or `last`, also does."
     )
 
 
