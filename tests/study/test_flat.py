@@ -222,4 +222,48 @@ def test_a_wrong_mapping_is_refused(read, patients, tmp_path, line, message):
 def test_the_public_cohorts_read_as_they_lie(name, options, sizes, left_out):
     cohort = read_cohort(SHARED_DATA / "cohorts" / name, options)
     assert (len(cohort.snapshots), cohort.snapshots.labels.sum()) == sizes
+    assert len(set(cohort.snapshots.patients)) == sizes[0]
     assert [n for n, column in enumerate(cohort.columns, 1) if not column["role"]] == left_out
+
+
+@pytest.fixture
+def visits(patients):
+    """Each of 60 patients five times, with another pressure."""
+    return patients[np.repeat(np.arange(60), 5)].with_columns(pressure=100 + ROW * 77 % 300 / 4)
+
+
+def are_grouped(cohort):
+    groups = cohort.snapshots.patients.reshape(60, 5)
+    return (groups == groups[:, :1]).all()
+
+
+@pytest.mark.parametrize("ids", [ROW // 5 * 7919 % 10007, pl.format("Ann Smith {}", ROW // 5)])
+@pytest.mark.parametrize("absent", [[], ["sex"]])
+def test_a_repeated_id_is_found_under_any_name(read, visits, ids, absent):
+    cohort = read(visits.drop(absent).with_columns(akte=ids))
+    assert are_grouped(cohort)
+    assert len(set(cohort.snapshots.patients)) == 60
+    assert roles(cohort)["akte"] is None
+
+
+def test_repeated_patients_without_an_id_are_pointed_out(read, visits):
+    cohort = read(visits.with_columns(height=150.5 + ROW // 5 * 37 % 60))
+    assert are_grouped(cohort)
+    assert roles(cohort)["height"] == "number"
+    assert "--group" in cohort.warnings[0]
+
+
+def test_the_patients_id_outranks_a_cases_that_also_repeats(read, visits):
+    assert are_grouped(read(visits.with_columns(case_id=ROW // 2, patient_id=ROW // 5)))
+
+
+def test_a_measurement_with_its_bands_in_a_sorted_file_is_no_id(read, patients):
+    banded = patients.with_columns(band=pl.col("cholesterol") // 30, mmol=pl.col("cholesterol") / 40)
+    cohort = read(banded.sort("sex", "died"))
+    assert (len(set(cohort.snapshots.patients)), cohort.warnings) == (300, [])
+
+
+@pytest.mark.parametrize("name", ["*", "^p.*$"])
+def test_a_name_is_never_a_pattern(read, patients, name):
+    cohort = read(patients.write_csv().replace("cholesterol", name))
+    assert numbers(cohort, f"{name}'").to_list() == patients["cholesterol"].to_list()

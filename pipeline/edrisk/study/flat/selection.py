@@ -15,6 +15,7 @@ from edrisk.study.flat.columns import Role, Variable
 from edrisk.study.flat.duplicates import own_numbers
 from edrisk.study.flat.mapping import Mapping
 from edrisk.study.flat.options import FileOptions
+from edrisk.study.flat.repeats import PatientColumn, patient_column
 from edrisk.study.flat.table import find_column, find_columns
 
 _NO_ID = ["na", "n/a", "nan", "none", "null", "unknown", "?", "-", "."]
@@ -45,15 +46,19 @@ def select(cells: Cells, target: str, y: np.ndarray, options: FileOptions, mappi
     read = cells.read(candidates) if candidates else {}
     people = _age_and_sex(cells, read, wanted, mapping, chosen.notes)
     n_rows = cells.table.n_unique()
+    repeated = None if group or not read else patient_column(read, y)
     for name, column in read.items():
         variables = [people[name]] if name in people else columns.as_variables(name, column, wanted.get(name))
+        as_id = suspects.as_id(variables[0], column["label"], n_rows)
+        if repeated == (name, True) and name not in people:
+            as_id = suspects.Suspicion(suspects.AN_ID, True)
         if column["label"].n_unique() == 1 or variables[0].values.n_unique() == 1:
             chosen.left_out[name] = "it is the same in every row"
-        elif _passes(variables[0], suspects.as_id(variables[0], column["label"], n_rows), y, name in kept, chosen):
+        elif _passes(variables[0], as_id, y, name in kept, chosen):
             chosen.used += variables
             chosen.notes += variables[0].notes
             chosen.warnings += _placeholder_warnings(variables[0])
-    _group(cells.table, group, chosen)
+    _group(cells.table, group, repeated, chosen)
     return chosen
 
 
@@ -118,9 +123,11 @@ def _age_and_sex(
     return found
 
 
-def _group(table: pl.DataFrame, named: str | None, chosen: Selection) -> None:
+def _group(table: pl.DataFrame, named: str | None, repeated: PatientColumn | None, chosen: Selection) -> None:
     """Without --group, an id that repeats is taken for the patient's. Grouping in vain costs little."""
-    ids = [name for name in chosen.left_out if suspects.names_patients(name)]
+    # The coarsest first: a case's number may repeat too, within its patient's.
+    ids = sorted(filter(suspects.names_patients, chosen.left_out), key=lambda name: table[name].n_unique())
+    ids += [repeated.name] if repeated else []
     ids += [name for name, why in chosen.left_out.items() if why == suspects.AN_ID]
     for name in [named] if named else ids:
         patients = table[name].str.replace(r"^([0-9]+)\.0$", "$1")
@@ -129,6 +136,13 @@ def _group(table: pl.DataFrame, named: str | None, chosen: Selection) -> None:
         n_patients = len(np.unique(own_numbers(patients)))
         if named or MOST_CATEGORIES < n_patients < len(table):
             chosen.patients = patients
+            if repeated == (name, False) and name not in chosen.left_out:
+                chosen.warnings.append(
+                    f"Patients seem to have several rows: those with the same “{name}” are alike in sex or outcome "
+                    "too, and are kept in one fold. That may not catch them all, and the figures would then be too "
+                    "good. Add the patient's id to the file, and name it with --group."
+                )
+                return
             chosen.notes.append(
                 f"Rows with the same “{name}” are one patient's, and stay on one side of every split: "
                 f"{count(len(table) - n_patients)} rows repeat a patient."

@@ -22,6 +22,7 @@ AN_ID = "it looks like an id"
 _PATIENT = r"(?:patient|pat|pt|subject|subj|person|participant|case|record|study|unique)"
 _PATIENT_ID = re.compile(
     rf"{_PATIENT} ?(?:id|no|nr|nbr|num|number|key|code|#)?|id|pid|mrn|usubjid|住院号|病案号|患者编号"
+    r"|(?:hospital|hosp|nhs|chart|medical record) ?(?:no|nr|num|number)|(?:patient |full )?name|姓名"
 )
 _ID = re.compile(r"(?:.* )?(?:id|uid|uuid|guid|identifier)|id .*|row|no|nr|unnamed 0|.*编号|序号")
 _FOLLOW_UP = re.compile(
