@@ -74,3 +74,11 @@ def test_only_an_earlier_study_is_replaced(studied, tmp_path):
 def test_wrong_usage_names_the_remedy(arguments, message):
     with pytest.raises(EdriskError, match=message):
         study(*arguments)
+
+
+def test_a_rare_outcome_comes_with_the_accuracy_of_calling_nobody(patients, tmp_path):
+    patients.with_columns(died=pl.int_range(pl.len()) < 15).write_csv(tmp_path / "rare.csv")
+    options = ["--target", "died", "--model", "tree", "--folds", 2, "--repeats", 1, "--out", tmp_path]
+    printed = study(tmp_path / "rare.csv", *options).stdout
+    assert "Only 15 patients" in printed
+    assert "calling nobody a case has accuracy 0.950" in printed

@@ -12,6 +12,8 @@ from edrisk.study.figures import Figures
 
 # Honest cohorts seldom reach this.
 TOO_GOOD_AUROC = 0.98
+# With fewer patients of an outcome, an AUROC's interval is about 0.2 wide. Below the share, accuracy flatters.
+FEW_PATIENTS, RARE_SHARE = 30, 0.1
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def conduct(cohort: Cohort, design: Design) -> Study:
 
     figures = Figures(validation, design.seed)
     ranked = sorted((each for each in models if each in figures.of), key=lambda each: -figures.of[each]["auroc"].value)
-    warnings = []
+    warnings = _scarcity_warnings(cohort)
     if figures.of[ranked[0]]["auroc"].value >= TOO_GOOD_AUROC and not cohort.is_synthetic:
         warnings.append(
             f"An AUROC above {TOO_GOOD_AUROC} usually means a leak. Check that every input was known before the "
@@ -59,6 +61,18 @@ def conduct(cohort: Cohort, design: Design) -> Study:
         protocols=ed_paper.protocols(cohort, design),
         four_way=fuzzy_paper.four_way(cohort, figures),
     )
+
+
+def _scarcity_warnings(cohort: Cohort) -> list[str]:
+    warnings, share = [], cohort.snapshots.labels.mean()
+    if (fewest := fewest_of_an_outcome(cohort.snapshots)) < FEW_PATIENTS:
+        warnings.append(f"Only {fewest} patients have the rarer outcome, so the order of the models is mostly luck.")
+    if share < RARE_SHARE:
+        warnings.append(
+            f"Cases are rare: calling nobody a case has accuracy {1 - share:.3f}. Few risks pass the 50% at which a "
+            "row is called one, so judge by AUROC, AUPRC and the risk bands."
+        )
+    return warnings
 
 
 def _require_patients(cohort: Cohort, design: Design) -> None:
