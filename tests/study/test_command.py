@@ -49,6 +49,10 @@ def test_the_page_is_self_contained_and_names_nobody(studied):
     assert "secret" not in page["text"].lower()
 
 
+def test_the_page_counts_only_the_files_variables(studied):
+    assert "Of 6 variables, 6 were" in (studied[0] / "out" / "report.html").read_text(encoding="utf-8")
+
+
 def test_only_an_earlier_study_is_replaced(studied, tmp_path):
     command = [studied[0] / "cohort.csv", "--target", "died", "--model", "tree", "--repeats", 1, "--out", tmp_path]
     for name in ("metrics.csv", "report.html"):

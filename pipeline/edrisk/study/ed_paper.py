@@ -31,11 +31,13 @@ def describe(cohort: Cohort, seed: int) -> dict[str, Any]:
     snapshots = cohort.snapshots
     inputs = fit_inputs(snapshots, cohort.settings, cohort.evaluator)
     patients = inputs.take(associations.one_per_patient(snapshots, seed))
-    visits = snapshots.latest()
+    visits, prepared = snapshots.latest(), preparation(inputs.recipe, snapshots, cohort.spellings)
+    # The screen also lists what only a warehouse has, such as the triage level.
+    prepared["n_variables"] = int((inputs.recipe.screen.variables_["missing_share"] < 1).sum())
     return {
         "sides": [int(visits.labels.sum()), int((visits.labels == 0).sum())],
         "baseline": baseline(visits, inputs.recipe.screen),
-        "preparation": preparation(inputs.recipe, snapshots, cohort.spellings),
+        "preparation": prepared,
         "medians": dict(inputs.recipe.imputer.quality_.group_by("metric").agg(pl.median("score")).iter_rows()),
         "odds": associations.of_values(patients),
         "diagnoses": associations.of_diagnoses(patients.snapshots, inputs.recipe.reducer, seed),
