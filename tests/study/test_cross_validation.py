@@ -80,3 +80,9 @@ def test_the_report_has_a_networks_losses_features_and_levels(read, patients, tm
     write_outputs(study, tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("fuzzy_cnn: loss by epoch", "pressure 100%", "rule levels"))
+
+
+def test_a_skip_for_too_few_patients_says_that_it_is_a_folds_count(read, patients):
+    few = read(patients.group_by("died", maintain_order=True).head(12))
+    skipped = conduct(few, Design(("tree", "knn"), 2, 1, 0)).skipped
+    assert skipped["knn"].startswith("in a fold's training rows, it needs 10 patients")

@@ -111,7 +111,7 @@ def _score_fold(
             "there are not that many controls per case" if rows is None else model.why_not(rows, rows.snapshots.labels)
         )
         if why:
-            skipped[variant] = why
+            skipped[variant] = f"in a fold's training rows, {why}"
         else:
             classes[variant] = model
 
