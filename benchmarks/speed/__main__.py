@@ -15,7 +15,18 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.harness import Bench, Finding
 
 # Each has a function `measure`, which takes a Bench and yields findings.
-BENCHMARKS = ("imputation", "undersampling", "recipe", "snapshots", "extraction", "nights", "training", "million")
+BENCHMARKS = (
+    "imputation",
+    "undersampling",
+    "recipe",
+    "snapshots",
+    "extraction",
+    "nights",
+    "views",
+    "training",
+    "dags",
+    "million",
+)
 
 
 def show(finding: Finding) -> None:

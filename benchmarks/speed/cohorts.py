@@ -1,6 +1,7 @@
 """The warehouses that the papers' steps are timed on, and their snapshots."""
 
 import json
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -60,7 +61,9 @@ def demo(bench: Bench) -> Cohort:
 
 def public(bench: Bench, name: str) -> Iterator[Cohort]:
     """Nothing, where no public data was given."""
-    if bench.data and not bench.is_tiny:
+    if not bench.data:
+        print(f"{name} is left out: --data names no folder.", file=sys.stderr)
+    elif not bench.is_tiny:
         landmark, horizon = WAREHOUSES[name]
         yield Cohort(name, bench.data / name, (landmark,), horizon)
 

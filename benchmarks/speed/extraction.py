@@ -16,6 +16,7 @@ from benchmarks.speed.harness import Bench, Finding, process, timed
 UNTIL = datetime(2026, 3, 1, 2, tzinfo=UTC)
 TABLES = ("emg_visit", "lab_master", "lab_result", "emg_order", "emg_observation")
 COPIES = 5
+DRIVERS = {"PostgreSQL": "psycopg", "MariaDB": "PyMySQL"}
 
 
 class Reading(NamedTuple):
@@ -73,7 +74,7 @@ def compare(bench: Bench, name: str, url: str) -> Iterator[Finding]:
         theirs.seconds / ours.seconds,
         "× as fast",
         target=3,
-        seconds={"edrisk": ours.seconds, "pandas.read_sql": theirs.seconds},
+        seconds={"edrisk": ours.seconds, f"pandas.read_sql with {DRIVERS[name]}": theirs.seconds},
         quality={"edrisk's peak GB": ours.peak_gb, "pandas' peak GB": theirs.peak_gb},
         is_quality_kept=ours.rows == theirs.rows,
     )

@@ -58,7 +58,8 @@ def contest(bench: Bench, cohort: cohorts.Cohort, every: int) -> Iterator[Findin
     for peer, target, seconds, completed, variables in peers:
         own, theirs = quality("edrisk", by_us, variables), quality(peer, completed, variables)
         is_kept = all(a >= b - TOLERANCE for a, b in zip(own.values(), theirs.values(), strict=True))
-        work = f"Imputing {truth.width} variables of {cohort.name}, against {peer} ({len(variables)} scored)"
+        work = f"Imputing {truth.width} variables of {cohort.name}, against {peer}"
+        work += f" (timed and scored on {len(variables)}, scaled up)" if len(variables) < truth.width else ""
         yield Finding(work, seconds / ours, "× as fast", target, {"edrisk": ours, peer: seconds}, own | theirs, is_kept)
 
 

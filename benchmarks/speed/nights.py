@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks import views
+from benchmarks.speed import views
 from benchmarks.speed.harness import EDRISK, Bench, Finding, process, timed
 from benchmarks.speed.sites import DAY, LAST_NIGHT, copy_of, last_days, trained_site, write_history
 from edrisk.errors import GateStop
@@ -32,7 +32,7 @@ def measure(bench: Bench) -> Iterator[Finding]:
     # With those still there from the days before, 660 arrivals a day make a night of 1,000 visits.
     busy = usual if bench.is_tiny else trained_site(bench.scratch / "busy", 17 * 660, 17, 2)
     scored = copy_of(busy, "scored")
-    yield busy_night(bench, scored)
+    yield from busy_night(bench, scored)
     yield from commands(bench, scored)
     yield tasks(bench, copy_of(busy, "tasks"))
     yield from longer_sources(bench, usual, days)
@@ -48,17 +48,17 @@ def risks(site: Workspace, as_of: datetime = LAST_NIGHT) -> pl.DataFrame:
     return pl.read_parquet(site.published("main")[as_of]).drop("run_id", "run_kind")
 
 
-def busy_night(bench: Bench, site: Workspace) -> Finding:
+def busy_night(bench: Bench, site: Workspace) -> Iterator[Finding]:
     trials = bench.size(3, 1)
     seconds = {
         "edrisk run": run(site, trials=trials),
         "imports": process(sys.executable, "-c", LIBRARIES, trials=trials).seconds,
     }
-    if not bench.is_tiny:
-        spared = process(sys.executable, "-c", SPARED + LIBRARIES, trials=trials)
-        seconds["imports with edrisk's garbage collection"] = spared.seconds
     work = f"edrisk run on {len(risks(site)):,} visits, against importing its libraries"
-    return Finding(work, seconds["edrisk run"] / seconds["imports"], "× the time", 2, seconds)
+    yield Finding(work, seconds["edrisk run"] / seconds["imports"], "× the time", 2, seconds)
+    spared = process(sys.executable, "-c", SPARED + LIBRARIES, trials=trials).seconds
+    tuned = "Against importing them with the garbage collector set as edrisk sets it"
+    yield Finding(tuned, seconds["edrisk run"] / spared, "× the time", seconds={"imports": spared})
 
 
 def commands(bench: Bench, site: Workspace) -> Iterator[Finding]:
@@ -153,4 +153,12 @@ def backfill(bench: Bench, site: Workspace, count: int) -> Finding:
     is_same = all(risks(apart, as_of).equals(risks(filled, as_of)) for as_of in sample)
     quality = {"nights published": len(filled.published("main")), "separate runs timed": len(sample)}
     ratio = seconds["separate runs"] / seconds["backfill"]
-    return Finding(f"Backfill of {count} nights", ratio, "× as fast", 10, seconds, quality, is_same)
+    return Finding(
+        f"Backfill of {count} nights, against {len(sample)} separate runs multiplied out",
+        ratio,
+        "× as fast",
+        10,
+        seconds,
+        quality,
+        is_same,
+    )

@@ -28,8 +28,11 @@ def measure(bench: Bench) -> Iterator[Finding]:
         seconds, theirs = timed(partial(work, *files), trials)
         is_same = _digest(found.drop_nulls()) == _digest(pl.DataFrame(theirs))
         work_name = f"Last values of {n_results:,} results in {n_moments:,} snapshots, against {peer}"
-        times = {"edrisk": ours, peer: seconds, "edrisk with each item's course, terms and rows": whole}
+        times = {"edrisk": ours, peer: seconds}
         yield Finding(work_name, seconds / ours, "× as fast", target, times, {"same values": is_same}, is_same)
+        # Training and nights always build these too.
+        all_parts = "With edrisk also building each item's course, the terms and the rows"
+        yield Finding(all_parts, seconds / whole, "× as fast", seconds={"edrisk": whole})
 
 
 def _digest(values: pl.DataFrame) -> int:

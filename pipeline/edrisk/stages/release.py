@@ -73,9 +73,9 @@ def promote(run: Run) -> Counts:
 
 def _card(run: Run) -> Card:
     snapshots, scorer = part(run, "refit"), Scorer.load(run.folder / "released")
-    sites, labels = {}, []
+    sites, labels, everyone = {}, [], landmarks_of(run, run.plan.sites).rows
     for site in run.plan.sites:
-        landmarks = set(snapshots.rows.filter(site=site)["landmark"])
+        landmarks = set(everyone.filter(site=site)["landmark"])
         with engine.connect(run.database(site)) as db:
             labels.append(db.sql("SELECT item, name, standard_unit FROM items ORDER BY n_rows DESC, name").pl())
             sites[site] = SiteCard(
@@ -86,7 +86,7 @@ def _card(run: Run) -> Card:
             )
     learned = snapshots.latest().values["item"].value_counts().filter(pl.col("count") >= FEWEST_VISITS)
     items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")
-    last_seen = landmarks_of(run, sites).rows if run.settings.training.refit else whole_periods(run)["validation"]
+    last_seen = everyone if run.settings.training.refit else whole_periods(run)["validation"]
     findings = read_json(run.folder / FINDINGS)
     if run.settings.training.refit and not run.settings.bands.thresholds:
         before = Scorer.load(run.folder / "candidate").calibrators[scorer.champion]
