@@ -7,7 +7,7 @@ import argparse
 import json
 import os
 import platform
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
@@ -54,6 +54,7 @@ def main() -> None:
         bench = Bench(Path(scratch), arguments.tiny, arguments.data)
         for name in arguments.names or BENCHMARKS:
             for finding in resolve_name(f"benchmarks.speed.{name}:measure")(bench):
+                finding = replace(finding, target=None) if arguments.tiny else finding
                 show(finding)
                 findings.append({"benchmark": name, **asdict(finding), "is_met": finding.is_met})
                 results = {"machine": machine, "is_tiny": arguments.tiny, "findings": findings}
