@@ -84,8 +84,10 @@ def _codes(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def undersample(matrix: np.ndarray, y: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """Real rows, as in the paper. On single precision, scikit-learn's k-means starts many times more slowly."""
+    matrix = matrix.astype(float)
     return {
-        ratio: ClusterCentroids(sampling_strategy=1 / ratio, random_state=0).fit_resample(matrix, y)
+        ratio: ClusterCentroids(sampling_strategy=1 / ratio, voting="hard", random_state=0).fit_resample(matrix, y)
         for ratio in RATIOS
         if ratio * y.sum() <= (y == 0).sum()
     }
