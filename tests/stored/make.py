@@ -3,6 +3,7 @@
 Run it once for each release. Never make an archive again once its release is out.
 """
 
+import json
 import re
 import tarfile
 from importlib.metadata import version
@@ -13,6 +14,7 @@ import polars as pl
 
 from edrisk.commands.monitor import monitor
 from edrisk.commands.train import train
+from edrisk.models.registry import MODELS
 from edrisk.storage import remove
 from edrisk.synthetic import warehouse
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, run_night
@@ -38,7 +40,8 @@ def _anonymous(entry):
 def make(root, archive):
     workspace = create_workspace(root, tiny_tables())
     # Fewer snapshots grow smaller trees.
-    workspace.config.write_text(re.sub(r"landmarks = .*", 'landmarks = ["2h"]', workspace.config.read_text()))
+    training = f'landmarks = ["2h"]\nmodels = {json.dumps(list(MODELS))}'
+    workspace.config.write_text(re.sub(r"landmarks = .*", training, workspace.config.read_text()))
     train(root, TRAINED_AT.isoformat())
     run_night(workspace)
     monitor(root, LAST_NIGHT.isoformat())

@@ -34,8 +34,12 @@ def test_a_workspace_restored_from_any_release_works(archive: Path, tmp_path, ca
     explain(tmp_path, then["visit_id"][0], None, None, None)
     assert then["run_id"][0] in capsys.readouterr().out
 
+    every_model = "SELECT visit_id, model, risk FROM model_scores ORDER BY ALL"
+    all_then = query(workspace, every_model)
     columns = ["visit_id", "status", "model_version", "risk_band", "risk", "risk_lr", "risk_gbm", "risk_fuzzy_xgb_rf"]
     assert_frame_equal(run_night(workspace, as_of).select(columns), then.select(columns), rel_tol=1e-5)
+    # The networks sum in single precision, in an order that depends on the processor.
+    assert_frame_equal(query(workspace, every_model), all_then, rel_tol=1e-3)
     with engine.connect(workspace.catalog, read_only=True) as analyst:
         assert engine.scalar(analyst, "SELECT count(*) FROM risk_scores") == len(then)
 
