@@ -174,6 +174,14 @@ def monitor(workspace: Folder = HERE, as_of: AsOf = None) -> None:
     monitor(workspace, as_of)
 
 
+@app.command()
+def upgrade(workspace: Folder = HERE) -> None:
+    """Bring an earlier release's risk tables and rule files up to date. Your edits are kept."""
+    from edrisk.commands.upgrade import upgrade
+
+    upgrade(workspace)
+
+
 def _of_a_file(*names: str, metavar: str | None, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=f"FILE: {help}", show_default=False)
 

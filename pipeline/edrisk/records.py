@@ -16,6 +16,8 @@ from edrisk.workspace import Workspace
 RECORD = "run.json"
 # A night's risks, as they are published.
 RISKS = "risk_scores.parquet"
+# The red flags and warnings behind them.
+NOTES = "notes.parquet"
 # Written beside the record after the rename that publishes it.
 PUBLISHED = "published.json"
 

@@ -90,8 +90,14 @@ class Run:
 
     @property
     def rules(self) -> Path:
+        """Those that build the features: the pinned model's, or in a training the workspace's."""
         version = self.plan.model_version
-        return (self.workspace.models / version if version else self.folder) / "rules"
+        return self.workspace.rules_of(version) if version else self.present_rules
+
+    @property
+    def present_rules(self) -> Path:
+        """The workspace's, as they were when the run began."""
+        return self.folder / "rules"
 
     def site_folder(self, site: str) -> Path:
         return self.folder / "sites" / site
@@ -149,7 +155,10 @@ def begin_night(
     except EdriskError:
         with refusal_recorded(_begin(workspace, site, **planned)):
             raise
-    return _begin(workspace, site, **planned, model_version=version, shadow_version=shadow)
+    run = _begin(workspace, site, **planned, model_version=version, shadow_version=shadow)
+    with refusal_recorded(run):
+        workspace.copy_rules(run.present_rules)
+    return run
 
 
 def window_start(

@@ -6,7 +6,7 @@ import pandera.polars as pa
 import polars as pl
 from pandera.errors import SchemaError, SchemaErrors
 
-STATUSES = ("in_department", "departed", "event_recorded")
+STATUSES = ("in_department", "departed", "event_recorded", "unscored")
 BANDS = ("low", "moderate", "high", "very_high")
 TERM_KINDS = ("complaint", "diagnosis", "denied", "history", "medication")
 
@@ -98,11 +98,13 @@ class RiskScores(Frame):
     as_of: Time = always("The run's as-of. Nothing stamped after it was used.")
     visit_id: str = always("The source's visit id.")
     patient_id: str = maybe("The source's patient id; null for a patient not yet identified.")
-    status: str = always("`in_department`, `departed` or `event_recorded`.", isin=STATUSES)
-    scored_at: Time = maybe("The as-of, or departure. Null, like the risks, once the event has happened.")
+    status: str = always("`in_department`, `departed`, `event_recorded` or `unscored`.", isin=STATUSES)
+    scored_at: Time = maybe("The as-of, or departure. Null, like the risks, after the event and where unscored.")
     risk: float = maybe("The champion's calibrated probability of an event within the horizon after `scored_at`.")
     model: str = always("The champion's name.")
-    risk_band: str = maybe("`low` to `very_high`; null in place of `low` when nothing was measured.", isin=BANDS)
+    risk_band: str = maybe("`low` to `very_high`; null in place of a `low` that is not earned.", isin=BANDS)
+    red_flag: str = maybe("The life-threatening values, worst first. With one, `risk_band` is at least `high`.")
+    data_warning: str = maybe("Why the risk may be too low, or why there is none. With one, the band is never `low`.")
     reason_1: str = maybe("What raised the risk most.")
     reason_2: str = maybe("What raised it second most.")
     reason_3: str = maybe("What raised it third most.")
@@ -117,6 +119,19 @@ class RiskScores(Frame):
     run_id: str = always("The folder under runs/.")
     run_kind: str = always("`live` or `backfill`.", isin=("live", "backfill"))
     data_through: Time = maybe("The time of the newest source row that the run saw.")
+
+
+class Notes(Frame):
+    """A row per red flag and warning of a night. The last four columns are the entry behind it, as it was charted."""
+
+    visit_id: str = always("The source's visit id.")
+    kind: str = always("`red flag` or `warning`.", isin=("red flag", "warning"))
+    note: str = always("Its words in `red_flag` or `data_warning`.")
+    severity: float = always("A visit's notes are listed from the highest.")
+    label: str = maybe("The item's label.")
+    text: str = maybe("The value.")
+    written_unit: str = maybe("The unit.")
+    taken_at: Time = maybe("When it was collected or observed.")
 
 
 class ModelScores(Frame):

@@ -13,7 +13,7 @@ from pydantic import AfterValidator
 
 from edrisk.errors import EdriskError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _is_readable(version: int) -> int:

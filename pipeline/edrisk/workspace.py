@@ -1,7 +1,6 @@
 """The folder that holds a hospital's settings, models, runs, risks and reports."""
 
 import os
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -13,6 +12,7 @@ from edrisk.errors import EdriskError
 from edrisk.settings.base import read_toml
 from edrisk.settings.config import Settings
 from edrisk.storage import require_plain
+from edrisk.upgrade.rule_files import for_model, up_to_date
 
 _STAMP = "%Y%m%dT%H%M%SZ"
 _DAY = timedelta(days=1)
@@ -68,6 +68,10 @@ class Workspace:
         return self.root / "risk" / "risk_scores"
 
     @property
+    def upgrade_in_progress(self) -> Path:
+        return self.root / "risk" / "upgrade-in-progress"
+
+    @property
     def catalog(self) -> Path:
         return self.root / "risk.duckdb"
 
@@ -92,12 +96,16 @@ class Workspace:
         return read_toml(self.config, Settings)
 
     def copy_rules(self, target: Path) -> None:
-        """Gather the rules in force: the workspace's own files, and the shipped one for any that it lacks."""
+        """Gather the rules in force: the workspace's own files, brought up to date, and any shipped one that it lacks."""
         target.mkdir(parents=True, exist_ok=True)
         for shipped in resources.RULES.iterdir():
             own = self.rules / shipped.name
             if not (target / shipped.name).exists():
-                shutil.copyfile(own if own.is_file() else shipped, target / shipped.name)
+                (target / shipped.name).write_bytes(up_to_date(own) if own.is_file() else shipped.read_bytes())
+
+    def rules_of(self, version: str) -> Path:
+        """The folder of rules through which a stored model is fed."""
+        return for_model(self.models / version / "rules")
 
     def risk_file(self, site: str, as_of: datetime, timezone: str) -> Path:
         score_date: date = as_of.astimezone(ZoneInfo(timezone)).date()

@@ -22,11 +22,7 @@ SELECT
     count(DISTINCT patient) AS n_patients,
     count(*) FILTER (departed_at IS NULL AND abandoned_at IS NULL) AS n_present,
     count(abandoned_at) AS n_unclosed,
-    -- One person's years of birth agree. Quartiles overlook a mistyped age.
-    count(*) FILTER (patient IN (
-        SELECT patient FROM (SELECT patient, year(arrived_at) - age AS born FROM visits WHERE age NOTNULL)
-        GROUP BY patient HAVING count(*) >= 5 AND quantile_disc(born, 0.75) - quantile_disc(born, 0.25) > 10
-    )) AS n_of_shared_ids,
+    (SELECT count(*) FROM rejects WHERE reason = 'shared with a stranger') AS n_of_shared_ids,
     count(sex) AS sex,
     count(age) AS age,
     count(triage_level) AS triage_level,

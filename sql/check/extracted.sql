@@ -26,7 +26,7 @@ LEFT JOIN (
     FROM stamps GROUP BY ALL
 ) USING (source_table)
 LEFT JOIN (
-    SELECT source_table, count(*) AS n_unstaged FROM rejects WHERE NOT is_field(source_table, column_name, reason) GROUP BY ALL
+    SELECT source_table, count(*) AS n_unstaged FROM untimed GROUP BY ALL
 ) USING (source_table)
 ORDER BY position;
 

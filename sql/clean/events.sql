@@ -6,6 +6,7 @@ SELECT
     greatest(ordered_at, arrived_at) AS occurred_at,
     greatest(known_at, arrived_at) AS known_at,
     coalesce(is_event, kind IS NOT NULL) AS is_event,
+    coalesce(kind = 'death', false) AS is_death,
     coalesce(phrase, 'is_event') AS phrase,
     CASE WHEN is_event THEN NULL WHEN NOT is_event THEN 'is_event' ELSE veto END AS veto
 FROM orders
@@ -13,12 +14,28 @@ JOIN visits USING (visit)
 LEFT JOIN matches ON matches.text = clinical_record
 WHERE is_event OR phrase IS NOT NULL
 UNION ALL
-SELECT visit, arrived_at, arrived_at, true, phrase, NULL
+SELECT visit, arrived_at, arrived_at, true, false, phrase, NULL
 FROM visits
 JOIN arrests ON arrests.text = complaint;
 
+-- A death is often filed under the wrong patient. Half an hour allows for vital signs that were charted late.
+UPDATE event_records SET is_event = false, veto = 'later vital signs'
+FROM (
+    SELECT visit, alive_at
+    FROM visits
+    JOIN (
+        SELECT patient, max(taken_at) AS alive_at
+        FROM measurements JOIN visits USING (visit)
+        WHERE item IN ('heart rate', 'respiratory rate', 'systolic pressure', 'oxygen saturation') AND number > 0
+            AND replaced_at IS NULL
+            AND patient IN (SELECT patient FROM event_records JOIN visits USING (visit) WHERE is_event AND is_death)
+        GROUP BY patient
+    ) USING (patient)
+) AS lives
+WHERE lives.visit = event_records.visit AND is_event AND is_death AND alive_at >= occurred_at + INTERVAL 30 MINUTE;
+
 CREATE TABLE events AS
-SELECT visit, patient, occurred_at, known_at FROM event_records JOIN visits USING (visit) WHERE is_event;
+SELECT visit, patient, occurred_at, known_at, is_death FROM event_records JOIN visits USING (visit) WHERE is_event;
 
 -- A visit's event is the patient's first from its arrival on, whichever visit it is filed under.
 UPDATE visits SET event_at = next.occurred_at
@@ -28,6 +45,17 @@ FROM (
     ASOF JOIN events ON events.patient = visits.patient AND events.occurred_at >= visits.arrived_at
 ) AS next
 WHERE next.visit = visits.visit;
+
+-- Such a visit is scored, but no model learns from it: it may be a case, at a time that nobody knows.
+CREATE TEMP TABLE doubts AS
+SELECT visit, 'A death is recorded, but vital signs were taken after it' AS warning
+FROM event_records WHERE veto = 'later vital signs'
+UNION
+SELECT visit, 'A rescue or death is recorded without a time'
+FROM untimed_orders LEFT JOIN matches ON matches.text = clinical_record WHERE coalesce(is_event, kind IS NOT NULL);
+
+UPDATE visits SET is_event_in_doubt = true WHERE event_at IS NULL AND visit IN (SELECT visit FROM doubts);
+INSERT INTO visit_warnings FROM doubts;
 
 CREATE TEMP TABLE texts AS
 SELECT visit, 'complaint' AS kind, complaint AS text, arrived_at AS known_at

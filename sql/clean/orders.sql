@@ -23,5 +23,16 @@ SELECT
 FROM known_orders
 WHERE visit IS NULL OR known_at IS NULL;
 
+-- The text decides where the flag cannot be read.
+INSERT INTO rejects
+SELECT 'emg_order', order_id, 'is_event', 'unreadable flag', flag
+FROM known_orders
+WHERE visit IS NOT NULL AND known_at IS NOT NULL AND flag IS NOT NULL AND is_event IS NULL;
+
+CREATE TEMP VIEW untimed_orders AS
+SELECT visit, clinical_record, is_event FROM known_orders WHERE visit IS NOT NULL AND known_at IS NULL
+UNION ALL
+SELECT visit, value, NULL FROM untimed JOIN visits ON visit_id = parent_id WHERE source_table = 'emg_order';
+
 CREATE TABLE orders AS
 SELECT * EXCLUDE (order_id, visit_id) FROM known_orders WHERE visit IS NOT NULL AND known_at IS NOT NULL;

@@ -28,16 +28,21 @@ WITH
         SELECT visit, source_table, if(reason = 'conflicting duplicate', 'duplicates', 'rejects')
         FROM set_aside
         -- Results still awaited are common at night and gone from the history.
-        WHERE reason NOT IN ('duplicate', 'no result', 'states the outcome')
+        WHERE reason NOT IN ('duplicate', 'no result', 'states the outcome', 'placeholder time', 'unreadable flag')
             AND (column_name, reason) <> ('resulted_at', 'empty')
     ),
-    -- Rows whose times cannot be read are set aside before they are joined to a visit.
-    untimed AS (
+    -- These faults are counted by row, since such a row may belong to no stay.
+    badly_timed AS (
         SELECT source_table, count(DISTINCT row_key) AS n
         FROM rejects
         WHERE source_table IN ('emg_visit', 'lab_master', 'emg_order')
             AND (reason = 'unreadable time' AND column_name NOT IN ('triaged_at', 'diagnosed_at')
-                OR source_table = 'emg_visit' AND column_name IN ('visit_id', 'arrived_at'))
+                OR source_table = 'emg_visit' AND column_name IN ('visit_id', 'arrived_at') AND reason NOT LIKE '%duplicate')
+            -- Every night fetches the open visits that have no time at all, however many years they span.
+            AND (source_table <> 'emg_visit' OR row_key NOT IN (
+                SELECT visit_id FROM emg_visit ANTI JOIN visits USING (visit_id)
+                WHERE arrived_at IS NULL AND departed_at IS NULL AND visit_id IS NOT NULL
+            ))
         GROUP BY ALL
     ),
     -- A day's rows of one visit or test, with whether that visit or test exists.
@@ -111,12 +116,12 @@ WITH
     )
 SELECT fact, subject, count(*) FILTER (is_affected) AS affected, count(*) AS total FROM faults GROUP BY ALL
 UNION ALL
-SELECT 'rejects', source_table || ' times', coalesce(n, 0), coalesce(n, 0) + kept
+SELECT 'rejects', source_table || ' times', coalesce(n, 0), staged
 FROM (
-    SELECT 'emg_visit' AS source_table, count(*) AS kept FROM emg_visit
+    SELECT 'emg_visit' AS source_table, count(*) AS staged FROM emg_visit
     UNION ALL SELECT 'lab_master', count(*) FROM lab_master
-    UNION ALL SELECT 'emg_order', count(*) FROM emg_order
+    UNION ALL SELECT 'emg_order', count(*) + (SELECT count(*) FROM untimed WHERE source_table = 'emg_order') FROM emg_order
 )
-LEFT JOIN untimed USING (source_table)
-WHERE coalesce(n, 0) + kept > 0
+LEFT JOIN badly_timed USING (source_table)
+WHERE staged > 0
 ORDER BY fact, subject

@@ -5,13 +5,17 @@ SELECT
     visit_id,
     patient_id,
     CASE
+        WHEN unscored_because IS NOT NULL THEN 'unscored'
         WHEN event_at IS NOT NULL THEN 'event_recorded'
         WHEN departed_at IS NULL THEN 'in_department'
         ELSE 'departed'
     END AS status,
-    CASE WHEN event_at IS NULL THEN coalesce(departed_at, getvariable('as_of')) END AS scored_at
+    CASE WHEN status IN ('in_department', 'departed') THEN coalesce(departed_at, getvariable('as_of')) END AS scored_at,
+    unscored_because
 FROM visits
-WHERE coalesce(departed_at > getvariable('window_start'), abandoned_at IS NULL) AND left_out_at IS NULL;
+WHERE coalesce(departed_at > getvariable('window_start'), abandoned_at IS NULL) AND left_out_at IS NULL
+UNION ALL BY NAME
+SELECT *, 'unscored' AS status FROM unplaced_visits;
 
 CREATE OR REPLACE TABLE moments AS
 SELECT

@@ -15,7 +15,8 @@ SELECT
     coalesce(departed_at, abandoned_from) AS ended_at
 FROM visits
 JOIN periods USING (visit_id)
-ASOF LEFT JOIN recorded ON recorded.patient = visits.patient AND recorded.occurred_at >= visits.arrived_at;
+ASOF LEFT JOIN recorded ON recorded.patient = visits.patient AND recorded.occurred_at >= visits.arrived_at
+WHERE unscored_because IS NULL AND NOT is_event_in_doubt;
 
 CREATE OR REPLACE TEMP TABLE replay AS
 SELECT

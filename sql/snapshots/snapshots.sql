@@ -41,6 +41,7 @@ SELECT
     EXISTS (
         FROM events
         WHERE events.patient = visits.patient AND events.occurred_at < visits.arrived_at AND events.known_at <= moment
+            AND NOT is_death
     ) AS has_past_event
 FROM moments
 JOIN visits USING (visit)

@@ -17,7 +17,9 @@ SELECT
     risk - lag(risk) OVER (PARTITION BY site, visit_id ORDER BY as_of) AS risk_change,
     risk_band,
     reason_1,
-    model_version
+    model_version,
+    red_flag,
+    data_warning
 FROM risk_scores;
 
 CREATE VIEW daily_summary AS
@@ -29,7 +31,9 @@ SELECT
     count(*) FILTER (status = 'in_department') AS n_in_department,
     count(*) FILTER (status = 'event_recorded') AS n_event_recorded,
     avg(risk) AS mean_risk,
-    sum(risk) AS expected_events
+    sum(risk) AS expected_events,
+    count(*) FILTER (status = 'unscored') AS n_unscored,
+    count(red_flag) AS n_red_flags
 FROM (FROM risk_scores QUALIFY row_number() OVER (PARTITION BY site, score_date, visit_id ORDER BY as_of DESC) = 1)
 GROUP BY site, score_date, risk_band;
 

@@ -42,13 +42,15 @@ class VisitHistory(Frame):
     site: str = always("The source's name in edrisk.toml.")
     visit_id: str = always("The source's visit id.")
     as_of: Time = always("The run's as-of.")
-    status: str = always("`in_department`, `departed` or `event_recorded`.", isin=STATUSES)
+    status: str = always("`in_department`, `departed`, `event_recorded` or `unscored`.", isin=STATUSES)
     scored_at: Time = maybe("The as-of, or departure.")
     risk: float = maybe("The published risk.")
     risk_change: float = maybe("The risk, less that of the visit's previous night.")
     risk_band: str = maybe("The published band.", isin=BANDS)
     reason_1: str = maybe("What raised the risk most.")
     model_version: str = always("The folder under models/. A new model can move a risk too.")
+    red_flag: str = maybe("The life-threatening values.")
+    data_warning: str = maybe("Why the risk may be too low, or why there is none.")
 
 
 class DailySummary(Frame):
@@ -56,12 +58,14 @@ class DailySummary(Frame):
 
     site: str = always("The source's name in edrisk.toml.")
     score_date: pl.Date = always("The as-of's date at the site.")
-    risk_band: str = maybe("Null where the event had happened, or nothing was measured.", isin=BANDS)
+    risk_band: str = maybe("Null where there is no risk, or a `low` was not earned.", isin=BANDS)
     n_visits: pl.Int64 = always("Visits.")
     n_in_department: pl.Int64 = always("Of those, the ones still present.")
     n_event_recorded: pl.Int64 = always("Of those, the ones whose event had already happened.")
     mean_risk: float = maybe("The mean risk.")
     expected_events: float = maybe("The sum of the risks.")
+    n_unscored: pl.Int64 = always("Of the visits, those whose rows allowed no risk.")
+    n_red_flags: pl.Int64 = always("Of the visits, those with a red flag.")
 
 
 class Outcomes(Frame):

@@ -10,9 +10,7 @@ from edrisk.engine import set_variables
 _STALE_AFTER = timedelta(days=7)
 _COUNTS = """
 SELECT
-    (SELECT count(*) FROM emg_visit) + (
-        SELECT count(*) FROM rejects WHERE column_name IN ('arrived_at', 'departed_at') AND reason = 'unreadable time'
-    ),
+    (SELECT count(*) FROM emg_visit),
     (SELECT count(*) FROM emg_visit WHERE arrived_at > getvariable('as_of')),
     -- Later years are placeholders, and no as-of.
     (SELECT max(arrived_at) FROM emg_visit WHERE year(arrived_at) < 2999),

@@ -3,19 +3,18 @@
 from duckdb import DuckDBPyConnection
 
 from edrisk.clean.rules import Rules
-from edrisk.engine import column, lookups, scalar
+from edrisk.clean.visits import is_feed_fault
+from edrisk.engine import column, lookups
 from edrisk.errors import EdriskError
 from edrisk.resources import read_sql
 
 
 def clean_records(db: DuckDBPyConnection, rules: Rules) -> None:
     db.execute(read_sql("clean/orders"))
-    if unreadable := scalar(db, "SELECT count(*) FROM orders WHERE flag NOTNULL AND is_event IS NULL"):
-        raise EdriskError(
-            f"emg_order.is_event has {unreadable:,} value(s) that are neither true nor false. "
-            "Write true/false, yes/no or 1/0, and leave it empty where the text should decide."
-        )
-    records = column(db.sql("SELECT DISTINCT clinical_record FROM orders WHERE clinical_record NOTNULL"))
+    _refuse_unreadable_flags(db)
+    records = column(
+        db.sql("SELECT clinical_record FROM orders UNION SELECT clinical_record FROM untimed_orders")
+    ).drop_nulls()
     complaints = column(db.sql("SELECT DISTINCT complaint FROM visits WHERE complaint NOTNULL"))
     lookups(db, matches=rules.events.classify(records), arrests=rules.events.arrived_in_arrest(complaints))
     db.execute(read_sql("clean/events"))
@@ -24,3 +23,16 @@ def clean_records(db: DuckDBPyConnection, rules: Rules) -> None:
     drugs = column(db.sql("SELECT DISTINCT text FROM texts WHERE kind = 'medication'"))
     lookups(db, conditions=rules.terms.split(conditions), drugs=rules.terms.medications(drugs))
     db.execute(read_sql("clean/terms"))
+
+
+def _refuse_unreadable_flags(db: DuckDBPyConnection) -> None:
+    """Events are rare, so a word for "true" that cannot be read shows only beside the flags that are true."""
+    [(unreadable, raised)] = db.sql(
+        """SELECT count(DISTINCT visit) FILTER (is_event IS NULL), count(DISTINCT visit) FILTER (is_event IS NOT false)
+        FROM orders WHERE flag NOTNULL"""
+    ).fetchall()
+    if unreadable and is_feed_fault(unreadable, unreadable / raised):
+        raise EdriskError(
+            f"emg_order.is_event is neither true nor false in {unreadable:,} visits. "
+            "Write true/false, yes/no or 1/0, and leave it empty where the text should decide."
+        )

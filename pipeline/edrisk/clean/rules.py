@@ -1,6 +1,6 @@
 """The editable rules by which raw rows are read. A model keeps its own copy and is always fed through that."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,16 +20,33 @@ class Rules:
     @staticmethod
     def load(folder: Path) -> "Rules":
         """Compiling takes a second, so every site and night with the same files shares the result."""
-        return _compile(_Files(folder, frozenset((path.name, path.read_bytes()) for path in folder.glob("*.*"))))
+        return Rules(*_for_text(_Files.of(folder, "events.toml", "terms.toml", "synonyms.csv")), *value_rules(folder))
+
+    def with_values_of(self, folder: Path) -> "Rules":
+        values, items = value_rules(folder)
+        return replace(self, values=values, items=items)
 
 
 @dataclass(frozen=True)
 class _Files:
     folder: Path = field(compare=False)
-    contents: frozenset[tuple[str, bytes]]
+    contents: tuple[bytes | None, ...]
+
+    @classmethod
+    def of(cls, folder: Path, *names: str) -> "_Files":
+        return cls(folder, tuple((folder / name).read_bytes() if (folder / name).exists() else None for name in names))
 
 
 @lru_cache(maxsize=4)
-def _compile(files: _Files) -> Rules:
-    folder, events = files.folder, EventRules.load(files.folder)
-    return Rules(events, TermRules(folder, events), ValueRules.load(folder), Vocabulary.load(folder))
+def _for_text(files: _Files) -> tuple[EventRules, TermRules]:
+    events = EventRules.load(files.folder)
+    return events, TermRules(files.folder, events)
+
+
+def value_rules(folder: Path) -> tuple[ValueRules, Vocabulary]:
+    return _compile_values(_Files.of(folder, "values.toml", "items.toml"))
+
+
+@lru_cache(maxsize=4)
+def _compile_values(files: _Files) -> tuple[ValueRules, Vocabulary]:
+    return ValueRules.load(files.folder), Vocabulary.load(files.folder)

@@ -3,8 +3,10 @@
 from datetime import timedelta
 
 import duckdb
+import polars as pl
 from duckdb import DuckDBPyConnection
 
+from edrisk.clean.patients import STAND_IN_ID, part_strangers
 from edrisk.engine import column, lookups, scalar, set_variables
 from edrisk.errors import EdriskError
 from edrisk.resources import read_sql
@@ -21,49 +23,55 @@ FROM visits, (VALUES (false), (true)) AS states(is_latest)
 
 
 def clean_visits(db: DuckDBPyConnection, site: Site) -> None:
+    """Create `visits`, `unplaced_visits` and `visit_warnings`."""
+    db.execute(read_sql("clean/visit_rows"))
     _refuse_rounded_ids(db)
     _refuse_duplicates(db)
 
-    def spellings(name: str) -> duckdb.DuckDBPyRelation:
-        return db.sql(
-            f"SELECT DISTINCT {name} FROM emg_visit WHERE {name} NOTNULL AND arrived_at <= getvariable('as_of')"
-        )
+    def spellings(name: str) -> pl.Series:
+        return column(db.sql(f"SELECT DISTINCT {name} FROM known_visits WHERE {name} NOTNULL"))
 
     has_triage_times = scalar(db, "SELECT 'triaged_at' IN (SELECT column_name FROM supplied)")
-    set_variables(db, has_triage_times=has_triage_times, oldest_age=OLDEST_AGE)
+    set_variables(db, has_triage_times=has_triage_times, oldest_age=OLDEST_AGE, stand_in_id=STAND_IN_ID)
     lookups(
         db,
-        sexes=read_sex(column(spellings("sex")), site.sex_codes),
-        ages=read_age(column(spellings("age"))),
-        levels=read_triage(column(spellings("triage_level"))),
+        sexes=read_sex(spellings("sex"), site.sex_codes),
+        ages=read_age(spellings("age")),
+        levels=read_triage(spellings("triage_level")),
     )
     db.execute(read_sql("clean/visits"))
+    part_strangers(db)
 
 
 def _refuse_rounded_ids(db: DuckDBPyConnection) -> None:
-    """Rounding merges strangers, so that one patient's event would label the others."""
+    """A few are their own rows' fault. Many ids round to one, so a whole column is told by its distinct ids too."""
     for name in ("visit_id", "patient_id"):
-        query = f"SELECT count(*) FROM emg_visit WHERE regexp_full_match({name}, ?)"
-        if rounded := scalar(db, query, r"\d([.,]\d+)?[Ee]\+\d+"):
+        [(rounded, share)] = db.sql(
+            f"""SELECT sum(n) FILTER (is_rounded(id)), avg(is_rounded(id)::INTEGER)
+            FROM (SELECT {name} AS id, count(*) AS n FROM emg_visit WHERE {name} NOTNULL GROUP BY ALL)"""
+        ).fetchall()
+        if rounded and rounded > 2 and (share >= 0.5 or is_feed_fault(rounded, share)):
             raise EdriskError(
-                f"emg_visit.{name} has {rounded:,} id(s) that a spreadsheet has rounded, in the form 1.23457E+11. "
+                f"emg_visit.{name} has {rounded:,} ids that a spreadsheet has rounded, in the form 1.23457E+11. "
                 "Their digits are lost: export the table again, with the ids as text."
             )
 
 
 def _refuse_duplicates(db: DuckDBPyConnection) -> None:
-    repeated = scalar(
-        db,
-        """SELECT count(*) FROM (
-            SELECT visit_id FROM emg_visit WHERE visit_id NOTNULL AND arrived_at <= getvariable('as_of')
-            GROUP BY visit_id HAVING count(*) > 1)""",
-    )
-    if repeated:
+    [(repeated, share)] = db.sql(
+        "SELECT count_if(is_conflicting), avg(is_conflicting::INT) FROM known_visits"
+    ).fetchall()
+    if repeated and is_feed_fault(repeated, share):
         raise EdriskError(
-            f"emg_visit has duplicate visit ids: {repeated:,} visit_id value(s) stand on more than one row. "
+            f"emg_visit has duplicate visit ids: {repeated:,} visit_id values stand on rows that disagree. "
             "Give each visit one row. To find them: "
             "SELECT visit_id FROM emg_visit GROUP BY visit_id HAVING count(*) > 1"
         )
+
+
+def is_feed_fault(count: int, share: float) -> bool:
+    """Whether so many faulty rows, which are this share of all, are more than slips."""
+    return count >= 10 and share >= 0.1
 
 
 def stay_limit(db: DuckDBPyConnection) -> timedelta:
@@ -73,9 +81,15 @@ def stay_limit(db: DuckDBPyConnection) -> timedelta:
 
 
 def abandon_unclosed(db: DuckDBPyConnection, limit: timedelta) -> None:
+    """A visit that is still being charted at night stays, however long ago it began."""
+    overdue = "departed_at IS NULL AND arrived_at + $limit <= getvariable('as_of')"
+    is_fresh = "visit_id IN (SELECT visit_id FROM signs WHERE is_fresh)"
     db.execute(
-        """UPDATE visits SET abandoned_at = arrived_at + $limit
-        WHERE departed_at IS NULL AND arrived_at + $limit <= getvariable('as_of')""",
+        f"UPDATE visits SET abandoned_at = arrived_at + $limit WHERE {overdue} AND NOT {is_fresh}", {"limit": limit}
+    )
+    db.execute(
+        f"""INSERT INTO visit_warnings SELECT visit, 'The stay is unusually long, so the arrival may be wrong'
+        FROM visits WHERE {overdue} AND {is_fresh}""",
         {"limit": limit},
     )
 

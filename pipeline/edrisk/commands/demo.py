@@ -20,7 +20,7 @@ from edrisk.workspace import Workspace
 log = logging.getLogger("edrisk")
 
 _TOP_RISKS = """
-SELECT row_number() OVER (ORDER BY risk DESC) AS rank, visit_id, status, risk, risk_band, reason_1, reason_2
+SELECT row_number() OVER (ORDER BY risk DESC) AS rank, visit_id, status, risk, risk_band, red_flag, reason_1
 FROM risk_scores WHERE risk IS NOT NULL ORDER BY rank LIMIT 10
 """
 

@@ -20,6 +20,7 @@ from edrisk.workspace import Workspace, stamp
 
 # Contributions that round to 0.000 log-odds share one row.
 SMALLEST_LISTED = 0.0005
+LONGEST_ENTRY = 200
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,11 @@ def explain(folder: Path, visit_id: str, as_of: str | None, site: str | None, ru
     card = read_card(workspace, row["model_version"])
 
     _print_published(row, card, zone, shown.is_standing)
-    if row["risk"] is None:
+    if (folder / records.NOTES).exists():
+        _print_entries(_read(folder / records.NOTES, visit_id=visit_id), zone)
+    if row["status"] == "unscored":
+        print("\nThe visit's rows allowed no risk. It may well be in the department.")
+    elif row["risk"] is None:
         print("\nThe event had already happened, so the visit was not scored.")
     elif not folder.exists():
         print("\nThe run's record has been deleted, so its values cannot be shown. See [retention] in edrisk.toml.")
@@ -134,6 +139,17 @@ def _print_published(row: dict[str, Any], card: Card, zone: str, is_standing: bo
     title = "Published" if is_standing else "Published, and since replaced by a rerun"
     title += " (synthetic patient)" if card.is_synthetic else ""
     print_table(pl.DataFrame(fields, ["column", "value"], orient="row"), title)
+
+
+def _print_entries(notes: pl.DataFrame, zone: str) -> None:
+    rows = [
+        (note["kind"], note["note"], note["label"], note["text"][:LONGEST_ENTRY], note["written_unit"], taken)
+        for note in notes.drop_nulls("label").iter_rows(named=True)
+        for taken in [clock.show(note["taken_at"], zone) if note["taken_at"] else "unknown"]
+    ]
+    if rows:
+        columns = dict.fromkeys(("kind", "note", "item", "entry", "unit", "taken"), pl.String)
+        print_table(pl.DataFrame(rows, columns, orient="row"), "Behind the flags and warnings, as charted")
 
 
 def _print_inputs(folder: Path, visit_id: str, card: Card) -> None:

@@ -58,7 +58,7 @@ def _warn_of_consequences(workspace: Workspace, settings: Settings, version: str
         log.warning("%s", warning)
     if previous:
         old = read_card(workspace, previous)
-        rules = (workspace.models / name / "rules" for name in (previous, version))
+        rules = map(workspace.rules_of, (previous, version))
         if change := change_of_meaning(old.outcome, card.outcome, *rules):
             log.warning("Risks from now on mean something else than before, because %s.", change)
     for site in settings.sources.keys() - card.sites.keys():
@@ -113,7 +113,7 @@ def _list(workspace: Workspace, settings: Settings) -> None:
 def _note_unused_changes(workspace: Workspace, settings: Settings, version: str) -> None:
     with TemporaryDirectory() as present:
         workspace.copy_rules(Path(present))
-        changed = [f"rules/{name}" for name in changed_rules(workspace.models / version / "rules", Path(present))]
+        changed = [f"rules/{name}" for name in changed_rules(workspace.rules_of(version), Path(present))]
     if settings.outcome.horizon != read_card(workspace, version).outcome.horizon:
         changed.append("outcome.horizon")
     if changed:

@@ -45,7 +45,8 @@ def night(
         table = pl.read_parquet(path, glob=False)
         bands = ", ".join(f"{(table['risk_band'] == band).sum()} {band}" for band in reversed(BANDS))
         if unbanded := table["risk_band"].null_count():
-            bands += f", {unbanded} with an event on record or nothing measured"
+            bands += f", {unbanded} without a band"
+        bands += f"; {table['red_flag'].count()} with a red flag, {table['data_warning'].count()} with a warning"
         kind = "synthetic visits" if settings.is_synthetic else "visits"
         print(f"\n{site}, {clock.show(moment, settings.timezone_of(site))}: {len(table):,} {kind} ({bands}) in {path}")
     if failures:

@@ -36,6 +36,12 @@ def recalibrated(cuts: BandCuts, before: Calibrator, after: Calibrator) -> BandC
 
 def triggers(cuts: BandCuts, scores: pl.DataFrame) -> dict[str, pl.Expr]:
     found = {band: pl.col("risk") >= cut for band, cut in reversed(list(cuts))}
+    is_flagged = pl.col("has_red_flag")
+    found |= {
+        "red_flag": is_flagged,
+        "red_flag_alone": is_flagged & ~found["high"],
+        "either": is_flagged | found["high"],
+    }
     if scores["triage_level"].count():
         found["triage"] = pl.col("triage_level") <= TRIAGE_TRIGGER
     if scores["news2"].count():

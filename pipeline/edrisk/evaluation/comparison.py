@@ -21,7 +21,7 @@ from edrisk.snapshots.frames import PATIENT, Snapshots
 
 def compare(run: Run, current: Card, test: Snapshots, risks: np.ndarray, habits: Mapping[str, Habits]) -> Comparison:
     """`risks` are the candidate's from before its refit, since the refit learns from these very patients."""
-    own_rules = run.workspace.models / current.version / "rules"
+    own_rules = run.workspace.rules_of(current.version)
     if change := change_of_meaning(current.outcome, run.settings.outcome, own_rules, run.rules):
         return Comparison(
             version=current.version,

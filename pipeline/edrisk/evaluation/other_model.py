@@ -23,7 +23,7 @@ from edrisk.snapshots.frames import Snapshots
 
 def inputs_for(card: Card, run: Run, site: str, snapshots: Snapshots, habits: Habits) -> Inputs:
     """The same visits at the same moments, in the same order. `habits` are those that `snapshots` were read with."""
-    rules, own_habits = run.workspace.models / card.version / "rules", card.sites[site].habits
+    rules, own_habits = run.workspace.rules_of(card.version), card.sites[site].habits
     marks_differ = any(mark and mark != habits.decimal_marks.get(t) for t, mark in own_habits.decimal_marks.items())
     if marks_differ or changed_rules(rules, run.rules):
         with _cleaned_again(run, site, rules, own_habits) as db:
@@ -37,8 +37,8 @@ def _cleaned_again(run: Run, site: str, rules: Path, habits: Habits) -> Iterator
     """A copy of the staged raw rows, so that the run's own clean tables stay untouched."""
     with TemporaryDirectory(dir=run.site_folder(site)) as scratch, engine.connect(Path(scratch) / "again.duckdb") as db:
         db.execute(f"ATTACH {engine.literal(run.database(site))} AS staged (READ_ONLY)")
-        for table in (*TABLES, "supplied"):
+        for table in (*TABLES, "untimed", "supplied"):
             db.execute(f"CREATE TABLE {table} AS FROM staged.{table}")
         db.execute("CREATE TABLE rejects AS FROM staged.rejects LIMIT 0")
-        cleaning.clean(db, Rules.load(rules), run.settings.sources[site], run.plan.as_of, habits)
+        cleaning.clean(db, Rules.load(rules), run.settings.sources[site], run.plan.as_of, habits, run.plan.window_start)
         yield db

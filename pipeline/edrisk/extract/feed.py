@@ -20,6 +20,7 @@ _TYPES: dict[str, pl.DataType] = {"TIMESTAMP": pl.Datetime("us"), "DATE": pl.Dat
 _ANY_OFFSET = timedelta(hours=15)
 _WHOLE = r"-?(0|[1-9][0-9]{0,37})"
 _NUMBER_PATTERNS = {"integer": _WHOLE, **dict.fromkeys(("decimal", "float"), rf"{_WHOLE}(\.[0-9]{{1,18}})?")}
+_AFTER_PLACEHOLDERS = datetime(1970, 1, 3)
 SEARCH_DATE = "search_date"
 
 
@@ -109,6 +110,14 @@ class Feed:
                 condition += f" OR {cell} NOT LIKE '____-__-__%' OR {cell} NOT LIKE '2%'"
             conditions.append(f"({condition})")
         return self._fetch(" AND ".join(conditions) or "1 = 1", parameters)
+
+    def undated(self, name: str) -> Iterator[pl.DataFrame]:
+        """At least the rows whose time is null or a placeholder. `between` already gives all text that is no time."""
+        column = self._columns[name]
+        cell = self._store.quote(column.name)
+        if column.kind not in ("time", "instant", "date"):
+            return self._fetch(f"{cell} IS NULL", [])
+        return self._fetch(f"{cell} IS NULL OR {cell} < {self._store.placeholder(1, column)}", [_AFTER_PLACEHOLDERS])
 
     def having(self, name: str, ids: pl.Series) -> Iterator[pl.DataFrame]:
         """Exactly the rows that have one of these ids, each once."""

@@ -1,4 +1,4 @@
-"""Sets aside the rows whose times cannot be read, and refuses a column that cannot be trusted at all."""
+"""Lists the times that cannot be read, and refuses a column that cannot be trusted at all."""
 
 from collections import Counter, defaultdict
 
@@ -10,6 +10,20 @@ from edrisk.extract.feed import Feed, unread
 _KEYS = {"lab_master": "test_id", "lab_result": "test_id", "emg_order": "order_id"}
 _KNOWN_AT = ("resulted_at", "recorded_at", "observed_at", "ordered_at", "diagnosed_at", "triaged_at")
 _MIDNIGHTS_BEYOND_CHANCE = 30
+# The tables whose rows are nothing without a time: that time, and their columns under the names of `untimed`.
+_UNTIMED = {
+    "lab_result": ("resulted_at", {"parent_id": "test_id", "item": "item", "value": "value", "unit": "unit"}),
+    "emg_observation": ("observed_at", {"parent_id": "visit_id", "item": "item", "value": "value", "unit": "unit"}),
+    "emg_order": ("ordered_at", {"parent_id": "visit_id", "value": "clinical_record"}),
+}
+
+
+def _is_stand_in(name: str) -> pl.Expr:
+    return pl.col(unread(name)).str.contains("0001|1753|1840|1899|1900|1904|1960|1970").fill_null(False)
+
+
+def _is_garbled(name: str) -> pl.Expr:
+    return pl.col(unread(name)).is_not_null() & ~_is_stand_in(name)
 
 
 class Sieve:
@@ -17,38 +31,55 @@ class Sieve:
 
     def __init__(self, feed: Feed) -> None:
         self._feed, self._table = feed, feed.table
-        is_visit = self._table.name == "emg_visit"
-        self._vital = [name for name in feed.times if not is_visit or name in self._table.required]
         self._read: Counter[str] = Counter()
         self._unread: Counter[str] = Counter()
         self._midnights: defaultdict[str, set[object]] = defaultdict(set)
         self._dated = {name for name in feed.times if name in _KNOWN_AT}
 
-    def split(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
-        """The rows that stay, and the entries for `rejects`. A row that is set aside gets one entry."""
+    def split(self, rows: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
+        """The rows for the table itself, for `rejects` and for `untimed`, each under its table's name.
+
+        A time that cannot be read is missing. A row that is then known at no time goes to `untimed`.
+        """
         self._tally(rows)
-        entries = []
-        for name in sorted(self._feed.times, key=lambda name: name not in self._vital):
-            if rows[unread(name)].null_count() == rows.height:
-                continue
-            value = pl.col(unread(name))
-            entries.append(
-                rows.filter(value.is_not_null()).select(
-                    source_table=pl.lit(self._table.name),
-                    row_key=_KEYS.get(self._table.name, "visit_id"),
-                    column_name=pl.lit(name),
-                    reason=pl.lit("unreadable date" if name == "birth_date" else "unreadable time"),
-                    value=value.str.head(200),
-                )
-            )
-            if name in self._vital:
-                rows = rows.filter(value.is_null())
-        return rows.select(self._table.columns), entries
+        table, parts = self._table.name, []
+        if not any(rows[unread(name)].count() for name in self._feed.times):
+            return [(table, rows.select(self._table.columns))]
+        if table in _UNTIMED:
+            stamp, columns = _UNTIMED[table]
+            is_lost, culprit = pl.col(unread(stamp)).is_not_null(), pl.lit(stamp)
+            if "recorded_at" in rows:
+                # The earlier time alone would make the row known too soon.
+                culprit = pl.when(_is_garbled("recorded_at")).then(pl.lit("recorded_at")).otherwise(culprit)
+                is_lost = (is_lost & pl.col("recorded_at").is_null()) | _is_garbled("recorded_at")
+            lost, rows = rows.filter(is_lost), rows.filter(~is_lost)
+            cells = {
+                name: columns.get(name, pl.lit(None, pl.String)) for name in ("parent_id", "item", "value", "unit")
+            }
+            parts.append(("untimed", lost.select(source_table=pl.lit(table), **cells, taken_at=stamp)))
+            for name in self._feed.times:
+                parts.append(("rejects", self._entries(lost.filter(culprit == name), name, pl.lit("unreadable time"))))
+        for name in self._feed.times:
+            garbled = "unreadable date" if name == "birth_date" else "unreadable time"
+            garbled = "unreadable, recorded_at used" if table in _UNTIMED else garbled
+            reason = pl.when(_is_stand_in(name)).then(pl.lit("placeholder time")).otherwise(pl.lit(garbled))
+            parts.append(("rejects", self._entries(rows.drop_nulls(unread(name)), name, reason)))
+        return [(table, rows.select(self._table.columns)), *parts]
+
+    def _entries(self, rows: pl.DataFrame, name: str, reason: pl.Expr) -> pl.DataFrame:
+        return rows.select(
+            source_table=pl.lit(self._table.name),
+            row_key=_KEYS.get(self._table.name, "visit_id"),
+            column_name=pl.lit(name),
+            reason=reason,
+            value=pl.col(unread(name)).str.head(200),
+        )
 
     def _tally(self, rows: pl.DataFrame) -> None:
         for name in self._feed.times:
             self._read[name] += rows[name].count()
-            self._unread[name] += rows[unread(name)].count()
+            if rows[unread(name)].count():
+                self._unread[name] += rows.select(_is_garbled(name).sum()).item()
         for name in list(self._dated):
             local = rows[name].drop_nulls().dt.replace_time_zone("UTC").dt.convert_time_zone(self._feed.timezone)
             if (local.dt.time().to_physical() == 0).all():

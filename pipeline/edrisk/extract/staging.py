@@ -32,7 +32,7 @@ _MOST_WAITING = 3
 
 
 def stage_source(source: Source, scope: Scope, target: Path, *, site: str, base: Path, timezone: str) -> dict[str, int]:
-    """Create `target` with the source's tables, `rejects` and `supplied`. Returns the rows in each source table."""
+    """Create `target` with the source's tables, `rejects`, `untimed` and `supplied`. Returns each table's rows."""
     target.parent.mkdir(parents=True, exist_ok=True)
     for attempt in range(source.retries):
         try:
@@ -58,8 +58,6 @@ def _stage(source: Source, scope: Scope, target: Path, site: str, base: Path, ti
             for name, table in TABLES.items():
                 staged.execute(f"CREATE TABLE {name} ({', '.join(f'{c} {sql_type(c)}' for c in table.columns)})")
             _overlap(_writes(staged, track(feeds.values(), f"Reading {site}"), night))
-            if staged.execute("FROM rejects LIMIT 1").fetchall():
-                staged.execute(read_sql("extract/follow_rejected_parents"))
             counts = {name: len(staged.table(name)) for name in TABLES}
             staged.execute("COMMIT; CHECKPOINT")
         draft.replace(target)
@@ -71,16 +69,14 @@ def _writes(
 ) -> Iterator[Callable[[], object]]:
     """Fetches the rows, and yields the steps that store them."""
 
-    def store(name: str, sieve: Sieve, batch: pl.DataFrame) -> None:
-        rows, rejects = sieve.split(batch)
-        staged.from_arrow(rows.to_arrow()).insert_into(name)
-        for entries in rejects:
-            staged.from_arrow(entries.to_arrow()).insert_into("rejects")
+    def store(sieve: Sieve, batch: pl.DataFrame) -> None:
+        for table, rows in sieve.split(batch):
+            staged.from_arrow(rows.to_arrow()).insert_into(table)
 
     for feed in feeds:
         name, sieve = feed.table.name, Sieve(feed)
         for batch in [night[name]] if night else feed.everything():
-            yield partial(store, name, sieve, batch)
+            yield partial(store, sieve, batch)
         yield partial(staged.execute, "INSERT INTO supplied SELECT ?, unnest(?)", [name, feed.supplied])
         yield partial(sieve.check, _TOLERATED_IN_A_NIGHT if night else 0)
 

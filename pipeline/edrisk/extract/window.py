@@ -5,7 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
-from edrisk.extract.feed import Feed, unread, utc
+from edrisk.extract.feed import Feed, utc
 from edrisk.extract.scope import LONGEST_SILENCE, Window
 
 _STAMPS = {
@@ -30,21 +30,27 @@ def _widen(feed: Feed, rows: pl.DataFrame, key: str) -> pl.DataFrame:
     return pl.concat([found, rows.filter(~_is_among(key, found[key]))])
 
 
-def _visits_of_the_night(visits: Feed, window: Window, as_of: datetime) -> pl.DataFrame:
+def _visits_of_the_night(visits: Feed, window: Window, as_of: datetime, with_fresh_rows: pl.DataFrame) -> pl.DataFrame:
+    """Every visit that may have been present in the window. Cleaning decides on those whose times are faulty."""
     arrived, departed = pl.col("arrived_at"), pl.col("departed_at")
-    had_arrived = (arrived <= utc(as_of)).fill_null(True)
-    left = _gather(
-        visits,
-        visits.between("departed_at", window.start, as_of, end_of="arrived_at"),
-        had_arrived,
-        departed >= utc(window.start),
-    )
-    # An unreadable departure is null here, so such a visit is fetched and listed among the rejects.
-    may_be_recent = (arrived >= utc(window.open_since)) | pl.col(unread("arrived_at")).is_not_null()
-    arrivals = visits.between("arrived_at", window.open_since, as_of)
-    # Cleaning ignores a departure that comes before the arrival. Those within the window are in `left` already.
-    is_open = departed.is_null() | ((departed < arrived) & (departed < utc(window.start)))
-    return pl.concat([left, _gather(visits, arrivals, had_arrived, is_open, may_be_recent)])
+    start, end = utc(window.start), utc(as_of)
+    # Cleaning ignores a departure that comes before the arrival.
+    is_open = departed.is_null() | (departed < arrived)
+    has_not_left = is_open | (departed >= start)
+    searches = [
+        (
+            visits.between("departed_at", window.start, as_of, end_of="arrived_at"),
+            (departed >= start) & (arrived <= end),
+        ),
+        (visits.between("departed_at", window.start, as_of), departed.is_between(start, end)),
+        (
+            visits.between("arrived_at", window.open_since, as_of),
+            has_not_left & arrived.is_between(utc(window.open_since), end).fill_null(True),
+        ),
+        (visits.undated("arrived_at"), has_not_left & arrived.is_null()),
+        ([with_fresh_rows], has_not_left),
+    ]
+    return pl.concat(_gather(visits, *search) for search in searches).unique(maintain_order=True)
 
 
 def _last_arrival(visits: Feed, as_of: datetime) -> pl.DataFrame:
@@ -68,26 +74,30 @@ def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> d
         if name in feeds
     }
 
-    def children(name: str, parent: str, key: str, ids: pl.Series) -> pl.DataFrame:
-        """The rows of these parents, and the recent rows whose parent is nowhere in the source."""
-        strays = recent[name].filter(~_is_among(key, ids))
-        known = _gather(feeds[parent], feeds[parent].having(key, strays[key]))[key]
-        return pl.concat([_gather(feeds[name], feeds[name].having(key, ids)), strays.filter(~_is_among(key, known))])
+    visits, tests = feeds["emg_visit"], feeds["lab_master"]
+    named = pl.concat(rows["visit_id"] for rows in recent.values() if "visit_id" in rows)
+    parents = {
+        "visit_id": _gather(visits, visits.having("visit_id", named)),
+        "test_id": _gather(tests, tests.having("test_id", recent["lab_result"]["test_id"])),
+    }
 
-    visits = feeds["emg_visit"]
-    tonight = _visits_of_the_night(visits, window, as_of)
-    if not (tonight["arrived_at"] > utc(window.start)).any():
+    def children(name: str, key: str, ids: pl.Series) -> pl.DataFrame:
+        """The rows of these parents, and the recent rows whose parent is nowhere in the source."""
+        strays = recent[name].filter(~_is_among(key, ids), ~_is_among(key, parents[key][key]))
+        return pl.concat([_gather(feeds[name], feeds[name].having(key, ids)), strays])
+
+    tonight = _visits_of_the_night(visits, window, as_of, parents["visit_id"])
+    if not tonight["arrived_at"].is_between(utc(window.start), utc(as_of), closed="right").any():
         # One empty day says little at a small site, so the gates are told how long the silence has lasted.
         last = _last_arrival(visits, as_of)
         tonight = pl.concat([tonight, last.join(tonight, on="visit_id", how="anti", nulls_equal=True)])
     # Rows that repeat an id come along, so that cleaning meets the same conflicts as in a full extraction.
     rows = {"emg_visit": _widen(visits, _widen(visits, tonight, "patient_id"), "visit_id")}
-    tests = children("lab_master", "emg_visit", "visit_id", tonight["visit_id"])
-    rows["lab_master"] = _widen(feeds["lab_master"], tests, "test_id")
+    rows["lab_master"] = _widen(tests, children("lab_master", "visit_id", tonight["visit_id"]), "test_id")
     owners = rows["lab_master"].filter(~_is_among("visit_id", rows["emg_visit"]["visit_id"]))["visit_id"]
     rows["emg_visit"] = pl.concat([rows["emg_visit"], _gather(visits, visits.having("visit_id", owners))])
-    rows["lab_result"] = children("lab_result", "lab_master", "test_id", rows["lab_master"]["test_id"])
-    rows["emg_order"] = children("emg_order", "emg_visit", "visit_id", rows["emg_visit"]["visit_id"])
+    rows["lab_result"] = children("lab_result", "test_id", rows["lab_master"]["test_id"])
+    rows["emg_order"] = children("emg_order", "visit_id", rows["emg_visit"]["visit_id"])
     if "emg_observation" in feeds:
-        rows["emg_observation"] = children("emg_observation", "emg_visit", "visit_id", tonight["visit_id"])
+        rows["emg_observation"] = children("emg_observation", "visit_id", tonight["visit_id"])
     return rows

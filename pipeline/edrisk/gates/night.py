@@ -51,8 +51,11 @@ def extraction(run: Run, site: str) -> Counts:
             "unclosed": [_unclosed(db)],
             "model": _model_facts(run),
         }
-        owed = db.sql("FROM stays WHERE left_out_at IS NULL AND abandoned_at IS NULL")
-        owed = owed.select("visit_id, event_at IS NULL AS needs_risk")
+        owed = db.sql(
+            """SELECT visit_id, event_at IS NULL AND unscored_because IS NULL AS needs_risk
+            FROM stays WHERE left_out_at IS NULL AND abandoned_at IS NULL
+            UNION ALL SELECT visit_id, false FROM unplaced_visits"""
+        )
         owed.pl().write_parquet(run.site_folder(site) / _OWED)
     write_json(
         run.site_folder(site) / _RATES, {name: rates[name] for name in ("unscored", "unmeasured", "new_wording")}

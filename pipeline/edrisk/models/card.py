@@ -60,6 +60,8 @@ class Card(BaseModel):
     champion: str
     # The lowest risk of each band.
     bands: BandCuts
+    # The age groups that the model has seen enough of to call a patient low. Cards of format 1 lack this.
+    familiar_ages: list[str] | None = None
     # The latest arrival that the stored models or their calibrators learned from.
     learned_through: datetime
     # Per model, figures on the test period, taken before the refit.

@@ -92,7 +92,7 @@ def _changed_bands(workspace: Workspace, night: Night, card: Card, rebuilt: Snap
     if not len(changed):
         return 0
     scorer = load_scorer(workspace, card.version)
-    inputs = Inputs.of(changed, scorer.recipe, FuzzyEvaluator.load(workspace.models / card.version / "rules"))
+    inputs = Inputs.of(changed, scorer.recipe, FuzzyEvaluator.load(workspace.rules_of(card.version)))
     rescored = changed.rows.select("visit_id", rebuilt=pl.Series(scorer.risk(inputs, card.champion)))
     both = rescored.join(read_risks(workspace.risk_scores / night.file), on="visit_id")
     return len(both.filter(band(pl.col("risk"), card.bands) != band(pl.col("rebuilt"), card.bands)))

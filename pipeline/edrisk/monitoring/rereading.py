@@ -55,7 +55,7 @@ class Rereader:
     @contextmanager
     def cleaned(self, card: Card, as_of: datetime, source: Site) -> Iterator[DuckDBPyConnection]:
         """A clean copy of what is staged, so that one reading of the source serves several as-ofs."""
-        rules = Rules.load(self.workspace.models / card.version / "rules")
+        rules = Rules.load(self.workspace.rules_of(card.version))
         with engine.connect(shutil.copyfile(self.scratch / "staged.duckdb", self.scratch / "clean.duckdb")) as db:
             clean(db, rules, source, as_of, card.sites[self.site].habits)
             yield db

@@ -10,7 +10,7 @@ from edrisk.models.card import Card
 from edrisk.models.scorer import Scorer
 from edrisk.scoring.reasons import describe, top_reasons
 from edrisk.settings.base import parse_duration
-from edrisk.settings.config import DEPARTURE, BandCuts
+from edrisk.settings.config import DEPARTURE
 
 # A moment resembles a landmark when its time since arrival is within this factor of the landmark's.
 LIKE_A_LANDMARK = 2
@@ -21,11 +21,6 @@ class Scores:
     summary: pl.DataFrame
     risks: pl.DataFrame
     contributions: pl.DataFrame
-
-
-def band(risk: pl.Expr, cuts: BandCuts) -> pl.Expr:
-    reached = (pl.when(risk >= cut).then(pl.lit(name)) for name, cut in reversed(list(cuts)))
-    return pl.coalesce(*reached, pl.when(risk.is_not_null()).then(pl.lit("low")))
 
 
 def is_extrapolated(landmarks: list[str]) -> pl.Expr:
@@ -42,7 +37,6 @@ def score(inputs: Inputs, scorer: Scorer, card: Card, site: str) -> Scores:
     contributions = describe(scorer.contributions(inputs), inputs, card.items)
     measured = snapshots.values.filter(pl.col("item").is_in(list(card.items))).group_by("snapshot").len("n_measured")
     missing = scorer.recipe.screen.transform(snapshots).select(pl.sum_horizontal(pl.all().is_null())).to_series()
-    risk_band = band(pl.col("risk"), card.bands)
     summary = (
         snapshots.rows.select(
             "snapshot",
@@ -56,7 +50,5 @@ def score(inputs: Inputs, scorer: Scorer, card: Card, site: str) -> Scores:
         .join(top_reasons(contributions), on="snapshot", how="left")
         .join(measured, on="snapshot", how="left")
         .with_columns(pl.col("n_measured").fill_null(0).cast(pl.Int32))
-        # Knowing nothing of a patient is no ground for calling them safe.
-        .with_columns(risk_band=pl.when((risk_band != "low") | (pl.col("n_measured") > 0)).then(risk_band))
     )
     return Scores(summary, risks, contributions)

@@ -21,6 +21,9 @@ from edrisk.models.card import Comparison, read_card
 from edrisk.models.scorer import Scorer
 from edrisk.models.store import load_scorer
 from edrisk.run import Counts, Run
+from edrisk.safety import bands
+from edrisk.safety.notes import replayed_flags
+from edrisk.safety.red_flags import RedFlags
 from edrisk.settings.config import BandCuts
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
@@ -125,7 +128,8 @@ def _replay_nights(run: Run, scorer: Scorer) -> tuple[BandCuts, dict[str, Any]]:
         assert longest_stay
         with engine.connect(run.database(site)) as db:
             nights = replay(db, site, assign_periods(db, rows, seed), since, run.plan.as_of, settings, longest_stay)
-            scores.append(pl.concat(map(score, build.in_batches(db, site))).hstack(nights.scores))
+            replayed = pl.concat(map(score, build.in_batches(db, site))).hstack(nights.scores)
+            scores.append(replayed.with_columns(replayed_flags(db, RedFlags.load(run.rules))))
         visits.append(nights.visits.with_columns(site=pl.lit(site)))
 
     pooled = pl.concat(scores)
@@ -141,4 +145,5 @@ def _replay_nights(run: Run, scorer: Scorer) -> tuple[BandCuts, dict[str, Any]]:
         "n_budgeted": len(budgeted),
         "n_nights": tested.n_unique(["site", "as_of"]),
     }
-    return cuts, schedule | alerts.alert_figures(tested, pl.concat(visits), alerts.triggers(cuts, tested), seed)
+    triggers = alerts.triggers(bands.in_force(cuts, settings.bands), tested)
+    return cuts, schedule | alerts.alert_figures(tested, pl.concat(visits), triggers, seed)

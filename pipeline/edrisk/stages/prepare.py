@@ -16,6 +16,8 @@ from edrisk.errors import EdriskError
 from edrisk.extract.scope import Scope, Window
 from edrisk.extract.staging import stage_source
 from edrisk.run import Counts, Run
+from edrisk.safety.entries import collect_entries
+from edrisk.safety.red_flags import RedFlags
 from edrisk.settings.config import DEPARTURE
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
@@ -46,7 +48,11 @@ def clean(run: Run, site: str) -> Counts:
     with engine.connect(run.database(site)) as db:
         _back_to_extracted_rows(db)
         rules = Rules.load(run.rules)
-        habits = cleaning.clean(db, rules, run.settings.sources[site], run.plan.as_of, usual)
+        habits = cleaning.clean(db, rules, run.settings.sources[site], run.plan.as_of, usual, run.plan.window_start)
+        red_flags = RedFlags.load(run.present_rules)
+        if run.plan.kind != "check":
+            present = rules.with_values_of(run.present_rules)
+            collect_entries(db, red_flags, present, rules, run.settings.sources[site], habits.decimal_marks)
         write_json(run.site_folder(site) / "habits.json", habits.model_dump(mode="json"))
         db.sql("FROM rejects ORDER BY ALL").pl().write_parquet(run.draft / f"rejects.{site}.parquet")
         counts = {

@@ -10,6 +10,7 @@ from edrisk import clock, faults, locks, records
 from edrisk.errors import EdriskError
 from edrisk.run import Counts, Run
 from edrisk.storage import FORMAT_VERSION, atomically, write_json
+from edrisk.upgrade.risk_tables import upgrade_once
 from edrisk.workspace import Workspace
 
 log = logging.getLogger("edrisk")
@@ -18,6 +19,7 @@ log = logging.getLogger("edrisk")
 def publish(run: Run, site: str) -> Counts:
     workspace, plan = run.workspace, run.plan
     table = pl.read_parquet(run.draft / records.RISKS, glob=False)
+    upgrade_once(workspace)
     with locks.lock(workspace, f"publish.{site}"):
         earlier = _settle(workspace, site, plan.as_of)
         if not (run.record / records.PUBLISHED).exists():

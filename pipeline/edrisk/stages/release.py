@@ -22,10 +22,11 @@ from edrisk.models.registry import DEEP
 from edrisk.models.scorer import Scorer
 from edrisk.reports.model import refresh_model_reports, write_model_report
 from edrisk.run import Counts, Run
+from edrisk.safety.ignorance import familiar_ages
 from edrisk.settings.config import BandCuts
 from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.learn import held_out
-from edrisk.stages.periods import part, whole_periods
+from edrisk.stages.periods import part, rows_of, whole_periods
 from edrisk.stages.prepare import landmarks_of, read_habits
 from edrisk.storage import atomically, read_json, write_json
 from edrisk.training import fit as fitting
@@ -102,6 +103,7 @@ def _card(run: Run) -> Card:
         sites=sites,
         items={item: ItemName(name=name, unit=unit) for item, name, unit in items.sort("item").iter_rows()},
         champion=scorer.champion,
+        familiar_ages=familiar_ages(pl.concat([snapshots.rows, rows_of(run, "more_refit")])),
         learned_through=last_seen.select(pl.max("arrived_at")).item(),
         run_id=run.id,
         data_fingerprint=_fingerprint(snapshots),

@@ -48,8 +48,8 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
         yield "Many visits were never closed. Check emg_visit.departed_at, or set longest_stay if stays are that long."
     if shared := site.visits["n_of_shared_ids"]:
         yield (
-            f"{shared:,} visits share a patient_id with people of other ages, so one's event counts for the others. "
-            "Make a stand-in such as 0 null in emg_visit's select."
+            f"{shared:,} visits share a patient_id with someone of another age or sex, and are not linked to them. "
+            "If that id is a stand-in, make it null in emg_visit's select."
         )
     yield from _on_unread_fields(site, visits)
     if not site.phrases["is_event"].any():
@@ -76,7 +76,7 @@ def _on_unread_fields(site: Cleaned, visits: int) -> Iterator[str]:
     # However few they are, they may be everyone who is in the department now.
     if departures := len(faults.filter(column_name="departed_at")):
         yield (
-            f"{departures:,} visit(s) are set aside, and will not be scored, because departed_at cannot be read. If "
+            f"{departures:,} visit(s) count as present, with a warning, because departed_at cannot be read. If "
             "that is how the source marks a patient who is still there, make it null in emg_visit's select."
         )
     remedies = {

@@ -1,0 +1,39 @@
+"""edrisk upgrade."""
+
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from edrisk.clean.rules import Rules
+from edrisk.safety.red_flags import RedFlags
+from edrisk.stages.report import refresh
+from edrisk.storage import atomically
+from edrisk.upgrade.risk_tables import upgrade_risk_tables
+from edrisk.workspace import Workspace, keep_files_private
+
+
+def upgrade(folder: Path) -> None:
+    workspace = Workspace(folder)
+    workspace.settings()
+    keep_files_private()
+    print(f"Published nights that were given today's columns: {upgrade_risk_tables(workspace):,}")
+    refresh(workspace)
+    with TemporaryDirectory() as scratch:
+        present = Path(scratch)
+        workspace.copy_rules(present)
+        Rules.load(present)
+        RedFlags.load(present)
+        for path in sorted(present.iterdir()):
+            _install(path, workspace.rules / path.name)
+
+
+def _install(new: Path, own: Path) -> None:
+    if own.exists() and own.read_bytes() == new.read_bytes():
+        return
+    earlier = own.parent / "before-upgrade" / own.name
+    if own.exists():
+        with atomically(earlier) as draft:
+            shutil.copyfile(own, draft)
+    with atomically(own) as draft:
+        shutil.copyfile(new, draft)
+    print(f"Wrote {own}" + (f", with your edits. The earlier file is {earlier}." if earlier.exists() else "."))

@@ -1,0 +1,59 @@
+"""Where a model knows too little, of a patient or of their kind, to call them safe."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from edrisk.safety.findings import WARNING
+from edrisk.snapshots.frames import Snapshots
+
+# Each group's name, and the age at which it ends.
+AGE_GROUPS = {"infants": 1, "children under 5": 5, "children under 12": 12, "adolescents": 18, "adults": float("inf")}
+ADULTS = "adults"
+# A model knows a group from this many visits. Children fall ill in their own way, so it must also have seen them do so.
+FEWEST_VISITS, FEWEST_CHILDREN_WITH_AN_EVENT = 100, 10
+FEWEST_VITAL_ITEMS = 3
+
+_GROUP = pl.coalesce(pl.when(pl.col("age") < end).then(pl.lit(name)) for name, end in AGE_GROUPS.items())
+
+
+def familiar_ages(rows: pl.DataFrame) -> list[str]:
+    """The age groups that a model which learned from these snapshot rows has seen enough of."""
+    visits = rows.group_by("site", "visit_id").agg(group=_GROUP.first(), has_event=pl.any("has_event"))
+    n_cases = len(visits.filter("has_event", pl.col("group") != ADULTS))
+    return _familiar(dict(visits.group_by("group").len().rows()), n_cases)
+
+
+def familiar_ages_of_format_1(baseline: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Such a model's evidence counts everyone under 18 together, so they are taken to be spread evenly by age."""
+    ages = [(column["has_event"], column["groups"]["age"]) for column in baseline]
+    children = sum(counts["under 18"] for _, counts in ages)
+    adults = sum(sum(counts.values()) - counts["not recorded"] for _, counts in ages) - children
+    visits = {"infants": 1, "children under 5": 4, "children under 12": 7, "adolescents": 6}
+    n_cases = sum(counts["under 18"] for has_event, counts in ages if has_event)
+    return _familiar({group: children * years // 18 for group, years in visits.items()} | {ADULTS: adults}, n_cases)
+
+
+def _familiar(visits: Mapping[str, int], n_children_with_an_event: int) -> list[str]:
+    groups = AGE_GROUPS if n_children_with_an_event >= FEWEST_CHILDREN_WITH_AN_EVENT else [ADULTS]
+    return [group for group in groups if visits.get(group, 0) >= FEWEST_VISITS]
+
+
+def ignorance(
+    snapshots: Snapshots, learned: Collection[str], vital_items: Collection[str], ages: Collection[str]
+) -> pl.DataFrame:
+    """Warnings, by visit_id. `learned` are the items that the model knows, and `ages` its familiar groups."""
+    stem = pl.col("item").str.replace(r" \[.*\]$", "")
+    known = pl.DataFrame({"item": list(learned)}, {"item": pl.String})
+    # A site that supplies no vital item is judged on whatever it does supply.
+    vital = known.filter(stem.is_in(list(vital_items)))
+    wanted, fewest = (vital, min(FEWEST_VITAL_ITEMS, len(vital))) if len(vital) else (known, 1)
+    counts = snapshots.values.join(wanted, on="item").group_by("snapshot").len()
+    notes = pl.concat_list(
+        pl.when(pl.col("len").fill_null(0) < fewest).then(pl.lit("Almost nothing has been measured")),
+        pl.when(pl.col("age").is_null()).then(pl.lit("The age is unknown")),
+        pl.when(~_GROUP.is_in(list(ages))).then(pl.format("The model has seen too few {}", _GROUP)),
+    )
+    rows = snapshots.rows.join(counts, on="snapshot", how="left").select("visit_id", note=notes.list.drop_nulls())
+    return rows.explode("note").drop_nulls("note").with_columns(kind=pl.lit(WARNING), severity=pl.lit(0.0))

@@ -1,0 +1,113 @@
+"""rules/red_flags.toml, as limits in each item's standard unit."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import polars as pl
+from pydantic import Field, PositiveFloat, model_validator
+
+from edrisk.clean.rules import value_rules
+from edrisk.errors import EdriskError
+from edrisk.settings.base import Section, read_toml
+
+RED_FLAGS = "red_flags.toml"
+ADULT = "adult"
+
+_Limit = Annotated[float, Field(allow_inf_nan=True, ge=-math.inf)]
+
+
+class _Limits(Section):
+    low: _Limit | None = None
+    high: _Limit | None = None
+
+
+class _Item(_Limits):
+    unit: str | None = None
+    usual_units: tuple[str, ...] = ()
+    words: tuple[Literal["confused", "voice", "pain", "unresponsive"], ...] = ()
+    ages: dict[str, _Limits] = Field(default_factory=dict)
+
+    def at(self, band: str) -> tuple[float, float]:
+        own = self.ages.get(band, self)
+        low, high = (own.low if own.low is not None else self.low), (own.high if own.high is not None else self.high)
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+
+class _File(Section):
+    ages: dict[str, PositiveFloat] = Field(default_factory=dict)
+    complaints: dict[str, list[str]] = Field(default_factory=dict)
+    items: dict[str, _Item] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for key, item in self.items.items():
+            if unknown := item.ages.keys() - self.ages.keys():
+                raise ValueError(f"items.{key}.ages.{min(unknown)} is not one of the bands under [ages]")
+            if any(low >= high for low, high in map(item.at, (ADULT, *item.ages))):
+                raise ValueError(f"items.{key}: low must be below high, at every age")
+        for term, items in self.complaints.items():
+            if unknown := set(items) - self.items.keys():
+                raise ValueError(f"complaints.{term}: {min(unknown)!r} is not one of the items in this file")
+        return self
+
+
+@dataclass(frozen=True)
+class RedFlags:
+    # By band, the age at which it ends.
+    ages: dict[str, float]
+    # By complaint, the items whose first entry ends its flag.
+    complaints: dict[str, list[str]]
+    # A row per `watched` item and `band`: `low`, `high`, `words`, and the item's `title`, `standard` unit and
+    # possible range from `lowest` to `highest`.
+    limits: pl.DataFrame
+    # A row per `watched` item and usual unit: the `factor` and `offset` that give the standard unit.
+    units: pl.DataFrame
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path, (_, vocabulary) = folder / RED_FLAGS, value_rules(folder)
+        file = read_toml(path, _File)
+        wanted = [(key, unit) for key, item in file.items.items() for unit in (item.unit, *item.usual_units)]
+        labels = pl.DataFrame(wanted, {"label": pl.String, "unit": pl.String}, orient="row")
+        found = vocabulary.resolve(labels.with_columns(specimen=None)).rows_by_key(["label", "unit"], named=True)
+        limits, units = [], []
+        for key, item in file.items.items():
+            own, *usual = (found[key, unit][0] for unit in (item.unit, *item.usual_units))
+            _require_convertible(path, key, item, [own, *usual])
+            for band in (*file.ages, ADULT):
+                low, high = (limit * own["factor"] + own["offset"] for limit in item.at(band))
+                about = (own["name"], own["standard_unit"], own["lowest"], own["highest"])
+                limits.append((key, band, low, high, list(item.words), *about))
+            units += [(key, each["factor"], each["offset"]) for each in usual or [own]]
+        schema = {"watched": pl.String, "band": pl.String, "low": pl.Float64, "high": pl.Float64}
+        schema |= {"words": pl.List(pl.String), "title": pl.String, "standard": pl.String}  # type: ignore[dict-item]
+        table = pl.DataFrame(limits, schema | {"lowest": pl.Float64, "highest": pl.Float64}, orient="row")
+        return cls(
+            dict(sorted(file.ages.items(), key=lambda band: band[1])),
+            file.complaints,
+            # As values are rounded, so that one at the limit is at it in every unit.
+            table.with_columns(pl.col("low", "high").round_sig_figs(9)),
+            pl.DataFrame(units, ["watched", "factor", "offset"], orient="row"),
+        )
+
+    @property
+    def vital_items(self) -> list[str]:
+        """The items that can raise a flag, and so can also reassure."""
+        can_flag = pl.col("low").is_finite() | pl.col("high").is_finite() | (pl.col("words").list.len() > 0)
+        return self.limits.filter(can_flag, band=ADULT)["watched"].to_list()
+
+    def band(self, age: pl.Expr) -> pl.Expr:
+        return pl.coalesce(*(pl.when(age < end).then(pl.lit(name)) for name, end in self.ages.items()), pl.lit(ADULT))
+
+
+def _require_convertible(path: Path, key: str, item: _Item, found: list[dict]) -> None:
+    if not found[0]["is_known"] or found[0]["item"].partition(" [")[0] != key:
+        raise EdriskError(f"{path}: items.{key} is not the key of an item in items.toml. Correct it, or add the item.")
+    has_limits = any(math.isfinite(limit) for band in (ADULT, *item.ages) for limit in item.at(band))
+    if has_limits and item.unit is None and (found[0]["standard_unit"] or found[0]["item"] != key):
+        raise EdriskError(f"{path}: items.{key} needs a unit for its limits.")
+    for unit, each in zip((item.unit, *item.usual_units), found, strict=True):
+        if unit and each["item"] != key:
+            raise EdriskError(f"{path}: items.{key}: {unit} does not convert to the item's unit in items.toml.")
