@@ -203,7 +203,7 @@ def test_a_site_can_add_a_name(edited):
     ("old", "new", "named"),
     [
         ('"K+",', '"K+", "Na",', "items.potassium: 'Na' is also a name of 'sodium'"),
-        ("[0.8, 15]", "[15, 0.8]", "items.potassium: write a possible range"),
+        ("[0.5, 15]", "[15, 0.5]", "items.potassium: write a possible range"),
         ('"mg/dL" = 88.4', '"mg/dL" = -88.4', "items.creatinine.convert"),
         ('"mg/dL" = 88.4', '"mmol/L" = 100', "items.creatinine.convert: mmol/L already converts"),
         ('["°C", "°F"]', '["°C", "K"]', "items.temperature.without_unit: K does not convert"),

@@ -107,6 +107,9 @@ def _standardise(named: pl.DataFrame) -> pl.DataFrame:
         *("item", "name", "standard_unit", "is_known", "bound", "category"),
         number=number,
         reason=reason,
+        no_result_kind=pl.when((reason == NO_RESULT) & tidy(pl.col("text")).str.contains("ha?emoly")).then(
+            pl.lit("spoiled")
+        ),
     )
 
 

@@ -15,6 +15,9 @@ from edrisk.values.units import Units
 
 NO_RESULT = "no result"
 UNREADABLE = "unreadable value"
+UNIT_CONFLICT = "unit conflict"
+SPOILED, WITHDRAWN = "spoiled", "withdrawn"
+UNMEASURABLE, TOO_LOW, TOO_HIGH = "unmeasurable", "too low", "too high"
 LONGEST_UNIT = 48
 
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
