@@ -96,7 +96,7 @@ class Workspace:
         return read_toml(self.config, Settings)
 
     def copy_rules(self, target: Path) -> None:
-        """Gather the rules in force: the workspace's own files, brought up to date, and any shipped one that it lacks."""
+        """Gather the rules in force: the workspace's own files, brought up to date, or else the shipped ones."""
         target.mkdir(parents=True, exist_ok=True)
         for shipped in resources.RULES.iterdir():
             own = self.rules / shipped.name

@@ -46,7 +46,7 @@ FROM (
 ) AS next
 WHERE next.visit = visits.visit;
 
--- Such a visit is scored, but no model learns from it: it may be a case, at a time that nobody knows.
+-- Such a visit may be a case, at a time that nobody knows.
 CREATE TEMP TABLE doubts AS
 SELECT visit, 'A death is recorded, but vital signs were taken after it' AS warning
 FROM event_records WHERE veto = 'later vital signs'
@@ -54,7 +54,7 @@ UNION
 SELECT visit, 'A rescue or death is recorded without a time'
 FROM untimed_orders LEFT JOIN matches ON matches.text = clinical_record WHERE coalesce(is_event, kind IS NOT NULL);
 
-UPDATE visits SET is_event_in_doubt = true WHERE event_at IS NULL AND visit IN (SELECT visit FROM doubts);
+UPDATE visits SET is_in_doubt = true WHERE event_at IS NULL AND visit IN (SELECT visit FROM doubts);
 INSERT INTO visit_warnings FROM doubts;
 
 CREATE TEMP TABLE texts AS

@@ -1,3 +1,7 @@
+CREATE TEMP VIEW garbled_departures AS
+SELECT row_key FROM rejects
+WHERE source_table = 'emg_visit' AND column_name = 'departed_at' AND reason = 'unreadable time' AND row_key IS NOT NULL;
+
 -- One row per visit that had begun by the as-of. `visit` and `patient` are numbers that mean something in this file only.
 CREATE TABLE visits AS
 SELECT
@@ -20,7 +24,8 @@ SELECT
     NULL::TIMESTAMP AS left_out_at,
     NULL::VARCHAR AS left_out_by,
     NULL::TIMESTAMP AS event_at,
-    false AS is_event_in_doubt,
+    -- Such a visit is scored, but no model learns from it.
+    visit_id IN (FROM garbled_departures) AS is_in_doubt,
     unscored_because
 FROM (
     SELECT
@@ -40,9 +45,8 @@ SELECT visit, warning
 FROM (
     SELECT visit, unnest([
         CASE WHEN is_arrival_estimated THEN 'The time of arrival is missing or wrong, so the first record stands in' END,
-        CASE WHEN raw.departed_at < raw.arrived_at OR visit_id IN (
-            SELECT row_key FROM rejects WHERE (source_table, column_name, reason) = ('emg_visit', 'departed_at', 'unreadable time')
-        ) THEN 'The time of departure is wrong, so the patient counts as present' END,
+        CASE WHEN raw.departed_at < raw.arrived_at OR visit_id IN (FROM garbled_departures)
+            THEN 'The time of departure is wrong, so the patient counts as present' END,
         CASE WHEN is_conflicting AND raw.unscored_because IS NULL THEN 'The visit has several rows that disagree' END
     ]) AS warning
     FROM known_visits AS raw JOIN visits USING (visit_id)

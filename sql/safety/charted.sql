@@ -1,11 +1,16 @@
 -- Every result and observation of a visit, those that no model can use included. It follows cleaning, in its connection.
+-- Of an undated entry, nobody knows whether it is the latest.
 CREATE TEMP VIEW charted AS
-SELECT
-    visit, source_table, row_key, label, specimen, unit, text, taken_at, known_at,
-    -- Nobody knows whether such an entry is the latest.
-    fault IS NOT NULL OR known_at IS NULL AS is_undated
+SELECT visit, source_table, row_key, label, specimen, unit, text, taken_at, known_at, known_at IS NULL AS is_undated
 FROM readings
-WHERE visit IS NOT NULL
+WHERE fault IS NULL
+UNION ALL
+-- Where lab_master's rows for one test disagree, its results may be those of each visit that they name.
+SELECT visits.visit, source_table, row_key, label, readings.specimen, unit, text, taken_at, known_at, true
+FROM readings
+JOIN (SELECT DISTINCT test_id, visit_id FROM known_tests SEMI JOIN (FROM tests WHERE is_conflicting) USING (test_id)) ON test_id = row_key
+JOIN visits USING (visit_id)
+WHERE fault = 'test set aside'
 UNION ALL
 SELECT
     visit, source_table, parent_id, coalesce(item, ''), coalesce(specimen, ''), coalesce(unit, ''), coalesce(value, ''),

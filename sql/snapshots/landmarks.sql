@@ -8,7 +8,7 @@ SELECT
     coalesce(event_at <= moment + getvariable('horizon'), false) AS has_event,
     CASE
         WHEN left_out_at <= moment THEN 'left out'
-        WHEN unscored_because IS NOT NULL OR is_event_in_doubt THEN 'faulty record'
+        WHEN unscored_because IS NOT NULL OR is_in_doubt THEN 'faulty record'
         WHEN event_at <= moment THEN 'event before the landmark'
         WHEN moment + getvariable('horizon') + getvariable('recording_lag') > getvariable('as_of') THEN 'not mature'
     END AS dropped_for

@@ -16,7 +16,7 @@ SELECT
 FROM visits
 JOIN periods USING (visit_id)
 ASOF LEFT JOIN recorded ON recorded.patient = visits.patient AND recorded.occurred_at >= visits.arrived_at
-WHERE unscored_because IS NULL AND NOT is_event_in_doubt;
+WHERE unscored_because IS NULL AND NOT is_in_doubt;
 
 CREATE OR REPLACE TEMP TABLE replay AS
 SELECT

@@ -58,7 +58,7 @@ def test_a_table_may_be_a_folder_of_parquet_files(stage, save, warehouse):
     assert stage(folder).lab_result.height == 2
 
 
-def test_unreadable_times_are_set_aside_with_what_depends_on_them(stage, save, warehouse):
+def test_an_unreadable_time_is_listed_and_costs_only_a_row_that_is_nothing_without_it(stage, save, warehouse):
     time = "2021-03-14 10:15"
     visits = {
         "visit_id": [1, 2, 3, 4],
@@ -72,18 +72,17 @@ def test_unreadable_times_are_set_aside_with_what_depends_on_them(stage, save, w
     warehouse["emg_order"] = pl.DataFrame(orders | {"clinical_record": "CPR"})
     staged = stage(save(warehouse, "csv"))
     assert staged.emg_visit.select("visit_id", pl.col("departed_at", "triaged_at").is_null()).rows() == [
+        ("1", True, False),
         ("2", False, True),
         ("3", False, False),
         ("4", True, False),
     ]
     assert staged.emg_order["order_id"].to_list() == ["B", "D"]
-    assert (staged.lab_master.height, staged.lab_result.height) == (0, 0)
+    assert (staged.lab_master.height, staged.lab_result.height) == (1, 1)
     assert staged.rejects.rows() == [
         ("emg_order", "C", "recorded_at", "unreadable time", "x"),
         ("emg_visit", "1", "departed_at", "unreadable time", "later"),
         ("emg_visit", "2", "triaged_at", "unreadable time", "?"),
-        ("lab_master", "10", "visit_id", "visit set aside", "1"),
-        ("lab_result", "10", "test_id", "test set aside", "10"),
     ]
 
 

@@ -47,11 +47,22 @@ def assert_is_the_window(staged, full, scope):
     as_of, start, open_since = (
         t.replace(tzinfo=None) for t in (scope.as_of, scope.window.start, scope.window.open_since)
     )
+    stamps = {"lab_master": "collected_at", "emg_order": "ordered_at", "emg_observation": "observed_at"}
+    fresh = {
+        row["visit_id"]
+        for table, stamp in stamps.items()
+        for row in getattr(full, table).to_dicts()
+        if start <= row[stamp] <= as_of
+    }
     tonight = [
         visit
         for visit in full.emg_visit.to_dicts()
         if visit["arrived_at"] <= as_of
-        and (visit["departed_at"] >= start if visit["departed_at"] else visit["arrived_at"] >= open_since)
+        and (
+            visit["departed_at"] >= start
+            if visit["departed_at"]
+            else visit["arrived_at"] >= open_since or visit["visit_id"] in fresh
+        )
     ]
     assert tonight
     ids = [visit["visit_id"] for visit in tonight]
@@ -126,7 +137,7 @@ def test_only_the_nights_own_rejects_are_listed(stage, save):
     staged = stage(save(tables, "csv"), night(12))
     unreadable = staged.rejects.filter(reason="unreadable time").select("source_table", "row_key").rows()
     assert unreadable == [("emg_visit", str(one)), ("lab_master", str(other))]
-    assert not {str(one), str(other)} & set(staged.lab_result["test_id"])
+    assert str(other) in set(staged.lab_result["test_id"])
 
 
 def test_a_night_without_visits_is_empty(stage, save, form):

@@ -18,7 +18,7 @@ DIRTY = {
         ID2|   |2021-11-02 10:00|2021-11-02 09:00|Q|999|hypertention|used
         ID3|IDC|2021-12-02 10:00||F|50||later
         ID4|IDD|soon||F|50||unreadable time
-        ID5|IDE|2021-11-03 10:00|never|F|50||unreadable time
+        ID5|IDE|2021-11-03 10:00|never|F|50||used
         ID6|IDF|||F|50||empty
            |IDG|2021-11-04 10:00||F|50||empty
            |IDH|2021-12-04 10:00||F|50||later
@@ -37,7 +37,7 @@ DIRTY = {
         IDT6|ID4|2021-11-02 10:10|visit set aside
         IDT7|ID6|2021-11-02 10:10|visit set aside
         IDT8|ID9|2021-11-02 10:10|orphan
-        IDT9|ID1|?|unreadable time
+        IDT9|ID1|?|used
         IDTA|ID2||used
             |ID1|2021-11-01 10:10|empty
     """,
@@ -62,7 +62,7 @@ DIRTY = {
         IDT5|Urea|4|mmol/L|2021-11-02 12:00|test set aside
         IDT6|Urea|4|mmol/L|2021-11-02 12:00|test set aside
         IDT8|Urea|4|mmol/L|2021-11-02 12:00|test set aside
-        IDT9|Urea|4|mmol/L|2021-11-02 12:00|test set aside
+        IDT9|Urea|4|mmol/L|2021-11-02 12:00|used
         IDTA|Urea|4|mmol/L|2021-11-02 12:00|used
         IDTB|Urea|4|mmol/L|2021-11-02 12:00|orphan
             |Urea|4|mmol/L|2021-11-02 12:00|orphan
@@ -74,7 +74,7 @@ DIRTY = {
         IDO3|ID2|2021-11-02 14:00|zebedeeol 5 mg|medication|0.0|used
         IDO4|ID1|2021-12-03 14:00|died|||later
         IDO5|ID9|2021-11-01 14:00|died|||orphan
-        IDO6|ID5|2021-11-03 14:00|died|||visit set aside
+        IDO6|ID6|2021-11-03 14:00|died|||visit set aside
         IDO7|ID1||died|||empty
         IDO8|ID1|late|died|||unreadable time
     """,
@@ -128,19 +128,21 @@ def test_faulty_fields_are_shown_apart(dirty):
         "emg_observation half of value impossible value 1",
         "emg_visit age impossible age 1",
         "emg_visit departed_at before arrival 1",
+        "emg_visit departed_at unreadable time 1",
         "emg_visit patient_id empty 1",
         "emg_visit sex unreadable sex 1",
+        "lab_master collected_at unreadable time 1",
     ]
 
 
 @pytest.mark.parametrize(
     "line",
     [
-        "emg_order emg_visit 83.3% 40.0% 0.0%",
+        "emg_order emg_visit 85.7% 42.9% 0.0%",
         "Left out: 1 as children, 0 as typo",
-        "Never closed, and not present after 72h: 1",
+        "Never closed, and not present after 72h: 2",
         "potassium mmol/L 1 3 K+ | Potassium mmol/L",
-        "2021-11 3 1 0",
+        "2021-11 4 1 0",
         "cpr 1 1",
         "died father 1 1",
         "2h 2 1 0 0 0",
@@ -202,7 +204,7 @@ def test_text_that_ten_visits_share_is_shown_and_long_lists_are_cut(site_of, as_
 
 
 def test_one_sites_fault_does_not_hide_the_others(site_of, as_of, capsys):
-    twice = site_of(emg_visit="ID1|A|2021-11-01 10:00||F|50\nID1|B|2021-11-02 10:00||F|50")
+    twice = site_of(emg_visit="\n".join(f"ID{n}|A|2021-11-0{day} 10:00||F|50" for n in range(10) for day in (1, 2)))
     workspace = site_of()
     workspace.config.write_text(
         f"sources.gone.location = 'nowhere'\nsources.twice.location = '{twice.root}/warehouse'\n"
@@ -214,7 +216,7 @@ def test_one_sites_fault_does_not_hide_the_others(site_of, as_of, capsys):
     ):
         check(workspace.root, as_of.isoformat())
     text = re.sub(" +", " ", capsys.readouterr().out)
-    assert "emg_visit 2021-11-01 2021-11-02 2" in text
+    assert "emg_visit 2021-11-01 2021-11-02 20" in text
     assert "emg_visit has no rows" in text.partition("Site empty")[2]
     assert [path.name for path in workspace.check.iterdir()] == ["empty"]
 
@@ -228,8 +230,8 @@ def test_a_source_in_another_language_is_not_passed_in_silence(site_of, as_of):
         emg_order="order_id|visit_id|ordered_at|clinical_record|order_type\n1|1|2021-11-30 11:00|Aspirin|Arznei",
     )
     notes = checked(site, as_of).text.partition("To look into")[2]
-    assert "1 visit(s) are set aside, and will not be scored, because departed_at cannot be read" in notes
-    assert "emg_visit.sex cannot be read in 50% of visits" in notes
+    assert "1 visit(s) count as present, with a warning, because departed_at cannot be read" in notes
+    assert "emg_visit.sex cannot be read in 33% of visits" in notes
     assert "Most results are unlisted" in notes
     assert "No drug was found" in notes
 
@@ -244,7 +246,7 @@ def test_stand_ins_for_null_leave_patients_present_and_apart(site_of, as_of):
     assert "Visits: 5 of 5 patients; 5 present" in checked(site_of(emg_visit="\n".join(visits)), as_of).text
 
 
-def test_an_id_that_strangers_share_is_noted_but_a_mistyped_age_is_not(site_of, as_of):
-    people = [("0", age) for age in (20, 35, 50, 65, 80, 90)] + [("A", age) for age in (7, 70, 70, 70, 71)]
+def test_an_id_that_strangers_share_is_noted(site_of, as_of):
+    people = [("T", age) for age in (20, 35, 50, 65, 80, 90)] + [("A", age) for age in (70, 70, 7, 70, 71)]
     visits = [f"{n}|{patient}|2021-11-{n + 1:02} 10:00||F|{age}" for n, (patient, age) in enumerate(people)]
     assert "- 6 visits share a patient_id" in checked(site_of(emg_visit="\n".join(visits)), as_of).text

@@ -25,9 +25,9 @@ STAYS = {
 @pytest.fixture(scope="module")
 def people(site_of, as_of):
     rows = ["visit_id|patient_id|arrived_at|departed_at|sex|age|birth_date"]
-    rows += [f"sex {sex}|P|2021-11-30 12:00||{sex}|50|" for sex in SEXES]
-    rows += [f"age {age}|P|2021-11-30 12:00||F|{age}|" for age in AGES]
-    rows += [f"born {day}|P|2021-11-30 00:30||F||{day}" for day in BIRTHS]
+    rows += [f"sex {sex}|P{sex}|2021-11-30 12:00||{sex}|50|" for sex in SEXES]
+    rows += [f"age {age}|Q{age}|2021-11-30 12:00||F|{age}|" for age in AGES]
+    rows += [f"born {day}|R{day}|2021-11-30 00:30||F||{day}" for day in BIRTHS]
     rows += [f"stay {n}|P|{stay}|F|50|" for n, stay in enumerate(STAYS)]
     settings = 'sex_codes = { 1 = "M", 2 = "F", 9 = "unknown" }'
     return cleaned(site_of(settings, "Europe/Copenhagen", emg_visit="\n".join(rows)), as_of)
@@ -62,7 +62,7 @@ def test_times_with_and_without_offsets_and_across_clock_changes(people):
     ("settings", "visits", "message"),
     [
         ("", "SECRET|P|2021-11-30 12:00||1|50", "sex_codes"),
-        ("", "SECRET|P|2021-11-30 12:00||F|50\nSECRET|Q|2021-11-30 13:00||F|50", "duplicate visit ids"),
+        ("", "\n".join(f"SECRET{n // 2}|P{n}|2021-11-30 12:00||F|50" for n in range(20)), "duplicate visit ids"),
         ('leave_out.kids.where = "years < 18"', "SECRET|P|2021-11-30 12:00||F|50", r"leave_out\.kids\.where"),
     ],
 )

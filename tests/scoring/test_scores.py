@@ -2,14 +2,15 @@ import polars as pl
 import pytest
 
 from edrisk.models.card import ItemName
+from edrisk.safety.bands import by_risk
 from edrisk.scoring.reasons import _checked, _measured, top_reasons
-from edrisk.scoring.scores import band, is_extrapolated
+from edrisk.scoring.scores import is_extrapolated
 from edrisk.settings.config import BandCuts
 
 
 def test_a_band_begins_at_its_cut():
     risks = pl.DataFrame({"risk": [0.01, 0.05, 0.19, 0.2, 0.9, None]})
-    bands = risks.select(band(pl.col("risk"), BandCuts(moderate=0.05, high=0.2, very_high=0.5))).to_series()
+    bands = risks.select(by_risk(pl.col("risk"), BandCuts(moderate=0.05, high=0.2, very_high=0.5))).to_series()
     assert bands.to_list() == ["low", "moderate", "moderate", "high", "very_high", None]
 
 

@@ -14,7 +14,7 @@ from edrisk.models.store import load_scorer
 from edrisk.monitoring.nights import Night, read_risks
 from edrisk.monitoring.rereading import Rereader
 from edrisk.records import read_record
-from edrisk.scoring.scores import band
+from edrisk.safety.bands import by_risk
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import Workspace
@@ -95,4 +95,4 @@ def _changed_bands(workspace: Workspace, night: Night, card: Card, rebuilt: Snap
     inputs = Inputs.of(changed, scorer.recipe, FuzzyEvaluator.load(workspace.rules_of(card.version)))
     rescored = changed.rows.select("visit_id", rebuilt=pl.Series(scorer.risk(inputs, card.champion)))
     both = rescored.join(read_risks(workspace.risk_scores / night.file), on="visit_id")
-    return len(both.filter(band(pl.col("risk"), card.bands) != band(pl.col("rebuilt"), card.bands)))
+    return len(both.filter(by_risk(pl.col("risk"), card.bands) != by_risk(pl.col("rebuilt"), card.bands)))

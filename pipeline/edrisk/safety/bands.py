@@ -14,16 +14,17 @@ def in_force(cuts: BandCuts, settings: Bands) -> BandCuts:
     return cuts.model_copy(update={"moderate": min(cuts.moderate, ceiling)})
 
 
+def by_risk(risk: pl.Expr, cuts: BandCuts) -> pl.Expr:
+    reached = (pl.when(risk >= cut).then(pl.lit(name)) for name, cut in reversed(list(cuts)))
+    return pl.coalesce(*reached, pl.when(risk.is_not_null()).then(pl.lit("low")))
+
+
 def risk_band(cuts: BandCuts) -> pl.Expr:
     """From the columns `risk`, `red_flag` and `data_warning`."""
-    risk = pl.col("risk")
+    band = by_risk(pl.col("risk"), cuts)
     return (
-        pl.when(risk >= cuts.very_high)
-        .then(pl.lit("very_high"))
-        .when((risk >= cuts.high) | pl.col("red_flag").is_not_null())
+        pl.when(pl.col("red_flag").is_not_null() & band.ne_missing("very_high"))
         .then(pl.lit("high"))
-        .when(risk >= cuts.moderate)
-        .then(pl.lit("moderate"))
-        .when(risk.is_not_null() & pl.col("data_warning").is_null())
-        .then(pl.lit("low"))
+        .when((band != "low") | pl.col("data_warning").is_null())
+        .then(band)
     )

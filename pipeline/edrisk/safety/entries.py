@@ -10,9 +10,10 @@ from edrisk.resources import read_sql
 from edrisk.safety.red_flags import ADULT, RedFlags
 from edrisk.settings.config import Site
 from edrisk.values.consciousness import consciousness_level
-from edrisk.values.results import NO_RESULT
+from edrisk.values.results import NO_RESULT, TOO_HIGH, TOO_LOW, UNMEASURABLE
 
 _SPELLING = "source_table, label, specimen, unit, text"
+FINDINGS = [UNMEASURABLE, TOO_LOW, TOO_HIGH]
 _PROBLEMS = {
     "impossible value": "is impossible",
     "unit conflict": "has two different units",
@@ -46,7 +47,9 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
     specimen = series.str.extract(r" \((.*)\)$")
     # An unlisted specimen is most often the laboratory's word for a tube of blood.
     may_be_blood = ~specimen.str.split(", ").list.eval(pl.element().is_in(rules.items.specimens)).list.any()
-    level = consciousness_level(pl.col("category"))
+    category = pl.col("category")
+    word = pl.when("has_words").then(consciousness_level(category)).when(category.is_in(FINDINGS)).then(category)
+    is_read = word.is_not_null() | (pl.col("number").is_not_null() & ~pl.col("has_words"))
     return (
         meanings.filter("is_known")
         .with_columns(series=pl.col("item").str.replace(r" \[.*\]$", ""))
@@ -57,9 +60,9 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
             *("source_table", "label", "specimen", "unit", "text", "written_unit"),
             *("item", "series", "watched", "name", "number", "bound"),
             meaning=pl.int_range(pl.len(), dtype=pl.Int32),
-            word=pl.when("has_words").then(level).otherwise("category"),
+            word=word,
             is_withdrawal=kind.eq_missing("withdrawn"),
-            problem=pl.when(reason.is_not_null() | (pl.col("has_words") & level.is_null())).then(
+            problem=pl.when(reason.is_not_null() | ~is_read).then(
                 pl.coalesce(kind, reason).replace_strict(_PROBLEMS, default="could not be read")
             ),
         )

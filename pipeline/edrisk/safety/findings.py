@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from edrisk.safety.entries import FINDINGS
 from edrisk.safety.red_flags import ADULT, RedFlags
 from edrisk.values.results import TOO_HIGH, TOO_LOW, UNMEASURABLE
 
@@ -27,7 +28,7 @@ def findings(
     ages = looks.select("look", "taken_by", band=red_flags.band(pl.col("age")))
     rows = entries.join(ages, on="look").join(red_flags.limits, on=["watched", "band"]).with_row_index("row")
     rows = rows.join(_verdicts(rows, red_flags, medians), on="row", how="left")
-    is_finding = _WORD.is_in([UNMEASURABLE, TOO_LOW, TOO_HIGH])
+    is_finding = _WORD.is_in(FINDINGS)
     is_beyond = (
         (_WORD == UNMEASURABLE) | ((_WORD == TOO_LOW) & _LOW.is_finite()) | ((_WORD == TOO_HIGH) & _HIGH.is_finite())
     )

@@ -41,23 +41,28 @@ def notes_of_the_night(
     """What the rows of the visits in `roster` show, as `Notes`."""
     set_variables(db, as_of=as_of)
     looks = db.sql(_TONIGHT).pl()
-    found = _notes(db, looks, red_flags, medians).join(looks.select("look", "visit_id"), on="look")
+    found = notes_at(db, looks, red_flags, medians).join(looks.select("look", "visit_id"), on="look")
     found = found.with_columns(pl.col("taken_at").dt.replace_time_zone("UTC"))
     return gather(found, db.sql(_FAULTS_OF_VISITS).pl().with_columns(kind=pl.lit(WARNING)))
 
 
 def replayed_flags(db: DuckDBPyConnection, red_flags: RedFlags) -> pl.Series:
     """Whether each row of the table `moments` had a red flag at its night."""
-    medians = dict(db.sql("SELECT item, median(number) FROM measurements WHERE item LIKE '%]' GROUP BY 1").fetchall())
-    looks = db.sql(_REPLAYED).pl().sort("look")
-    batches = (_notes(db, batch, red_flags, medians) for batch in looks.iter_slices(_LOOKS_AT_ONCE))
+    looks, medians = db.sql(_REPLAYED).pl().sort("look"), medians_of_history(db)
+    batches = (notes_at(db, batch, red_flags, medians) for batch in looks.iter_slices(_LOOKS_AT_ONCE))
     flagged = [look for notes in batches for look in notes.filter(kind=FLAG)["look"]]
     return looks["look"].is_in(flagged).alias("has_red_flag")
 
 
-def _notes(
+def medians_of_history(db: DuckDBPyConnection) -> dict[str, float]:
+    """Of the items that are kept apart for their unit."""
+    return dict(db.sql("SELECT item, median(number) FROM measurements WHERE item LIKE '%]' GROUP BY 1").fetchall())
+
+
+def notes_at(
     db: DuckDBPyConnection, looks: pl.DataFrame, red_flags: RedFlags, medians: Mapping[str, float]
 ) -> pl.DataFrame:
+    """The flags and warnings that each `look` at a `visit` of some `age` finds among its entries."""
     entries = latest_entries(db, looks)
     parts = findings(entries, looks, red_flags, medians), complaint_flags(db.sql(_COMPLAINTS).pl(), entries, red_flags)
     return pl.concat(parts, how="diagonal")

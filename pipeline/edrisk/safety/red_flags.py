@@ -72,21 +72,25 @@ class RedFlags:
         wanted = [(key, unit) for key, item in file.items.items() for unit in (item.unit, *item.usual_units)]
         labels = pl.DataFrame(wanted, {"label": pl.String, "unit": pl.String}, orient="row")
         found = vocabulary.resolve(labels.with_columns(specimen=None)).rows_by_key(["label", "unit"], named=True)
-        limits, units = [], []
+        limits, units, keys = [], [], {}
         for key, item in file.items.items():
             own, *usual = (found[key, unit][0] for unit in (item.unit, *item.usual_units))
             _require_convertible(path, key, item, [own, *usual])
+            keys[key] = watched = _stem(own["item"])
             for band in (*file.ages, ADULT):
                 low, high = (limit * own["factor"] + own["offset"] for limit in item.at(band))
                 about = (own["name"], own["standard_unit"], own["lowest"], own["highest"])
-                limits.append((key, band, low, high, list(item.words), *about))
-            units += [(key, each["factor"], each["offset"]) for each in usual or [own]]
+                limits.append((watched, band, low, high, list(item.words), *about))
+            units += [(watched, each["factor"], each["offset"]) for each in usual or [own]]
+        if len(set(keys.values())) < len(keys):
+            twice = max(keys.values(), key=list(keys.values()).count)
+            raise EdriskError(f"{path}: two entries are both the item {twice!r}. Keep one.")
         schema = {"watched": pl.String, "band": pl.String, "low": pl.Float64, "high": pl.Float64}
         schema |= {"words": pl.List(pl.String), "title": pl.String, "standard": pl.String}  # type: ignore[dict-item]
         table = pl.DataFrame(limits, schema | {"lowest": pl.Float64, "highest": pl.Float64}, orient="row")
         return cls(
             dict(sorted(file.ages.items(), key=lambda band: band[1])),
-            file.complaints,
+            {term: [keys[key] for key in items] for term, items in file.complaints.items()},
             # As values are rounded, so that one at the limit is at it in every unit.
             table.with_columns(pl.col("low", "high").round_sig_figs(9)),
             pl.DataFrame(units, ["watched", "factor", "offset"], orient="row"),
@@ -102,12 +106,17 @@ class RedFlags:
         return pl.coalesce(*(pl.when(age < end).then(pl.lit(name)) for name, end in self.ages.items()), pl.lit(ADULT))
 
 
+def _stem(item: str) -> str:
+    return item.partition(" [")[0]
+
+
 def _require_convertible(path: Path, key: str, item: _Item, found: list[dict]) -> None:
-    if not found[0]["is_known"] or found[0]["item"].partition(" [")[0] != key:
-        raise EdriskError(f"{path}: items.{key} is not the key of an item in items.toml. Correct it, or add the item.")
+    if not found[0]["is_known"]:
+        raise EdriskError(f"{path}: items.{key} is not an item of items.toml. Correct it, or add the item there.")
+    stem = _stem(found[0]["item"])
     has_limits = any(math.isfinite(limit) for band in (ADULT, *item.ages) for limit in item.at(band))
-    if has_limits and item.unit is None and (found[0]["standard_unit"] or found[0]["item"] != key):
+    if has_limits and item.unit is None and (found[0]["standard_unit"] or found[0]["item"] != stem):
         raise EdriskError(f"{path}: items.{key} needs a unit for its limits.")
     for unit, each in zip((item.unit, *item.usual_units), found, strict=True):
-        if unit and each["item"] != key:
+        if unit and each["item"] != stem:
             raise EdriskError(f"{path}: items.{key}: {unit} does not convert to the item's unit in items.toml.")

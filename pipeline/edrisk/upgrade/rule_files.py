@@ -8,7 +8,7 @@ import io
 import shutil
 import tomllib
 from collections.abc import Collection, Iterator, MutableMapping
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +17,12 @@ from edrisk import resources
 
 RELEASED = Path(__file__).with_name("rules-0.1.0")
 
+# Any number of items may name the same unit.
+_UNITS = ("unit", "without_unit")
+
 Content = dict[str, Any]
+# Where in a file a value, or a member of a list, stands.
+Fact = tuple[tuple[str, ...], str]
 
 
 def up_to_date(path: Path, keep: Collection[str] = ()) -> bytes:
@@ -46,6 +51,8 @@ def up_to_date(path: Path, keep: Collection[str] = ()) -> bytes:
     import tomlkit
 
     document = tomlkit.parse(shipped.read_text(encoding="utf-8"))
+    earlier = set(_facts(base))
+    _give_way(document, news, {_letters(word) for place, word in facts - earlier if place[-1] not in _UNITS})
     _carry_over(base | {key: today[key] for key in keep}, ours, document)
     return tomlkit.dumps(document).encode()
 
@@ -78,12 +85,26 @@ def _is_words(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
-def _facts(content: Content, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+def _facts(content: Content, place: tuple[str, ...] = ()) -> Iterator[Fact]:
     for key, value in content.items():
         if isinstance(value, dict):
             yield from _facts(value, (*place, key))
         else:
             yield from (((*place, key), str(each)) for each in (value if _is_words(value) else [value]))
+
+
+def _letters(word: str) -> str:
+    return "".join(filter(str.isalnum, word.casefold())) or word
+
+
+def _give_way(document: MutableMapping[str, Any], news: set[Fact], taken: set[str]) -> None:
+    """Remove the new words and items to which the site has already given a meaning of its own."""
+    for (*tables, key), word in sorted(news):
+        table = reduce(lambda parent, name: parent.get(name, {}), tables, document)
+        if key == "name" and {_letters(word), _letters(tables[-1])} & taken:
+            document[tables[0]].pop(tables[-1], None)
+        elif key not in _UNITS and _letters(word) in taken and _is_words(table.get(key)) and word in table[key]:
+            table[key].remove(word)
 
 
 def _carry_over(base: Content, edited: Content, target: MutableMapping[str, Any]) -> None:
@@ -94,8 +115,8 @@ def _carry_over(base: Content, edited: Content, target: MutableMapping[str, Any]
         before, now = base.get(key), target.get(key)
         if value == before:
             continue
-        if isinstance(value, dict) and isinstance(now, dict):
-            _carry_over(before if isinstance(before, dict) else {}, value, now)
+        if isinstance(value, dict) and isinstance(before, dict) and isinstance(now, dict):
+            _carry_over(before, value, now)
         elif _is_words(value) and _is_words(now):
             for word in set(before or ()) - set(value):
                 if word in now:

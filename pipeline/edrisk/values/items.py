@@ -55,7 +55,7 @@ class _Meaning(NamedTuple):
 
 class Vocabulary:
     def __init__(self, file: ItemsFile, units: Units) -> None:
-        self.entries = file.items
+        self.entries, self.specimens = file.items, list(file.specimens)
         self._units = units
         # A backfill meets the same labels every night.
         self._resolved = lru_cache(maxsize=10_000)(self._resolve)

@@ -1,0 +1,11 @@
+import shutil
+
+import pytest
+
+from edrisk.workspace import Workspace
+
+
+@pytest.fixture(scope="module")
+def site(trained, tmp_path_factory):
+    """A copy of `trained` for a whole module."""
+    return Workspace(shutil.copytree(trained.root, tmp_path_factory.mktemp("site") / "workspace"))
