@@ -62,7 +62,7 @@ def night(site):
     ward.admit("read again").chart("read again", "SpO2", 0, at=1).chart("read again", "SpO2", 97)
     ward.admit("then garbled").chart("then garbled", "Heart rate", 25, at=1).chart("then garbled", "Heart rate", "7#2")
     ward.admit("tie").chart("tie", "SBP", 60).chart("tie", "SBP", 120)
-    ward.admit("several").chart("several", "Heart rate", 151).lab("several", "Potassium", 9.5)
+    ward.admit("several").chart("several", "Heart rate", 161).lab("several", "Potassium", 9.5)
     ward.admit("corrected").lab("corrected", "K", 8.5, test="C").lab("corrected", "K", 4.5, resulted=0.2, test="C")
     ward.admit("withdrawn").lab("withdrawn", "K", 8.5, test="W")
     ward.lab("withdrawn", "K", "cancelled - wrong patient", resulted=0.2, test="W")
@@ -122,7 +122,7 @@ def test_a_flag_leaves_the_risk_as_the_model_gave_it(night):
     [
         ("then garbled", "Heart rate 25 /min", "Heart rate: the newest entry could not be read"),
         ("tie", "Systolic pressure 60 mmHg", None),
-        ("several", "Potassium 9.5 mmol/L; Heart rate 151 /min", None),
+        ("several", "Potassium 9.5 mmol/L; Heart rate 161 /min", None),
         ("other cancelled", "Potassium 8.5 mmol/L", None),
         ("gone home", "Potassium 8.5 mmol/L, reported after departure", None),
         ("no time", "Potassium 8.5 mmol/L", "Potassium: an entry has no usable time"),
@@ -192,3 +192,12 @@ def test_a_faulty_edit_is_named(workspace, text, message):
     (workspace.rules / "red_flags.toml").write_text(text)
     with pytest.raises(EdriskError, match=rf"red_flags\.toml.*{message}"):
         Ward().admit("V").night(workspace)
+
+
+def test_a_new_label_is_watched_at_once_and_a_broken_vocabulary_stops_nothing(workspace, caplog):
+    ward, items = Ward().admit("V").lab("V", "Kalium", 8.5).chart("V", "HR", 20), workspace.rules / "items.toml"
+    items.write_text(items.read_text(encoding="utf-8").replace('"K+",', '"K+", "Kalium",'), encoding="utf-8")
+    assert ward.night(workspace)["V"]["red_flag"] == "Heart rate 20 /min; Potassium 8.5 mmol/L"
+    items.write_text("[items")
+    assert ward.night(workspace)["V"]["red_flag"] == "Heart rate 20 /min"
+    assert "items.toml is not valid TOML" in caplog.text

@@ -22,6 +22,7 @@ from edrisk.settings.config import DEPARTURE
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.storage import read_json, write_json
+from edrisk.upgrade.rule_files import up_to_date
 
 log = logging.getLogger("edrisk")
 
@@ -49,9 +50,8 @@ def clean(run: Run, site: str) -> Counts:
         _back_to_extracted_rows(db)
         rules = Rules.load(run.rules)
         habits = cleaning.clean(db, rules, run.settings.sources[site], run.plan.as_of, usual, run.plan.window_start)
-        red_flags = RedFlags.load(run.present_rules)
+        present, red_flags = _present_rules(run, rules), RedFlags.load(run.present_rules)
         if run.plan.kind != "check":
-            present = rules.with_values_of(run.present_rules)
             collect_entries(db, red_flags, present, rules, run.settings.sources[site], habits.decimal_marks)
         write_json(run.site_folder(site) / "habits.json", habits.model_dump(mode="json"))
         db.sql("FROM rejects ORDER BY ALL").pl().write_parquet(run.draft / f"rejects.{site}.parquet")
@@ -65,6 +65,17 @@ def clean(run: Run, site: str) -> Counts:
             log.warning("%s: %s", site, cause)
         left_out = db.sql("SELECT left_out_by, count(*) FROM visits WHERE left_out_at NOTNULL GROUP BY 1 ORDER BY 1")
         return counts | {f"left out as {name}": number for name, number in left_out.fetchall()}
+
+
+def _present_rules(run: Run, rules: Rules) -> Rules:
+    """A vocabulary that is half edited for the next training must not cost tonight its flags."""
+    try:
+        return rules.with_values_of(run.present_rules)
+    except EdriskError as error:
+        log.warning("%s Until that is corrected in rules/, red flags use the model's vocabulary.", error)
+    for name in ("values.toml", "items.toml"):
+        (run.present_rules / name).write_bytes(up_to_date(run.rules / name))
+    return rules.with_values_of(run.present_rules)
 
 
 def _back_to_extracted_rows(db: DuckDBPyConnection) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, MutableMapping
 from functools import cache, reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeGuard
 
 from edrisk import resources
 
@@ -43,6 +43,8 @@ def up_to_date(path: Path, keep: Collection[str] = ()) -> bytes:
     if ours == base and not keep:
         return shipped.read_bytes()
     if path.suffix == ".csv":
+        taken = {_letters(synonym) for synonym, term in ours.items() if base.get(synonym) != term}
+        today = {synonym: term for synonym, term in today.items() if synonym in ours or _letters(synonym) not in taken}
         _carry_over(base, ours, today)
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([("synonym", "term"), *today.items()])
@@ -81,7 +83,7 @@ def _content(path: Path) -> Content:
     return {row["synonym"]: row["term"] for row in rows if row["synonym"]}
 
 
-def _is_words(value: object) -> bool:
+def _is_words(value: object) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(each, str) for each in value)
 
 
