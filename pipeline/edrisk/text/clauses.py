@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from edrisk.text.event_file import MAX_REACH, EventGroup, Veto
@@ -13,8 +14,11 @@ NOT_ALONE = "(counts only on its own)"
 _WINDOW = 3 * MAX_REACH
 # Two Chinese characters make about one word.
 _WORDS = {"mark": 0.0, "character": 0.5}
-_CUE_KEYS = ("before", "after", "heading", "anywhere")
-EVENT_KEYS = ("phrases", "alone")
+_CUE_KEYS = ("before", "after", "heading", "anywhere", "in_record")
+EVENT_KEYS = ("phrases", "alone", "entire")
+# These stand between a field's label and its answer.
+_SEPARATORS = frozenset(":=?—")
+_LABEL_TOKENS = 10
 
 
 class Role(NamedTuple):
@@ -44,21 +48,60 @@ class Clauses:
         for position, found in self._at.items():
             self._at[position] = [match for match in found if match not in hidden]
         self.mentions = [m for m in matches if m.role.key in EVENT_KEYS and m not in hidden]
+        self._lifted = {m.role.owner for m in matches if m.role.key == "unless_in_record"}
+        self._in_record = {m.role.owner: m for m in matches if m.role.key == "in_record" and m not in hidden}
+        self._n_words = sum(token.kind != "mark" for token in tokens)
 
     def veto(self, mention: Found) -> str | None:
         for position in range(mention.start, mention.end):
             for match in self._at[position]:
                 if match.role.key == "look_alikes":
                     return match.wording
+        if answer := self._no_answer(mention):
+            return answer.wording
         clause = self._clause(mention)
         roles = {match.role for position in clause for match in self._at[position]}
-        for step in (-1, 1):
-            for cue in self._cues(mention, step, is_done=Role("done") in roles):
-                if Role("unless", cue.role.owner) not in roles:
-                    return cue.wording
+        near = (cue for step in (-1, 1) for cue in self._cues(mention, step, is_done=Role("done") in roles))
+        far = (
+            cue
+            for name, cue in self._in_record.items()
+            if name in self._vetoes and mention.role.owner in self._vetoes[name].events
+        )
+        for cue in chain(near, far):
+            if Role("unless", cue.role.owner) not in roles and cue.role.owner not in self._lifted:
+                return cue.wording
         if mention.role.key == "alone" and not all(map(self._is_filler, clause)):
             return NOT_ALONE
+        if mention.role.key == "entire" and self._n_words > mention.end - mention.start:
+            return NOT_ALONE
         return None
+
+    def _no_answer(self, mention: Found) -> Found | None:
+        """The answer, where the mention is in the label of a field that says no: "CPR given in ED: N", "Death 0"."""
+        start = mention.end
+        for position in islice(self._walk(mention.end, 1, "other_fields"), _LABEL_TOKENS):
+            if self._tokens[position].text in _SEPARATORS:
+                start = position
+                break
+            if self._tokens[position].text == ",":
+                break
+        return self._answer_at(mention.end) or self._answer_at(start)
+
+    def _answer_at(self, position: int) -> Found | None:
+        # The closing line break ends this loop.
+        while self._tokens[min(position, len(self._tokens) - 1)].text in {*_SEPARATORS, "("}:
+            position += 1
+        for match in self._at[position]:
+            if match.role.key == "no_answers" and match.start == position and self._ends_field(match):
+                return match
+        return None
+
+    def _ends_field(self, answer: Found) -> bool:
+        """Whether punctuation or the next field follows, unlike in "CPR: no pulse"."""
+        if self._tokens[answer.end].kind == "mark":
+            return True
+        label = [self._tokens[position].text for position in islice(self._walk(answer.end, 1, "clause_ends"), 5)]
+        return not self._has(answer.start, "harmless") and not {":", "="}.isdisjoint(label)
 
     def _is_hidden(self, match: Found) -> bool:
         """The "no" of "no pulse" negates nothing, and the "arrest" of "cardiac arrest" is no second mention."""

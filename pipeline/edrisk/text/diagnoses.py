@@ -23,6 +23,7 @@ class DiagnosisReader:
         self, file: TermFile, notation: Notation, synonyms: Synonyms, events: Sequence[tuple[str, Role]]
     ) -> None:
         self._outcome, self._as_history, self._terms = file.outcome, file.history.terms, synonyms.terms
+        self._broader = file.broader
         self._past_terms = {file.outcome.past_arrest, *self._as_history.values()}
         for term in (*self._past_terms, *self._as_history, file.outcome.family_sudden_death):
             if term not in self._terms:
@@ -62,6 +63,12 @@ class DiagnosisReader:
         if has_outcome:
             # The rest of "cardiac arrest, out of hospital" would give the outcome away.
             findings = [finding for finding in findings if finding.is_known]
+        findings += [
+            finding._replace(term=term, is_known=term in self._terms)
+            for finding in findings
+            if not finding.is_denied
+            for term in self._broader.get(finding.term, ())
+        ]
         return findings, has_outcome or any(part.cues or part.separator == "versus" for part in parts)
 
     def _findings(self, item: Item, tokens: Sequence[Token], sentence: str) -> list[Finding]:

@@ -16,6 +16,7 @@ class EventGroup(Section):
     is_procedure: bool = False
     phrases: Phrases = ()
     alone: Phrases = ()
+    entire: Phrases = ()
 
 
 class Veto(Section):
@@ -24,10 +25,12 @@ class Veto(Section):
     after: Phrases = ()
     heading: Phrases = ()
     anywhere: Phrases = ()
+    in_record: Phrases = ()
     reach_before: int = Field(default=5, ge=0, le=MAX_REACH)
     reach_after: int = Field(default=2, ge=0, le=MAX_REACH)
     stopped_by: Phrases = ()
     unless: Phrases = ()
+    unless_in_record: Phrases = ()
     in_complaints: bool = True
 
 
@@ -36,6 +39,8 @@ class Reading(Section):
     harmless: Phrases = ()
     fillers: Phrases = ()
     done: Phrases = ()
+    no_answers: Phrases = ()
+    other_fields: Phrases = ()
     clause_ends: Phrases = ()
     sentence_ends: Phrases = ()
 

@@ -10,9 +10,11 @@ from edrisk.settings.base import Section, read_toml
 from edrisk.text.clauses import EVENT_KEYS, Clauses, Role
 from edrisk.text.codes import CodeTable, listed_codes, read_code
 from edrisk.text.event_file import EventFile, EventGroup, Veto
+from edrisk.text.forms import read_form
 from edrisk.text.phrases import Notation, PhraseBook, may_contain, rule_file
 from edrisk.text.tokens import Token, normalise, tokenise
 
+NOT_TICKED = "(box not ticked)"
 _ARRIVAL = "arrival"
 _NOT_PHRASES = ("events", "codes")
 
@@ -49,8 +51,10 @@ class EventRules:
         """A row per text with an event phrase. `phrase` and `veto` are the rules' words, never the text's."""
         groups = self._file.events
         rows = []
-        for text, tokens in self._candidates(texts, groups, []):
+        for text, tokens, unticked in self._candidates(texts, groups, []):
             verdicts = list(self._verdicts(tokens, groups, self._file.vetoes))
+            if unticked and not verdicts:
+                verdicts = [(kind, phrase, NOT_TICKED) for kind, phrase, _ in self._verdicts(unticked, groups, {})]
             if verdicts:
                 kind, phrase, veto = min(verdicts, key=lambda verdict: (verdict[2] is not None, verdict[0] != "death"))
                 rows.append((text, None if veto else kind, phrase, veto))
@@ -67,7 +71,7 @@ class EventRules:
         groups[_ARRIVAL] = EventGroup(kind="rescue")
         codes = CodeTable(self._arrest_codes)
         rows = []
-        for text, tokens in self._candidates(complaints, groups, [code.category for code in self._arrest_codes]):
+        for text, tokens, _ in self._candidates(complaints, groups, [code.category for code in self._arrest_codes]):
             phrases = [phrase for _, phrase, veto in self._verdicts(tokens, groups, vetoes) if veto is None]
             phrases += [listed for code in map(read_code, _listed(tokens)) if code and (listed := codes.get(code))]
             if phrases:
@@ -76,12 +80,16 @@ class EventRules:
 
     def _candidates(
         self, texts: pl.Series, groups: dict[str, EventGroup], codes: list[str]
-    ) -> Iterator[tuple[str, list[Token]]]:
+    ) -> Iterator[tuple[str, list[Token], list[Token]]]:
+        """Each text that may hold a phrase, its tokens, and those of its unticked options."""
         wordings = [w for w, role in self._entries if role.key in EVENT_KEYS and role.owner in groups]
-        frame = texts.cast(pl.String).to_frame("text").with_columns(normal=normalise(pl.col("text")))
+        # A line left to write on is an answer, and normalising would drop it.
+        marked = pl.col("text").str.replace_all(r"([:：] *)_{2,}[_:/ ]*", "$1 blank, ")
+        frame = texts.cast(pl.String).to_frame("text").with_columns(normal=normalise(marked))
         for text, normal in frame.filter(may_contain(pl.col("normal"), wordings + codes)).iter_rows():
+            said, unticked = read_form(normal)
             # The closing line break lets a rule ask for the end of a sentence.
-            yield text, tokenise(normal + "\n")
+            yield text, tokenise(said + "\n"), tokenise(unticked + "\n") if unticked else []
 
     def _verdicts(
         self, tokens: list[Token], groups: dict[str, EventGroup], vetoes: dict[str, Veto]

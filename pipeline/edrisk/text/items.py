@@ -53,7 +53,7 @@ class Item:
 
     @property
     def has_duration(self) -> bool:
-        return any(part.key_in("lists") == "durations" for part in self.parts)
+        return any(part.key_in("lists") in ("durations", "acute") for part in self.parts)
 
     def is_under(self, table: str) -> bool:
         return any(cue.table == table for cue in self.cues | self.carried)

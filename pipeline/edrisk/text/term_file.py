@@ -14,6 +14,7 @@ class Lists(Section):
     versus: Phrases = ()
     fillers: Phrases = ()
     durations: Phrases = ()
+    acute: Phrases = ()
     plain: Phrases = ()
 
 
@@ -62,6 +63,7 @@ class TermFile(Section):
     relatives: Cues
     history: History
     outcome: Outcome
+    broader: dict[str, Phrases] = Field(default_factory=dict)
     suggestions: Suggestions
     medications: Medications
     drugs: dict[str, Phrases]
