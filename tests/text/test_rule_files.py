@@ -53,6 +53,7 @@ def test_synonyms_as_excel_saves_them(site_rules):
         ("events.toml", 'kind = "death"', 'kind = "dead"', "events.death.kind"),
         ("events.toml", "alone = ", "alnoe = ", "events.death.alnoe: unknown key"),
         ("events.toml", 'events = ["death"', 'events = ["deaths"', "vetoes.negation.events: 'deaths'"),
+        ("events.toml", 'event = "arrest"', 'event = "arest"', "clues.arrest.event: 'arest'"),
         ("events.toml", '"I46"', '"arrest"', "arrival.codes: 'arrest' is not a code"),
         ("terms.toml", '"levophed"', '"adrenaline"', "drugs.epinephrine: 'adrenaline' also names norepinephrine"),
         ("terms.toml", 'diluents = ["', 'diluents = ["x', "medications.diluents: 'xsodium chloride'"),

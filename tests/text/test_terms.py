@@ -1,4 +1,5 @@
 import time
+import tomllib
 
 import polars as pl
 from hypothesis import given, settings
@@ -27,7 +28,9 @@ WORDS = [
     "病史",
     "I21.4",
     "arrest",
-    *",;?(.、:",
+    "CPR",
+    "[x]",
+    *",;?(.、:)=☐",
 ]
 
 
@@ -50,11 +53,14 @@ def test_medications(term_rules, cases):
 def test_every_shipped_synonym_gives_its_term_unless_it_is_the_outcome(term_rules):
     table = pl.read_csv(RULES / "synonyms.csv", infer_schema=False)
     meanings = dict(table.rows()) | {term: term for term in table["term"]}
+    broader = tomllib.loads((RULES / "terms.toml").read_text(encoding="utf-8"))["broader"]
+    assert broader.keys() <= set(table["term"])
     found = term_rules.split(pl.Series(list(meanings)))
     assert found.select("text", "term", "is_denied", "is_known").rows() == [
-        (text, term, False, True)
+        (text, given, False, True)
         for text, term in meanings.items()
         if term not in ("cardiac arrest", "respiratory arrest")
+        for given in sorted([term, *broader.get(term, [])])
     ]
 
 

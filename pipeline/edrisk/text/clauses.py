@@ -16,8 +16,10 @@ _WINDOW = 3 * MAX_REACH
 _WORDS = {"mark": 0.0, "character": 0.5}
 _CUE_KEYS = ("before", "after", "heading", "anywhere", "in_record")
 EVENT_KEYS = ("phrases", "alone", "entire")
+_CAN_BE_HIDDEN = frozenset([*_CUE_KEYS, *EVENT_KEYS, "clause_ends", "sentence_ends"])
 # These stand between a field's label and its answer.
-_SEPARATORS = frozenset(":=?—")
+_SEPARATORS = frozenset(":=?—|")
+_BEFORE_ANSWER = _SEPARATORS | frozenset('["')
 _LABEL_TOKENS = 10
 
 
@@ -40,13 +42,16 @@ class Clauses:
         vetoes: Mapping[str, Veto],
     ) -> None:
         self._tokens, self._groups, self._vetoes = tokens, groups, vetoes
+        # The matches that hold each token, longest first.
         self._at: dict[int, list[Found]] = defaultdict(list)
-        for match in matches:
+        for match in sorted(matches, key=lambda match: match.start - match.end):
             for position in range(match.start, match.end):
                 self._at[position].append(match)
-        hidden = {match for match in matches if self._is_hidden(match)}
-        for position, found in self._at.items():
-            self._at[position] = [match for match in found if match not in hidden]
+        hidden = {match for match in matches if match.role.key in _CAN_BE_HIDDEN and self._is_hidden(match)}
+        for match in hidden:
+            for position in range(match.start, match.end):
+                self._at[position] = [other for other in self._at[position] if other != match]
+        self._keys = [{match.role.key for match in self._at[position]} for position in range(len(tokens))]
         self.mentions = [m for m in matches if m.role.key in EVENT_KEYS and m not in hidden]
         self._lifted = {m.role.owner for m in matches if m.role.key == "unless_in_record"}
         self._in_record = {m.role.owner: m for m in matches if m.role.key == "in_record" and m not in hidden}
@@ -88,8 +93,7 @@ class Clauses:
         return self._answer_at(mention.end) or self._answer_at(start)
 
     def _answer_at(self, position: int) -> Found | None:
-        # The closing line break ends this loop.
-        while self._tokens[min(position, len(self._tokens) - 1)].text in {*_SEPARATORS, "("}:
+        while position < len(self._tokens) and self._tokens[position].text in _BEFORE_ANSWER:
             position += 1
         for match in self._at[position]:
             if match.role.key == "no_answers" and match.start == position and self._ends_field(match):
@@ -98,7 +102,7 @@ class Clauses:
 
     def _ends_field(self, answer: Found) -> bool:
         """Whether punctuation or the next field follows, unlike in "CPR: no pulse"."""
-        if self._tokens[answer.end].kind == "mark":
+        if answer.end == len(self._tokens) or self._tokens[answer.end].kind == "mark":
             return True
         label = [self._tokens[position].text for position in islice(self._walk(answer.end, 1, "clause_ends"), 5)]
         return not self._has(answer.start, "harmless") and not {":", "="}.isdisjoint(label)
@@ -108,7 +112,7 @@ class Clauses:
         covering = [other for other in self._at[match.start] if other.covers(match)]
         if match.role.key in EVENT_KEYS:
             return any(other.role.key in EVENT_KEYS and not match.covers(other) for other in covering)
-        return match.role.key in (*_CUE_KEYS, "clause_ends", "sentence_ends") and any(
+        return any(
             other.role.key in EVENT_KEYS or (other.role.key == "harmless" and not self._cuts_into_event(other))
             for other in covering
         )
@@ -118,10 +122,10 @@ class Clauses:
         return any(other.role.key in EVENT_KEYS and other.end > match.end for other in self._at[match.end - 1])
 
     def _has(self, position: int, *keys: str) -> bool:
-        return any(match.role.key in keys for match in self._at[position])
+        return not self._keys[position].isdisjoint(keys)
 
     def _is_procedure(self, position: int) -> bool:
-        return any(
+        return self._has(position, *EVENT_KEYS) and any(
             match.role.key in EVENT_KEYS and self._groups[match.role.owner].is_procedure for match in self._at[position]
         )
 
@@ -149,7 +153,7 @@ class Clauses:
         words, is_near = 0.0, True
         stopped: set[str] = set()
         for position in self._walk(mention.start - 1 if step < 0 else mention.end, step):
-            here = sorted(self._at[position], key=lambda match: match.start - match.end)
+            here = self._at[position]
             for cue in here:
                 key, name = cue.role
                 veto = self._vetoes.get(name)

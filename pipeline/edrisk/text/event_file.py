@@ -19,6 +19,12 @@ class EventGroup(Section):
     entire: Phrases = ()
 
 
+class Clue(Section):
+    event: str
+    hints: Phrases
+    support: Phrases
+
+
 class Veto(Section):
     events: Phrases
     before: Phrases = ()
@@ -54,6 +60,7 @@ class Arrival(Section):
 class EventFile(Section):
     words: dict[str, Phrases] = Field(default_factory=dict)
     events: dict[str, EventGroup]
+    clues: dict[str, Clue] = Field(default_factory=dict)
     arrival: Arrival
     reading: Reading
     vetoes: dict[str, Veto] = Field(default_factory=dict)
@@ -62,8 +69,9 @@ class EventFile(Section):
     def _groups_exist(self) -> Self:
         if not any(group.phrases or group.alone for group in self.events.values()):
             raise ValueError("events: there is no phrase, so no event could be found. Add one.")
-        for name, veto in self.vetoes.items():
-            for group in veto.events:
-                if group not in self.events:
-                    raise ValueError(f"vetoes.{name}.events: {group!r} is not one of {', '.join(self.events)}")
+        named = [(f"vetoes.{name}.events", group) for name, veto in self.vetoes.items() for group in veto.events]
+        named += [(f"clues.{name}.event", clue.event) for name, clue in self.clues.items()]
+        for entry, group in named:
+            if group not in self.events:
+                raise ValueError(f"{entry}: {group!r} is not one of {', '.join(self.events)}")
         return self

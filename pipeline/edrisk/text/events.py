@@ -7,7 +7,7 @@ from typing import Self
 import polars as pl
 
 from edrisk.settings.base import Section, read_toml
-from edrisk.text.clauses import EVENT_KEYS, Clauses, Role
+from edrisk.text.clauses import EVENT_KEYS, Clauses, Found, Role
 from edrisk.text.codes import CodeTable, listed_codes, read_code
 from edrisk.text.event_file import EventFile, EventGroup, Veto
 from edrisk.text.forms import read_form
@@ -25,6 +25,7 @@ class EventRules:
         notation = Notation(path, file.words)
         sections: list[tuple[str, str, Section]] = [
             *((f"events.{name}", name, group) for name, group in file.events.items()),
+            *((f"clues.{name}", name, clue) for name, clue in file.clues.items()),
             *((f"vetoes.{name}", name, veto) for name, veto in file.vetoes.items()),
             ("reading", "", file.reading),
             (_ARRIVAL, _ARRIVAL, file.arrival),
@@ -51,10 +52,12 @@ class EventRules:
         """A row per text with an event phrase. `phrase` and `veto` are the rules' words, never the text's."""
         groups = self._file.events
         rows = []
-        for text, tokens, unticked in self._candidates(texts, groups, []):
-            verdicts = list(self._verdicts(tokens, groups, self._file.vetoes))
+        for text, tokens, unticked in self._candidates(texts, groups, self.wordings("hints")):
+            matches = self._book.find(tokens)
+            verdicts = list(_verdicts(tokens, matches + self._supported_hints(matches), groups, self._file.vetoes))
             if unticked and not verdicts:
-                verdicts = [(kind, phrase, NOT_TICKED) for kind, phrase, _ in self._verdicts(unticked, groups, {})]
+                offered = _verdicts(unticked, self._book.find(unticked), groups, {})
+                verdicts = [(kind, phrase, NOT_TICKED) for kind, phrase, _ in offered]
             if verdicts:
                 kind, phrase, veto = min(verdicts, key=lambda verdict: (verdict[2] is not None, verdict[0] != "death"))
                 rows.append((text, None if veto else kind, phrase, veto))
@@ -72,33 +75,44 @@ class EventRules:
         codes = CodeTable(self._arrest_codes)
         rows = []
         for text, tokens, _ in self._candidates(complaints, groups, [code.category for code in self._arrest_codes]):
-            phrases = [phrase for _, phrase, veto in self._verdicts(tokens, groups, vetoes) if veto is None]
+            verdicts = _verdicts(tokens, self._book.find(tokens), groups, vetoes)
+            phrases = [phrase for _, phrase, veto in verdicts if veto is None]
             phrases += [listed for code in map(read_code, _listed(tokens)) if code and (listed := codes.get(code))]
             if phrases:
                 rows.append((text, phrases[0]))
         return pl.DataFrame(rows, schema=dict.fromkeys(["text", "phrase"], pl.String), orient="row")
 
     def _candidates(
-        self, texts: pl.Series, groups: dict[str, EventGroup], codes: list[str]
+        self, texts: pl.Series, groups: dict[str, EventGroup], others: list[str]
     ) -> Iterator[tuple[str, list[Token], list[Token]]]:
         """Each text that may hold a phrase, its tokens, and those of its unticked options."""
         wordings = [w for w, role in self._entries if role.key in EVENT_KEYS and role.owner in groups]
         # A line left to write on is an answer, and normalising would drop it.
         marked = pl.col("text").str.replace_all(r"([:：] *)_{2,}[_:/ ]*", "$1 blank, ")
         frame = texts.cast(pl.String).to_frame("text").with_columns(normal=normalise(marked))
-        for text, normal in frame.filter(may_contain(pl.col("normal"), wordings + codes)).iter_rows():
+        for text, normal in frame.filter(may_contain(pl.col("normal"), wordings + others)).iter_rows():
             said, unticked = read_form(normal)
             # The closing line break lets a rule ask for the end of a sentence.
             yield text, tokenise(said + "\n"), tokenise(unticked + "\n") if unticked else []
 
-    def _verdicts(
-        self, tokens: list[Token], groups: dict[str, EventGroup], vetoes: dict[str, Veto]
-    ) -> Iterator[tuple[str, str, str | None]]:
-        matches = [m for m in self._book.find(tokens) if m.role.key not in EVENT_KEYS or m.role.owner in groups]
-        if any(match.role.key in EVENT_KEYS for match in matches):
-            clauses = Clauses(tokens, matches, groups, vetoes)
-            for mention in clauses.mentions:
-                yield groups[mention.role.owner].kind, mention.wording, clauses.veto(mention)
+    def _supported_hints(self, matches: list[Found]) -> list[Found]:
+        """The hints whose support is in the record too, as phrases of their event groups."""
+        supported = {match.role.owner for match in matches if match.role.key == "support"}
+        return [
+            match._replace(role=Role("phrases", self._file.clues[match.role.owner].event))
+            for match in matches
+            if match.role.key == "hints" and match.role.owner in supported
+        ]
+
+
+def _verdicts(
+    tokens: list[Token], matches: list[Found], groups: dict[str, EventGroup], vetoes: dict[str, Veto]
+) -> Iterator[tuple[str, str, str | None]]:
+    matches = [m for m in matches if m.role.key not in EVENT_KEYS or m.role.owner in groups]
+    if any(match.role.key in EVENT_KEYS for match in matches):
+        clauses = Clauses(tokens, matches, groups, vetoes)
+        for mention in clauses.mentions:
+            yield groups[mention.role.owner].kind, mention.wording, clauses.veto(mention)
 
 
 def _listed(tokens: list[Token]) -> Iterator[str]:

@@ -9,12 +9,14 @@ _BOX = re.compile(f"(?:({_TICKED})|{_UNTICKED})\ufe0f?")
 _SENTENCE = re.compile(r"((?<!\d)\.|\.(?!\d)|[;\n。])")
 # "Outcome (admitted/died): admitted", "intubated (1=yes, 0=no): 0".
 _LEGEND = re.compile(r"\((?=[^()]*[/=])[^()]*\)(?= ?[:=?])")
+# "CPR......no".
+_LEADER = re.compile(r"\.{4,}")
 _ANSWER = re.compile(r"(?:(?<![a-z])(?:(yes|y)|no|n)|(是|有)|否|无)$")
 
 
 def read_form(normal: str) -> tuple[str, str]:
     """The text with its ticked options only, and the options that are not ticked."""
-    normal = _LEGEND.sub("", normal)
+    normal = _LEADER.sub(": ", _LEGEND.sub("", normal))
     if not _BOX.search(normal):
         return normal, ""
     pieces = [piece for sentence in _SENTENCE.split(normal) for piece in _pieces(sentence)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import product
+from itertools import chain, product
 from math import prod
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
@@ -17,6 +17,7 @@ from edrisk.text.tokens import WILDCARDS, Token, normalise, squash, token_texts
 
 MAX_WORDINGS = 5_000
 _CHOICE = re.compile(r"(\[[^\[\]]*\]|<[^<>]*>)")
+_DIGIT = re.compile(r"\d")
 _NOT_PLAIN = re.compile(r"[\[\]|*\\^$]")
 _WILDCARD = re.compile(f"({'|'.join(sorted(WILDCARDS))})")
 
@@ -96,6 +97,13 @@ def normal_forms(wordings: Sequence[str]) -> list[str]:
 
 
 def token_keys(normal: str) -> tuple[str, ...]:
+    # The wordings share few words, and only a code, which has a digit, is read across a space.
+    pieces = [normal] if _DIGIT.search(normal) else normal.split(" ")
+    return tuple(chain.from_iterable(map(_piece_keys, pieces)))
+
+
+@lru_cache(maxsize=8_192)
+def _piece_keys(normal: str) -> tuple[str, ...]:
     keys: list[str] = []
     for part in _WILDCARD.split(normal):
         keys += [part] if part in WILDCARDS else token_texts(part)
