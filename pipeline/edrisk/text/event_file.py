@@ -16,6 +16,13 @@ class EventGroup(Section):
     is_procedure: bool = False
     phrases: Phrases = ()
     alone: Phrases = ()
+    entire: Phrases = ()
+
+
+class Clue(Section):
+    event: str
+    hints: Phrases
+    support: Phrases
 
 
 class Veto(Section):
@@ -24,10 +31,12 @@ class Veto(Section):
     after: Phrases = ()
     heading: Phrases = ()
     anywhere: Phrases = ()
+    in_record: Phrases = ()
     reach_before: int = Field(default=5, ge=0, le=MAX_REACH)
     reach_after: int = Field(default=2, ge=0, le=MAX_REACH)
     stopped_by: Phrases = ()
     unless: Phrases = ()
+    unless_in_record: Phrases = ()
     in_complaints: bool = True
 
 
@@ -36,6 +45,8 @@ class Reading(Section):
     harmless: Phrases = ()
     fillers: Phrases = ()
     done: Phrases = ()
+    no_answers: Phrases = ()
+    other_fields: Phrases = ()
     clause_ends: Phrases = ()
     sentence_ends: Phrases = ()
 
@@ -49,6 +60,7 @@ class Arrival(Section):
 class EventFile(Section):
     words: dict[str, Phrases] = Field(default_factory=dict)
     events: dict[str, EventGroup]
+    clues: dict[str, Clue] = Field(default_factory=dict)
     arrival: Arrival
     reading: Reading
     vetoes: dict[str, Veto] = Field(default_factory=dict)
@@ -57,8 +69,9 @@ class EventFile(Section):
     def _groups_exist(self) -> Self:
         if not any(group.phrases or group.alone for group in self.events.values()):
             raise ValueError("events: there is no phrase, so no event could be found. Add one.")
-        for name, veto in self.vetoes.items():
-            for group in veto.events:
-                if group not in self.events:
-                    raise ValueError(f"vetoes.{name}.events: {group!r} is not one of {', '.join(self.events)}")
+        named = [(f"vetoes.{name}.events", group) for name, veto in self.vetoes.items() for group in veto.events]
+        named += [(f"clues.{name}.event", clue.event) for name, clue in self.clues.items()]
+        for entry, group in named:
+            if group not in self.events:
+                raise ValueError(f"{entry}: {group!r} is not one of {', '.join(self.events)}")
         return self
