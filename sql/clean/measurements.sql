@@ -42,6 +42,51 @@ FROM (
 ) AS rivals
 WHERE rivals.position = measurements.rowid AND rivals.replaced_at IS NOT NULL;
 
+CREATE TEMP TABLE without_value AS
+SELECT source_table, source_row, row_key, label, unit, text, item, taken_at, known_at, reason, no_result_kind
+FROM meant WHERE reason IS NOT NULL;
+
+-- A withdrawal takes back what the same test, or the same observation, said of the item before.
+-- It often comes without the unit, which is part of some items' keys.
+CREATE TEMP TABLE withdrawn AS
+SELECT earlier.source_table, earlier.source_row, earlier.item, min(withdrawal.known_at) AS withdrawn_at
+FROM meant AS earlier
+JOIN (FROM without_value WHERE no_result_kind = 'withdrawn') AS withdrawal USING (source_table, row_key)
+WHERE earlier.known_at < withdrawal.known_at
+    AND (source_table = 'lab_result' OR earlier.taken_at = withdrawal.taken_at)
+    AND (earlier.item = withdrawal.item OR withdrawal.unit = '' AND (
+        earlier.label = withdrawal.label OR split_part(earlier.item, ' [', 1) = split_part(withdrawal.item, ' [', 1)
+    ))
+GROUP BY ALL;
+
+-- Another test's value that a withdrawn one had replaced holds again, until the next change to that sample's values.
+CREATE TEMP TABLE restored AS
+WITH
+    touched AS (SELECT DISTINCT visit, item, taken_at FROM measurements SEMI JOIN withdrawn USING (source_table, source_row, item)),
+    rivals AS (
+        SELECT *, number IS NULL AS is_text
+        FROM measurements
+        SEMI JOIN touched USING (visit, item, taken_at)
+        LEFT JOIN withdrawn USING (source_table, source_row, item)
+    ),
+    changes AS (
+        SELECT *, lead(since) OVER (PARTITION BY visit, item, taken_at, is_text ORDER BY since) AS until
+        FROM (SELECT DISTINCT visit, item, taken_at, is_text, unnest([known_at, withdrawn_at]) AS since FROM rivals)
+        WHERE since IS NOT NULL
+    )
+SELECT visit, item, taken_at, since AS known_at, number, bound, category, source_table, until AS replaced_at, source_row
+FROM rivals JOIN changes USING (visit, item, taken_at, is_text)
+WHERE rivals.known_at <= since AND coalesce(withdrawn_at > since, true)
+QUALIFY rivals.replaced_at <= since AND 1 = row_number() OVER (
+    PARTITION BY visit, item, taken_at, is_text, since
+    ORDER BY rivals.known_at DESC, number DESC, category DESC, bound DESC NULLS FIRST, source_table DESC, source_row DESC
+);
+
+UPDATE measurements SET replaced_at = least(replaced_at, withdrawn_at)
+FROM withdrawn
+WHERE (measurements.source_table, measurements.source_row, measurements.item)
+    = (withdrawn.source_table, withdrawn.source_row, withdrawn.item);
+
 CREATE TEMP TABLE unused AS
 SELECT source_table, source_row, CASE WHEN is_repeated THEN 'duplicate' ELSE 'conflicting duplicate' END AS reason,
     item || ': ' || coalesce(number::VARCHAR, category) AS value
@@ -49,7 +94,7 @@ FROM measurements WHERE replaced_at = known_at
 UNION ALL
 SELECT source_table, source_row, 'no result', value FROM strays
 UNION ALL
-SELECT source_table, source_row, reason, label || ': ' || text FROM meant WHERE reason IS NOT NULL;
+SELECT source_table, source_row, reason, label || ': ' || text FROM without_value;
 
 DELETE FROM measurements WHERE replaced_at = known_at;
 
@@ -72,6 +117,23 @@ LEFT JOIN (
     FROM measurements SEMI JOIN unused USING (source_table, source_row)
 ) USING (source_table, source_row)
 GROUP BY source_table, source_row, row_key, is_half_used;
+
+INSERT INTO measurements BY NAME SELECT *, false AS is_repeated FROM restored;
+
+-- A finding such as "unmeasurable" holds until a later number is known. A snapshot that has both a number and
+-- a finding therefore has the finding as the newer.
+UPDATE measurements SET replaced_at = least(replaced_at, greatest(known_at, ended.measured_at))
+FROM (
+    SELECT finding.rowid AS position, min(later.known_at) AS measured_at
+    FROM measurements AS finding
+    JOIN measurements AS later USING (visit, item)
+    WHERE finding.category IS NOT NULL AND later.number IS NOT NULL
+        AND item IN (SELECT item FROM meanings WHERE is_numeric AND category IS NOT NULL AND reason IS NULL)
+        AND (later.taken_at, later.known_at) > (finding.taken_at, finding.known_at)
+        AND coalesce(later.replaced_at > finding.known_at, true)
+    GROUP BY ALL
+) AS ended
+WHERE ended.position = measurements.rowid;
 
 CREATE TEMP TABLE unplaced AS FROM readings WHERE fault IS NOT NULL OR known_at IS NULL;
 

@@ -59,8 +59,8 @@ def test_bedside_values(snapshots):
     row = snapshots.rows.filter(visit_id="V0", landmark="2h")["snapshot"].item()
     derived = derived_values(snapshots)
     assert derived["shock_index"][row] == pytest.approx(1.2)
-    assert derived["news2"][row] == 2 + 2 + 2 + 0 + 3
-    assert np.isfinite(derived["news2"]).sum() == 1
+    assert derived["news2_points"][row] == 2 + 2 + 2 + 0 + 3
+    assert np.isfinite(derived["news2_points"]).sum() == 1
 
 
 def test_diagnoses_are_kept_above_five_percent_in_either_class(snapshots):

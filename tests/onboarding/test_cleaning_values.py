@@ -3,6 +3,7 @@
 import polars as pl
 import pytest
 
+from edrisk import engine
 from edrisk.clean.habits import Habits
 from edrisk.errors import EdriskError
 from tests.onboarding.pipeline import cleaned
@@ -41,6 +42,8 @@ SET_ASIDE = {
     "Potassium|rang the ward|mmol/L": "unreadable value",
     "Potassium|4/5|mmol/L": "unreadable value",
     "pH|735|": "impossible value",
+    "Glucose|22 mg/dL|mmol/L": "unit conflict",
+    "Zinc|9999999|µmol/L": "no result",
     "Disposition|died|": "states the outcome",
 }
 # An item with a valid result, and what is written under it an hour later.
@@ -54,6 +57,9 @@ CHARTED = {
     "pair in kPa": ["血压|16/10|kPa"],
     "pair with its unit": ["Blood pressure|120/80 mmHg|"],
     "palpated": ["BP|80/P|"],
+    "collapse": ["BP|120/80|", "BP|62/30 (41)|"],
+    "lost pressure": ["BP|120/80|", "BP|unrecordable|"],
+    "regained pressure": ["BP|unrecordable|", "BP|90/50|"],
     "half impossible": ["BP|80/0|mmHg"],
     "both impossible": ["BP|0/0|mmHg"],
     "dash": ["Consciousness|alert|", "Consciousness|-|"],
@@ -139,6 +145,7 @@ def test_a_dash_on_a_chart_is_a_blank(site):
         ("pair in kPa", (120, 75), []),
         ("pair with its unit", (120, 80), []),
         ("palpated", (80,), []),
+        ("collapse", (62, 30), []),
         ("half impossible", (80,), [("half of value", "impossible value")]),
         ("both impossible", (), [("value", "impossible value")]),
     ],
@@ -148,8 +155,65 @@ def test_a_blood_pressure_is_two_measurements(site, visit, numbers, rejects):
     assert site.rejects.filter(row_key=visit).select("column_name", "reason").rows() == rejects
 
 
-def test_an_ambiguous_comma_needs_the_setting(site_of, as_of):
-    source = tables({"A": ["Platelets|1,200|10^9/L"]}, {})
+def test_a_finding_holds_until_a_later_number(site):
+    systolic = site.values.filter(item="systolic pressure")
+    assert systolic.filter(visit_id="lost pressure")["number", "category"].rows() == [(120, "unmeasurable")]
+    assert systolic.filter(visit_id="regained pressure")["number", "category"].rows() == [(90, None)]
+
+
+def test_a_withdrawal_takes_back_its_own_tests_value_from_then_on(site_of, as_of):
+    source = site_of(
+        emg_visit="\n".join(f"{visit}|{visit}|2021-11-30 00:00||F|50" for visit in "ABCDE"),
+        lab_master="""
+            A1|A|2021-11-30 01:00
+            A2|A|2021-11-30 02:00
+            B1|B|2021-11-30 02:00
+            B2|B|2021-11-30 02:00
+            C1|C|2021-11-30 02:00
+            C2|C|2021-11-30 02:00
+            D1|D|2021-11-30 02:00""",
+        lab_result="""
+            A1|Potassium|4.1|mmol/L|2021-11-30 01:30
+            A2|Potassium|7.9|mmol/L|2021-11-30 02:30
+            A2|Sodium|140|mmol/L|2021-11-30 02:30
+            A2|Potassium|cancelled - wrong patient|mmol/L|2021-11-30 04:00
+            B1|Potassium|7.9|mmol/L|2021-11-30 02:30
+            B2|Potassium|cancelled|mmol/L|2021-11-30 04:00
+            C1|Potassium|7.9|mmol/L|2021-11-30 02:20
+            C2|Potassium|4.1|mmol/L|2021-11-30 02:30
+            C2|Potassium|作废|mmol/L|2021-11-30 04:00
+            D1|Glucose|30|mmol/L|2021-11-30 02:30
+            D1|Glucose|entered in error||2021-11-30 04:00
+            D1|Potassium|7.9|mmol/L|2021-11-30 02:30
+            D1|Potassium|cancelled|mmol/L|2021-11-30 04:00
+            D1|Potassium|5|mmol/L|2021-11-30 05:00""",
+        emg_observation="""
+            visit_id|observed_at|item|value|unit|recorded_at
+            E|2021-11-30 01:00|BP|110/70|mmHg|2021-11-30 01:00
+            E|2021-11-30 02:00|BP|62/30|mmHg|2021-11-30 02:00
+            E|2021-11-30 02:00|BP|wrong patient|mmHg|2021-11-30 04:00""",
+    )
+    site = cleaned(source, as_of)
+    assert {visit: values(site, visit) for visit in "ABCDE"} == {
+        "A": {"potassium": 4.1, "sodium": 140},
+        "B": {"potassium": 7.9},
+        "C": {"potassium": 7.9},
+        "D": {"potassium": 5},
+        "E": {"systolic pressure": 110, "diastolic pressure": 70},
+    }
+    # A training snapshot from before the withdrawal still has the value.
+    with engine.connect(source.root / "staged.duckdb") as db:
+        held = db.sql(
+            """SELECT visit_id, number FROM measurements JOIN visits USING (visit)
+            WHERE item = 'potassium' AND known_at <= '2021-11-30 03:59'
+                AND coalesce(replaced_at > '2021-11-30 03:59', true)
+            ORDER BY ALL"""
+        ).fetchall()
+    assert held == [("A", 4.1), ("A", 7.9), ("B", 7.9), ("C", 4.1), ("D", 7.9)]
+
+
+def test_a_feed_of_ambiguous_commas_needs_the_setting(site_of, as_of):
+    source = tables({visit: ["Platelets|1,200|10^9/L"] for visit in "ABCDEFGHIJ"}, {})
     with pytest.raises(EdriskError, match=r'lab_result.value .* decimal = "\."'):
         cleaned(site_of(**source), as_of)
     assert values(cleaned(site_of('decimal = ","', **source), as_of), "A") == {"platelets": 1.2}

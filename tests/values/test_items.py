@@ -47,8 +47,20 @@ def resolve(label, specimen=None, unit=None, vocabulary=VOCABULARY):
         ("血尿酸", None, "μmol/L", "uric acid"),
         ("Urine", None, None, "urine output"),
         ("Blood, urine", None, None, "blood (urine)"),
-        ("Ketones, urine", None, None, "ketones (urine)"),
-        ("Ketones", "Urine", None, "ketones (urine)"),
+        ("Nitrite, urine", None, None, "nitrite (urine)"),
+        ("Nitrite", "Urine", None, "nitrite (urine)"),
+        ("Ketones", "Urine", "mg/dL", "ketones (urine)"),
+        ("Blood ketones", None, "mmol/L", "ketones"),
+        ("Lithium", "Lithium heparin", None, "lithium"),
+        # Ward labels
+        ("Heart rate (monitor)", None, None, "heart rate"),
+        ("Manual BP", None, None, "systolic pressure"),
+        ("Arterial line BP", None, None, "systolic pressure"),
+        ("Temperature (rectal)", None, None, "temperature"),
+        ("BM", None, "mmol/L", "glucose"),
+        ("Mental status", None, None, "consciousness"),
+        ("O2 Device", None, None, "oxygen device"),
+        ("GCS - Motor Response", None, None, "gcs motor"),
         ("pO2", "Arterial", "kPa", "pao2"),
         ("pO2", "Venous", "kPa", "pao2 (venous)"),
         ("VBG pCO2", None, "mmHg", "paco2 (venous)"),
@@ -124,7 +136,8 @@ FORMULAE = {
     "ionised calcium": "Ca", "magnesium": "Mg", "phosphate": "P", "uric acid": "C5H4N4O3", "cholesterol": "C27H46O",
     "hdl cholesterol": "C27H46O", "ldl cholesterol": "C27H46O", "triglycerides": "C57H104O6", "ethanol": "C2H6O",
     "ammonia": "NH3", "iron": "Fe", "bilirubin": "C33H36N4O6", "direct bilirubin": "C33H36N4O6",
-    "bnp": "C143H244N50O42S4",
+    "bnp": "C143H244N50O42S4", "paracetamol": "C8H9NO2", "salicylate": "C7H6O3", "digoxin": "C41H64O14",
+    "ketones": "C4H8O3",
 }  # fmt: skip
 # Haemoglobin is counted by the subunit, a quarter of 64,458 g/mol.
 MOLAR_MASSES = {"haemoglobin": 64458 / 4, "mchc": 64458 / 4, "nt-probnp": 8457} | {
@@ -132,7 +145,7 @@ MOLAR_MASSES = {"haemoglobin": 64458 / 4, "mchc": 64458 / 4, "nt-probnp": 8457} 
     for label, formula in FORMULAE.items()
 }  # fmt: skip
 CHARGES = dict.fromkeys(["sodium", "potassium", "chloride", "bicarbonate", "base excess", "anion gap", "lactate"], 1)
-CHARGES |= dict.fromkeys(["calcium", "ionised calcium", "magnesium"], 2)
+CHARGES |= dict.fromkeys(["calcium", "ionised calcium", "magnesium"], 2) | {"lithium": 1}
 
 
 @pytest.mark.parametrize("label", MOLAR_MASSES)
@@ -151,14 +164,16 @@ def test_equivalents_follow_from_charges(label):
 def test_no_molar_factor_goes_unchecked():
     for key, entry in VOCABULARY.entries.items():
         assert key in CHARGES or "mEq/L" not in entry.convert
-        assert key in MOLAR_MASSES or not {"mg/dL", "µg/dL", "mmol/L", "pmol/L"} & set(entry.convert)
+        assert key in MOLAR_MASSES or not {"mg/dL", "µg/dL", "mmol/L", "nmol/L", "pmol/L"} & set(entry.convert)
 
 
 @pytest.mark.parametrize(
     ("label", "number", "is_possible"),
     [("pH", 735, False), ("pH", 6.5, True), ("K", 9, True), ("K", 22.9, False), ("SysABP", 0, False),
      ("DiasABP", 0, False), ("Temp", 0, False), ("Temp", 14, True), ("SpO2", 0, False), ("HR", 0, True),
-     ("RespRate", 0, True), ("Urine", 0, True), ("GCS", 2, False), ("Weight", 0, False), ("Base excess", -25, True)],
+     ("RespRate", 0, True), ("Urine", 0, True), ("GCS", 2, False), ("Weight", 0, False), ("Base excess", -25, True),
+     ("Na", 255, True), ("Na", 1400, False), ("PaCO2 (mmHg)", 501, True), ("Glucose (mmol/L)", 0, True),
+     ("Hb (g/L)", 6, True), ("HR", 480, True), ("SBP", 370, True)],
 )  # fmt: skip
 def test_possible_ranges(label, number, is_possible):
     row = resolve(label)

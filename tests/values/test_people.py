@@ -23,6 +23,13 @@ def test_numeric_sex_needs_a_mapping():
         read_sex(pl.Series([1, 2]), {})
 
 
+def test_a_stray_code_among_words_is_its_rows_fault():
+    table = read_sex(pl.Series(["M", "F", "9"]), {})
+    assert table.select("sex", "reason").rows() == [("M", None), ("F", None), (None, "unreadable sex")]
+    with pytest.raises(EdriskError, match="sex_codes"):
+        read_sex(pl.Series(["1", "2", "M"]), {})
+
+
 def test_ages():
     expected = {
         "54": 54, "54,0": 54, "0": 0, "４５岁": 45, "045Y": 45, "67 years old": 67, ">89": 90, "> 89 years": 90,

@@ -133,7 +133,7 @@ def test_a_site_can_add_a_spelling(edited):
 
 @pytest.mark.parametrize(
     ("old", "new", "named"),
-    [('"pos",', '"pos", "NEG",', "'neg' is listed under both"), ('"haemoly",', '"",', "no_result_phrases.0"),
+    [('"pos",', '"pos", "NEG",', "'neg' is listed under both"), ('"haemoly",', '"",', "spoiled.phrases.0"),
      ('["kilopascal"]', '["torr"]', "units: 'torr' has two meanings"), ("kPa = 7.50062", "kPa = 0", "pressure.kPa")],
 )  # fmt: skip
 def test_a_faulty_edit_is_named(edited, old, new, named):

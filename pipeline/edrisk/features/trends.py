@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from edrisk.estimator import Estimator
-from edrisk.features.bedside import derived_values
+from edrisk.features.bedside import RETIRED, derived_values
 from edrisk.features.screen import FEWEST_VISITS
 from edrisk.snapshots.frames import Snapshots
 
@@ -44,6 +44,7 @@ class TrendFeatures(Estimator):
             numbers=pl.count("number"), courses=pl.count("slope")
         )
         derived = {f"derived:{name}": np.isfinite(values).sum() for name, values in derived_values(visits).items()}
+        del derived[f"derived:{RETIRED}"]
         whole = {name: visits.rows[name].count() for name in _VISIT_COLUMNS} | derived
         candidates = [
             pl.DataFrame({"subject": list(whole), "aspect": "", "n": [int(n) for n in whole.values()]}),

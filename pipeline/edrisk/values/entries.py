@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat, model_validator
 
 from edrisk.settings.base import Section
-from edrisk.values.results import Word
+from edrisk.values.word_lists import Word
 
 
 class Conversion(Section):

@@ -1,5 +1,6 @@
 """Which item a label, specimen and unit stand for, and how its numbers become the standard unit."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -22,6 +23,7 @@ BLOOD = frozenset({"blood", "arterial", "venous"})
 _SAME = Conversion(factor=1)
 _LAST_PART = re.compile(r"(.+?) ?(?:\(([^()]+)\)|\[([^\[\]]+)\]|(%))")
 _LONGEST_LABEL = 300
+_LONGEST_NAME_WORDS = 8
 
 
 class Resolved(NamedTuple):
@@ -37,11 +39,12 @@ class Resolved(NamedTuple):
     is_numeric: bool = False
     is_known: bool = False
     second_item: str | None = None
+    key: str | None = None
 
 
 _SCHEMA = pl.Schema(
     dict.fromkeys(Resolved._fields, pl.Float64)
-    | dict.fromkeys(["item", "name", "standard_unit", "second_item"], pl.String)
+    | dict.fromkeys(["item", "name", "standard_unit", "second_item", "key"], pl.String)
     | dict.fromkeys(["is_numeric", "is_known"], pl.Boolean)
 )
 
@@ -59,6 +62,7 @@ class Vocabulary:
         self._units = units
         # A backfill meets the same labels every night.
         self._resolved = lru_cache(maxsize=10_000)(self._resolve)
+        self.conversion = lru_cache(maxsize=10_000)(self._conversion)
         self._no_specimen = {"", *map(fold_name, file.no_specimen)}
         self._affixes: dict[str, str | None] = dict.fromkeys(map(fold_name, file.ignored_words))
         for specimen, words in file.specimens.items():
@@ -89,6 +93,31 @@ class Vocabulary:
         """`labels` (label, specimen, unit and any other columns) with the columns of `Resolved` added."""
         rows = labels.select(pl.col("label").cast(pl.String).fill_null(""), "specimen", "unit").iter_rows()
         return labels.with_columns(pl.DataFrame([self._resolved(*row) for row in rows], schema=_SCHEMA, orient="row"))
+
+    def named_last(self, text: str) -> frozenset[str]:
+        """The keys of the items with whose name the text ends."""
+        words = words_of(text)[-_LONGEST_NAME_WORDS:]
+        names = (self._meanings.get("".join(words[start:])) for start in range(len(words)))
+        return frozenset(meaning.key for meaning in next(filter(None, names), []))
+
+    def unit_in_label(self, label: str) -> str | None:
+        meanings, _, unit = self._look_up(label, frozenset(), None)
+        # The letter in "Vitamin (C)" is no unit.
+        return unit if meanings or not re.search(r"[(\[]\w[)\]]\s*$", label) else None
+
+    def is_same_size(self, label: str, unit: str, other: str) -> bool:
+        """Whether a number means the same in both units under this label, as potassium does in mEq/L and mmol/L."""
+        ratio = self._units.ratio(self._units.spell(unit) or "", self._units.spell(other) or "")
+        meanings = self._look_up(label, frozenset(), None)[0]
+        conversions = [(self._convert(meaning, unit), self._convert(meaning, other)) for meaning in meanings]
+        return math.isclose(ratio or 0, 1) or any(
+            one and two and math.isclose(one.factor, two.factor) and one.offset == two.offset
+            for one, two in conversions
+        )
+
+    def _conversion(self, key: str, unit: str) -> Conversion | None:
+        entry = self.entries[key]
+        return self._convert(_Meaning(key, entry, entry), unit)
 
     def _add(self, names: list[str], meaning: _Meaning) -> None:
         for folded, name in {fold_name(name): name for name in names}.items():
@@ -195,6 +224,7 @@ class Vocabulary:
             is_numeric=entry.is_numeric and is_blood,
             is_known=True,
             second_item=meaning.second_item and meaning.second_item + suffix,
+            key=meaning.key,
         )
 
     def _unlisted(self, label: str, specimens: frozenset[str], unit: str | None) -> Resolved:

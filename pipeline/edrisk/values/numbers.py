@@ -38,8 +38,11 @@ def majority(points: int, commas: int) -> DecimalMark | None:
     return "." if points > commas else ","
 
 
-def to_number(digits: pl.Expr, decimal: DecimalMark) -> pl.Expr:
-    """Null where the marks make no sense or the number is not finite. `decimal` settles only what is ambiguous."""
+def to_number(digits: pl.Expr, decimal: DecimalMark | None) -> pl.Expr:
+    """Null where the marks make no sense or the number is not finite.
+
+    `decimal` settles only what is ambiguous, which without it is null too.
+    """
     has_comma = shows_decimal(digits, ",")
     if decimal == ",":
         has_comma = has_comma | is_ambiguous(digits, ".") | is_ambiguous(digits, ",")
@@ -50,4 +53,5 @@ def to_number(digits: pl.Expr, decimal: DecimalMark) -> pl.Expr:
         .then(digits.str.replace_all(r"[, ']", ""))
         .cast(pl.Float64, strict=False)
     )
-    return pl.when(number.is_finite()).then(number)
+    is_settled = pl.lit(True) if decimal else ~is_ambiguous(digits, ".") & ~is_ambiguous(digits, ",")
+    return pl.when(number.is_finite() & is_settled).then(number)

@@ -50,12 +50,14 @@ def read_sex(texts: pl.Series, codes: Mapping[str, str]) -> pl.DataFrame:
     sexes = dict.fromkeys(_NEITHER_SEX) | _SEXES | dict(zip(tidy_words(codes), meanings, strict=True))
     # Spreadsheets turn the code 1 into 1.0.
     rows = _words(texts).with_columns(_WORD.str.replace(r"^([0-9]+)[.,]0+$", "$1"))
-    if not codes and rows["word"].str.contains("^[0-9]+$").any():
+    rows = rows.with_columns(sex=_WORD.replace_strict(sexes, default=None, return_dtype=pl.String))
+    # A stray code among ordinary words is the fault of its row, not of the feed.
+    n_codes, n_sexes = rows["word"].unique().str.contains("^[0-9]+$").sum(), rows["sex"].drop_nulls().n_unique()
+    if not codes and n_sexes < min(n_codes, 2):
         raise EdriskError(
             "emg_visit.sex holds numeric codes, whose meaning differs between hospitals. Say what they mean in the"
             ' source\'s sex_codes setting in edrisk.toml, such as sex_codes = { 1 = "M", 2 = "F" }.'
         )
-    rows = rows.with_columns(sex=_WORD.replace_strict(sexes, default=None, return_dtype=pl.String))
     return rows.select("text", "sex", reason=pl.when(~_WORD.is_in(list(sexes))).then(_reason("sex", "unreadable sex")))
 
 
