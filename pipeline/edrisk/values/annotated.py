@@ -189,10 +189,11 @@ class NumberFinder:
             return True
         if candidate.is_own_unit or (match["second"] and (is_first or self._subject.is_pair)):
             return False
-        # In "60 MAP 41" the word belongs to the next number.
-        named = self._names_other.match(match.string, match.end())
-        if named and not (self._label_before(named[0]) and re.match("[ :=]*[0-9]", match.string[named.end() :])):
-            return True
+        if named := self._names_other.match(match.string, match.end()):
+            # In "60 MAP 41" and "160 x2" the word belongs to the next number.
+            may_lead = self._label_before(named[0]) or self._introduces_other.search(named[0])
+            if not (may_lead and re.match("[ :=]*[0-9]", match.string[named.end() :])):
+                return True
         is_extension = match[0].isdigit() and len(match[0]) >= 4 and candidate.size > self._possible[1]
         has_other_unit = candidate.unit not in (None, "L") and self._is_surely_unit(candidate.unit or "")
         return not is_first and (is_extension or has_other_unit or bool(match["third"]))

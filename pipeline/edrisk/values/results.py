@@ -202,7 +202,8 @@ class ValueRules(Section):
         """Say of each non-result why there is none. A fault that is denied, as in "not haemolysed", is no fault."""
         fault = rf"{_starts_of_words([*self.spoiled.phrases, *self.withdrawn.phrases])}[a-z]*"
         denied = (
-            rf"(?:\b(?:not|no|non|nil|without)[ -]?(?:(?:visibl[ey]|significant(?:ly)?|gross(?:ly)?|signs? of|evidence of) )?"
+            rf"(?:\b(?:not|no|non|nil|without)[ -]?"
+            r"(?:(?:visibl[ey]|significant(?:ly)?|gross(?:ly)?|signs? of|evidence of) )?"
             rf"|(?:无|未见|未|没有|非|不|排除)(?:明显)?){fault}(?:(?: n?or |/|、|及){fault})*"
             rf"|{fault}(?: index)?[ :=(]*(?:none|no|nil|neg|negative|absent|normal|not detected|0|-|阴性|无)"
             r" ?(?:$|[,;.)](?:$| ))"
