@@ -2,7 +2,7 @@
 -- Time is counted back from `until` in steps of three hours. A visit's kind is its time since arrival at the period's
 -- start and end, in bands, and whether it has left. A row without a feed counts all visits of the kind.
 WITH
-    ages AS (SELECT [0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, 72, 168] AS edges),
+    ages AS (SELECT getvariable('age_edges') AS edges),
     steps AS (
         SELECT DISTINCT visit, feed, floor(hours_between(known_at, getvariable('until')) / 3)::INTEGER AS step FROM stamps
     ),

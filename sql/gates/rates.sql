@@ -59,7 +59,12 @@ WITH
         SELECT fact, source_table AS subject, avg((verdict = fact)::INTEGER) >= 0.1 AS is_affected
         FROM verdicts, unnest(['duplicates', 'rejects']) AS facts(fact)
         GROUP BY fact, source_table, visit
-        UNION ALL SELECT 'orphans', source_table, is_orphan FROM links
+        -- One missing visit has rows on many days, and is still only one.
+        UNION ALL
+        SELECT 'orphans', source_table, is_orphan AND source_table IN (
+            SELECT source_table FROM links WHERE is_orphan GROUP BY ALL HAVING count(DISTINCT parent) <> 1
+        )
+        FROM links
         UNION ALL
         SELECT 'unfilled', unnest(['age', 'sex', 'patient_id']), unnest([age ISNULL, sex ISNULL, patient_id ISNULL])
         FROM stays WHERE arrived_at > getvariable('since')

@@ -8,7 +8,7 @@ FROM visits
 WHERE coalesce(departed_at, abandoned_at, 'infinity') > getvariable('since') AND arrived_at <= getvariable('until');
 
 CREATE OR REPLACE TEMP VIEW stay_measurements AS
-SELECT measurements.*, arrived_at FROM measurements JOIN stays USING (visit) WHERE known_at <= ended_at;
+SELECT measurements.*, arrived_at, patient FROM measurements JOIN stays USING (visit) WHERE known_at <= ended_at;
 
 -- Each time at which a visit got a row of a feed.
 CREATE OR REPLACE TEMP VIEW stamps AS

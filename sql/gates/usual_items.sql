@@ -1,16 +1,16 @@
--- The items and terms that are common enough to have a usual look. A rare wording might identify someone.
+-- The items and terms that are common enough to have a usual look. A wording that few patients share might identify one.
 CREATE OR REPLACE TEMP TABLE usual_items AS
 WITH
     -- One result per visit and item, picked blindly, so that neither long stays nor first values weigh more.
     picked AS (
-        SELECT item, min(source_table) AS source_table, arg_min(number, hash(visit, taken_at, number)) AS number
+        SELECT item, patient, min(source_table) AS source_table, arg_min(number, hash(visit, taken_at, number)) AS number
         FROM stay_measurements
-        GROUP BY item, visit
+        GROUP BY item, visit, patient
     ),
     words AS (
         SELECT item, list(category ORDER BY n DESC, category)[:30] AS categories
         FROM (
-            SELECT item, category, count(DISTINCT visit) AS n
+            SELECT item, category, count(DISTINCT patient) AS n
             FROM stay_measurements WHERE category NOTNULL GROUP BY ALL HAVING n >= 10
         )
         GROUP BY item
@@ -23,15 +23,15 @@ SELECT
 FROM picked
 LEFT JOIN words USING (item)
 GROUP BY item
-HAVING count(*) >= greatest(30, 0.01 * (SELECT count(*) FROM stays))
+HAVING count(*) >= greatest(30, 0.01 * (SELECT count(*) FROM stays)) AND count(DISTINCT patient) >= 10
 ORDER BY count(*) DESC, item
 LIMIT 200;
 
 CREATE OR REPLACE TEMP TABLE usual_terms AS
 SELECT kind, term
-FROM terms SEMI JOIN stays USING (visit)
+FROM terms JOIN stays USING (visit)
 WHERE kind IN ('complaint', 'diagnosis', 'medication')
 GROUP BY kind, term
-HAVING count(*) >= 10
+HAVING count(DISTINCT patient) >= 10
 QUALIFY row_number() OVER (PARTITION BY kind ORDER BY count(*) DESC, term) <= 60
 ORDER BY kind, term;

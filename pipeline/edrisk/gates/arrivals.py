@@ -12,6 +12,10 @@ from edrisk.gates.usual import UsualArrivals
 
 # Holidays and weather move any department's day by a tenth.
 LEAST_DISPERSION = 0.01
+# No department's ordinary days vary by much more than a fifth.
+MOST_DISPERSION = 0.05
+# In robust standard deviations, how far out a day must lie to be left out of the profile.
+OUTLYING = 4
 PERIODS = (3, 6, 12, 24)
 
 
@@ -36,22 +40,65 @@ def learn_arrivals(times: np.ndarray, stretch: Stretch) -> UsualArrivals:
     days = int(stretch.hours // 24)
     if days < 7:
         return UsualArrivals()
-    times = times[times < days * 24]
-    slots = _hours_of_week(stretch, np.arange(days * 24) + 0.5)
-    counts = np.bincount(_hours_of_week(stretch, times), minlength=168)
-    week = (counts / np.bincount(slots, minlength=168)).reshape(7, 24)
+    daily = np.bincount((times[times < days * 24] // 24).astype(int), minlength=days)
+    slots = _hours_of_week(stretch, np.arange(days * 24) + 0.5).reshape(days, 24)
+    is_ordinary = _are_ordinary(daily)
+    times = times[np.isin(times // 24, np.flatnonzero(is_ordinary))]
+    daily, slots = daily[is_ordinary], slots[is_ordinary]
+    weeks = np.bincount(slots.ravel(), minlength=168).reshape(7, 24)
+    week = np.bincount(_hours_of_week(stretch, times), minlength=168).reshape(7, 24) / np.maximum(weeks, 1)
     smooth = np.outer(week.sum(axis=1), week.sum(axis=0)) / max(week.sum(), 1e-9)
     # The more arrivals an hour has seen, the more its own rate counts: a clinic may close on Sunday mornings.
-    weight = smooth * days / 7 / (smooth * days / 7 + 10)
+    weight = smooth * weeks / (smooth * weeks + 10)
     rates = (weight * week + (1 - weight) * smooth).ravel()
-    daily, expected = np.bincount((times // 24).astype(int), minlength=days), rates[slots].reshape(days, 24).sum(axis=1)
+    expected = rates[slots].sum(axis=1)
     dispersion = ((daily - expected) ** 2 - expected).sum() / max((expected**2).sum(), 1e-9)
-    return UsualArrivals(rates=rates.round(3).tolist(), dispersion=round(max(dispersion, 0), 4))
+    return UsualArrivals(rates=rates.round(3).tolist(), dispersion=round(max(dispersion, 0), 4), is_robust=True)
+
+
+def _are_ordinary(daily: np.ndarray) -> np.ndarray:
+    """False for the days of a surge or an outage, which lie far from their weekday's median."""
+    # On Anscombe's scale, a Poisson count has a standard deviation of 1.
+    scaled = 2 * np.sqrt(daily + 3 / 8)
+    cycle = 7 if len(daily) >= 21 else 1
+    residuals = scaled - np.resize([np.median(scaled[day::cycle]) for day in range(cycle)], len(daily))
+    return np.asarray(np.abs(residuals) <= OUTLYING * max(1.4826 * np.median(np.abs(residuals)), 1))
+
+
+def _ordinary(usual: UsualArrivals) -> UsualArrivals:
+    """Figures that were learned with the surges in, less what one surge adds: to the spread, and to its weekday."""
+    if usual.is_robust or usual.dispersion <= MOST_DISPERSION:
+        return usual
+    week = np.reshape(usual.rates, (7, 24))
+    days = week.sum(axis=1, keepdims=True)
+    rates = week * np.minimum(np.median(days) / np.maximum(days, 1e-9), 1)
+    return UsualArrivals(rates=rates.ravel().tolist(), dispersion=MOST_DISPERSION, is_robust=True)
+
+
+def for_period(usual: UsualArrivals, hours: float) -> UsualArrivals:
+    """A surge also bends the rhythm within the day, so shorter periods need the wide spread that came with it."""
+    return _ordinary(usual) if hours >= 24 else usual
+
+
+def hourly_rates(usual: UsualArrivals, stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
+    return np.asarray(np.array(usual.rates)[_hours_of_week(stretch, hours_ago)])
 
 
 def expected_arrivals(usual: UsualArrivals, stretch: Stretch, hours: float, ago: float = 0) -> float:
-    tenths = ago + (np.arange(round(hours * 10)) + 0.5) / 10
-    return float(np.array(usual.rates)[_hours_of_week(stretch, tenths)].sum() / 10)
+    return float(hourly_rates(usual, stretch, ago + (np.arange(round(hours * 10)) + 0.5) / 10).sum() / 10)
+
+
+def variance_of(mean: float, usual: UsualArrivals, hours: float) -> float:
+    """Days vary each by itself, so over a longer time their differences even out."""
+    return mean + max(usual.dispersion, LEAST_DISPERSION) * mean**2 / max(hours / 24, 1)
+
+
+def chance_of_as_few(count: int, mean: float, usual: UsualArrivals, hours: float = 24) -> float:
+    return chance_of_at_most(count, mean, variance_of(mean, usual, hours))
+
+
+def chance_of_as_many(count: int, mean: float, usual: UsualArrivals, hours: float = 24) -> float:
+    return 1 - chance_of_as_few(count - 1, mean, usual, hours) if count else 1
 
 
 def periods(stretch: Stretch) -> list[tuple[int, int]]:
@@ -72,12 +119,9 @@ def arrival_facts(times: np.ndarray, usual: UsualArrivals, stretch: Stretch, sil
         judged.insert(0, (int(silence), 0))
     for hours, ago in dict.fromkeys(judged):
         observed = int(((times >= ago) & (times < ago + hours)).sum())
-        mean = expected_arrivals(usual, stretch, hours, ago)
-        variance = mean + max(usual.dispersion, LEAST_DISPERSION) * mean**2
-        if observed > mean > 0:
-            chance = 1 - chance_of_at_most(observed - 1, mean, variance)
-        else:
-            chance = chance_of_at_most(observed, mean, variance)
+        yardstick = for_period(usual, hours)
+        mean = expected_arrivals(yardstick, stretch, hours, ago)
+        chance = (chance_of_as_many if observed > mean > 0 else chance_of_as_few)(observed, mean, yardstick, hours)
         seen = f"Arrivals in {in_words(hours, ago)}: {few(observed)}, where about {mean:.0f} are usual."
         facts.append(volume("arrivals", hours, observed, mean, chance, seen))
     return facts
@@ -88,10 +132,13 @@ def rhythm_facts(times: np.ndarray, usual: UsualArrivals, stretch: Stretch) -> l
 
     `chance` bounds the likelihood ratio's tail. `fit` is low where no shift explains them, as after a major accident.
     """
+    usual = for_period(usual, 24)
     counts = np.bincount(times[times < 24].astype(int), minlength=24)
     day = np.array([expected_arrivals(usual, stretch, 1, ago) for ago in range(24)])
     if stretch.hours < 24 or not (counts.sum() and day.sum()):
         return []
+    # A clock adds no patients.
+    fit = chance_of_as_many(int(counts.sum()), day.sum(), usual)
     # Smoothed, so that neither the noise of single hours nor an hour without arrivals decides.
     day = (np.roll(day, 1) + 2 * day + np.roll(day, -1)) / 4 + day.mean() / 10
     day /= day.sum()
@@ -99,7 +146,7 @@ def rhythm_facts(times: np.ndarray, usual: UsualArrivals, stretch: Stretch) -> l
     shift = max(gains, key=lambda shift: gains[shift])
     observed, expected = (hourly.reshape(8, 3).sum(axis=1) for hourly in (counts, np.roll(day, -shift) * counts.sum()))
     misfit = ((observed - expected) ** 2 / (expected + LEAST_DISPERSION * expected**2)).sum()
-    chance = min(4 * np.exp(-gains[shift]), 1)
+    fit, chance = min(fit, chdtrc(7, misfit)), min(4 * np.exp(-gains[shift]), 1)
     seen = f"Arrivals come about {abs(shift)} hours {'later' if shift > 0 else 'earlier'} in the day than usual."
     seen = seen if chance < 0.01 else "Arrivals follow the usual daily rhythm, as far as their number shows."
-    return [{"subject": "arrivals", "shift_hours": shift, "fit": chdtrc(7, misfit), "chance": chance, "seen": seen}]
+    return [{"subject": "arrivals", "shift_hours": shift, "fit": fit, "chance": chance, "seen": seen}]

@@ -80,7 +80,7 @@ def moved_facts(db: DuckDBPyConnection, run: Run, site: str) -> list[Fact]:
     # Retention may have removed that night's inputs.
     if not path.exists():
         return []
-    tonight = db.sql("SELECT visit_id, arrived_at::TIMESTAMPTZ AS tonight FROM visits").pl()
+    tonight = db.sql("SELECT visit_id, arrived_at::TIMESTAMPTZ AS tonight FROM stays").pl()
     both = pl.read_parquet(path, columns=["visit_id", "arrived_at"], glob=False).join(tonight, on="visit_id")
     moved = int(((both["tonight"] - both["arrived_at"]).abs() >= timedelta(hours=1)).sum())
     return [rate("emg_visit", moved, len(both), 0, "arrived_at has moved by an hour or more since the last night")]

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import lookups
-from edrisk.gates.arrivals import expected_arrivals, in_words, periods
+from edrisk.engine import lookups, set_variables
+from edrisk.gates.arrivals import arrival_times, expected_arrivals, for_period, in_words, periods, variance_of
 from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
 from edrisk.gates.frames import FEEDS
 from edrisk.gates.scope import Stretch, hours_into_week
@@ -20,6 +20,10 @@ HIGHEST_CHANCE, LOWEST_CHANCE = 0.9, 0.02
 # Kinds of visit that the history has fewer of are not judged.
 FEWEST_OF_A_KIND = 30
 LULL = 0.75
+# The bands of the time since arrival, in hours. Stored profiles name them by position.
+AGE_EDGES = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, 72, 168)
+# While casualties are cared for, the other patients still get this share of their usual rows.
+BESIDE_CASUALTIES = 0.5
 # These count every visit of a period, so the period must lie inside the window.
 _BY_AGE = ("departures", "source")
 _WHAT = {"source": "an arrival or any new row", "departures": "a departure"}
@@ -28,6 +32,7 @@ _WHAT = {"source": "an arrival or any new row", "departures": "a departure"}
 def _counts(db: DuckDBPyConnection, endings: Iterable[int]) -> pl.DataFrame:
     """A row per ending, period, kind of visit and feed, with the `visits` of that kind and the `hits` among them."""
     lookups(db, endings=pl.DataFrame({"ending": list(endings)}, {"ending": pl.Int64}))
+    set_variables(db, age_edges=list(map(float, AGE_EDGES)))
     counts = db.sql(read_sql("gates/feeds")).pl().with_columns(kind=pl.format("{}h {}", "hours", "kind"))
     return (
         counts.filter(pl.col("feed").is_null())
@@ -71,8 +76,8 @@ def learn_feeds(db: DuckDBPyConnection, stretch: Stretch) -> dict[str, UsualFeed
 
 
 def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stretch: Stretch) -> dict[str, list[Fact]]:
-    """`times` are the arrivals, in hours before the as-of."""
-    judged = periods(stretch)
+    """`times` are the arrivals, in hours before the as-of, with any casualties that `stays` is without."""
+    judged, others = periods(stretch), arrival_times(db)
     counts: dict[tuple[str, int, int], list[tuple[str, int, int]]] = {}
     rows = _counts(db, {ago // STEP for _, ago in judged}).select("feed", "hours", "ending", "kind", "visits", "hits")
     for feed, hours, ending, kind, visits, hits in rows.iter_rows():
@@ -80,7 +85,10 @@ def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stre
 
     facts: dict[str, list[Fact]] = {feed: [] for feed in (*FEEDS, "source")}
     for hours, ago in judged:
-        ease = _ease_in_a_surge(times, profile, stretch, ago)
+        ease = max(
+            _ease_in_a_surge(times, profile, stretch, ago),
+            _ease_in_a_surge(others, profile, stretch, ago) * BESIDE_CASUALTIES,
+        )
         for feed, usual in profile.feeds.items():
             if feed in _BY_AGE and hours > stretch.hours:
                 continue
@@ -94,10 +102,11 @@ def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stre
                     mean += visits * chance
                     variance += visits * chance * (1 - chance)
             if feed == "source":
-                arrivals = expected_arrivals(profile.arrivals, stretch, hours, ago)
+                yardstick = for_period(profile.arrivals, hours)
+                arrivals = expected_arrivals(yardstick, stretch, hours, ago)
                 observed += int(((times >= ago) & (times < ago + hours)).sum())
                 mean += arrivals
-                variance += arrivals + profile.arrivals.dispersion * arrivals**2
+                variance += variance_of(arrivals, yardstick, hours)
             what = _WHAT.get(feed, feed)
             seen = f"Visits with {what} in {in_words(hours, ago)}: {few(observed)}, where about {mean:.0f} are usual."
             facts[feed].append(volume(feed, hours, observed, mean, chance_of_at_most(observed, mean, variance), seen))

@@ -17,10 +17,11 @@ _SNAPSHOTS = ("landmark", "hours_since_arrival", "age", "sex", "triage_level")
 
 NIGHT: dict[str, Frames] = {
     "extraction": {
-        **dict.fromkeys((*FEEDS, "source", "arrivals"), _VOLUME),
+        **dict.fromkeys((*FEEDS, "source", "arrivals", "present", "repeats"), _VOLUME),
+        "key_inputs": (*_VOLUME, "is_routine"),
         **dict.fromkeys(("rejects", "duplicates", "orphans", "unfilled", "false_departures"), _RATE),
-        **dict.fromkeys(("constant_items", "constant_age"), (*_AMOUNT, "chance")),
-        "unclosed": _SHARE,
+        **dict.fromkeys(("constant_items", "constant_age", "half_days"), (*_AMOUNT, "chance")),
+        **dict.fromkeys(("unclosed", "casualties"), _SHARE),
         **dict.fromkeys(("early_rows", "late_rows", "future_rows", "moved_arrivals"), _RATE),
         **dict.fromkeys(("other_units", "lost_values", "new_items", "new_categories"), _RATE),
         "daily_rhythm": ("subject", "shift_hours", "fit", "chance", "seen"),
@@ -37,6 +38,7 @@ NIGHT: dict[str, Frames] = {
         "risks": _AMOUNT,
         "spread": _SHARE,
         "high_risks": _RATE,
+        "low_risks": ("subject", "visits", "factor", "chance", "seen"),
         "scores": ("status", "risk", "risk_band", "n_measured", "n_imputed"),
     },
 }
@@ -44,6 +46,7 @@ NIGHT: dict[str, Frames] = {
 TRAINING: dict[str, Frames] = {
     "extraction": {
         **dict.fromkeys(("past_rejects", "past_duplicates", "past_orphans", "past_unclosed", "past_clocks"), _SHARE),
+        "half_days": (*_AMOUNT, "chance"),
         "past_feeds": _AMOUNT,
         "history": _AMOUNT,
     },

@@ -10,8 +10,10 @@ from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.features.screen import MissingnessScreen
 from edrisk.gates.facts import Fact, alike, amount, fault, log_odds, outside_0_1, own_frames
+from edrisk.gates.half_days import half_day_facts
 from edrisk.gates.judge import judge
 from edrisk.gates.past import past_facts
+from edrisk.gates.scope import look_at_recent_history
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.models.calibration import Calibrator
 from edrisk.models.scorer import Scorer
@@ -26,7 +28,8 @@ SAMPLE = 1_000
 
 def extraction(run: Run, site: str) -> Counts:
     with engine.connect(run.database(site)) as db:
-        return judge(run, "extraction", site, past_facts(db, run.plan.as_of))
+        half_days = half_day_facts(db, run.settings, site, look_at_recent_history(db, run.plan.as_of), {})
+        return judge(run, "extraction", site, past_facts(db, run.plan.as_of) | {"half_days": half_days})
 
 
 def snapshots(run: Run) -> Counts:

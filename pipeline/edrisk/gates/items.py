@@ -16,6 +16,9 @@ FEWEST_VISITS = 3
 PERIODS = (24, 12, 6)
 # An item counts towards `items_gone` when it is this far below its usual presence, and that by no likely chance.
 GONE, UNLIKELY = 0.15, 1e-4
+# No item is taken as certain.
+HIGHEST_PRESENCE = 0.95
+UNQUOTED = "An item whose label few patients share"
 _EDGES = np.array([0, *LEVELS, 1])
 _FIFTHS = [0.2, 0.5, 0.8]
 _FIFTHS_AT = [LEVELS.index(level) for level in _FIFTHS]
@@ -64,7 +67,7 @@ def presence_facts(counts: list[tuple[str, int, int]], profile: Profile, hours: 
     """`counts` holds each usual item, the visits that have it and the visits that might."""
     volumes = []
     for item, observed, total in counts:
-        each = min(profile.rate("has_item", item), 0.95)
+        each = min(profile.rate("has_item", item), HIGHEST_PRESENCE)
         mean = total * each
         seen = f"{named(item)}: reported for {few(observed)} visits, where about {mean:.0f} are usual."
         volumes.append(volume(item, hours, observed, mean, chance_of_at_most(observed, mean, mean * (1 - each)), seen))
@@ -82,14 +85,18 @@ def presence_facts(counts: list[tuple[str, int, int]], profile: Profile, hours: 
 
 
 def new_item_facts(db: DuckDBPyConnection, profile: Profile, learned: Collection[str]) -> list[Fact]:
+    """A label may hold a name, so it is quoted only where enough identified patients share it."""
     counts = db.sql(
-        """SELECT item, count(DISTINCT visit), (SELECT count(*) FROM stays) FROM stay_measurements
+        """SELECT item, count(DISTINCT visit), count(DISTINCT patient_id), (SELECT count(*) FROM stays)
+        FROM stay_measurements JOIN stays USING (visit)
         WHERE known_at > getvariable('since') GROUP BY item ORDER BY 2 DESC, item"""
     ).fetchall()
     # A model leaves out what too few visits had, so such an item may well have been there.
     usual = min(SMALLEST_SHOWN / max(profile.visits, 1), 1)
     return [
-        rate(item, visits, total, usual, "unknown to the model, and reported")
-        for item, visits, total in counts
+        rate(
+            item if patients >= SMALLEST_SHOWN else UNQUOTED, visits, total, usual, "unknown to the model, and reported"
+        )
+        for item, visits, patients, total in counts
         if item not in learned and item not in profile.items and visits >= FEWEST_VISITS
     ]

@@ -39,7 +39,7 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
     only_here = f"--site {site} " if run.plan.window_start and len(run.settings.sources) > 1 else ""
     for check in suites[gate]:
         name, remedy = check.meta.check, check.meta.remedy
-        passed, seen = _evaluate(check, tables[check.meta.frame])
+        passed, seen, failures = _evaluate(check, tables[check.meta.frame])
         is_waivable = passed is False and not check.meta.is_fixed
         waiver, severity = waived.get(name) if is_waivable else None, check.severity
         if passed is None:
@@ -52,6 +52,7 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
                 "why": check.description,
                 "seen": seen,
                 "remedy": remedy,
+                "failures": failures if check.meta.row_warning else [],
                 "waiver": waiver and waiver.model_dump(mode="json", include={"by", "reason", "until"}),
             }
         )
@@ -113,12 +114,12 @@ def _expectation(check: Check) -> Expectation:
         ) from None
 
 
-def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str]:
-    """Whether the check passed, or None if it could not be evaluated; and what was seen."""
+def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str, list[Fact]]:
+    """Whether the check passed, or None if it could not be evaluated; what was seen; and what failed, over when."""
     expectation = _expectation(check)
     rows = table.filter(pl.sql_expr(check.meta.where))
     if rows.is_empty() and isinstance(expectation, ColumnMapExpectation):
-        return True, _nothing_amiss(table, rows)
+        return True, _nothing_amiss(table, rows), []
     try:
         if "seen" in rows:
             result = _validate_facts(_definition(check), tuple(rows.columns), tuple(rows.rows()))
@@ -128,16 +129,18 @@ def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str]:
         result = None
     # A failed metric is reported, not raised, and its text may quote rows.
     if result is None or result.success is None or result.exception_info.get("raised_exception") is not False:
-        return None, "The expectation could not be evaluated on its frame."
+        return None, "The expectation could not be evaluated on its frame.", []
     if result.success:
-        return True, _nothing_amiss(table, rows)
+        return True, _nothing_amiss(table, rows), []
     if "seen" not in rows:
         failing = result.result.get("unexpected_count")
-        return False, f"Rows that fail: {few(failing)}." if failing else "The rows do not meet the expectation."
+        seen = f"Rows that fail: {few(failing)}." if failing else "The rows do not meet the expectation."
+        return False, seen, [{"subject": ""}]
     failed = rows[result.result.get("unexpected_index_list") or slice(None)]
     sentences = failed.unique("subject", keep="first", maintain_order=True)["seen"]
     rest = [f"And {len(sentences) - MOST_QUOTED} more."] if len(sentences) > MOST_QUOTED else []
-    return False, " ".join([*sentences[:MOST_QUOTED], *rest]) or "There are no rows to judge."
+    failures = failed.select("^(subject|hours)$").unique(maintain_order=True).to_dicts()
+    return False, " ".join([*sentences[:MOST_QUOTED], *rest]) or "There are no rows to judge.", failures
 
 
 def _validate(expectation: Expectation, rows: pl.DataFrame, result_format: str) -> Any:

@@ -7,13 +7,16 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk import engine
-from edrisk.gates import arrivals, clocks, items, placeholders
+from edrisk.gates import arrivals, census, clocks, items, key_inputs, placeholders
+from edrisk.gates.casualties import casualty_facts, find_casualties, set_aside
 from edrisk.gates.earlier import earlier_nights
 from edrisk.gates.facts import Fact, alike, amount, fault, outside_0_1, own_frames, rate, share
 from edrisk.gates.feeds import feed_facts
+from edrisk.gates.half_days import half_day_facts
 from edrisk.gates.judge import judge
 from edrisk.gates.rates import count_faults, rate_facts
-from edrisk.gates.scope import look_at
+from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts
+from edrisk.gates.scope import Stretch, look_at
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.gates.usual import Profile
 from edrisk.records import RISKS
@@ -25,7 +28,7 @@ from edrisk.storage import read_json, write_json
 # The extraction gate counts these once, and leaves the later gates their share.
 _RATES = "rates.json"
 _OWED = "owed.parquet"
-RECENT_NIGHTS = 28
+_CASUALTIES = "casualties.parquet"
 
 
 def extraction(run: Run, site: str) -> Counts:
@@ -33,21 +36,11 @@ def extraction(run: Run, site: str) -> Counts:
     profile = Profile.model_validate(run.card.sites[site].profile)
     with engine.connect(run.database(site)) as db:
         stretch = look_at(db, run.plan.window_start, run.plan.as_of)
-        times, counted = arrivals.arrival_times(db), count_faults(db, profile)
-        rates = rate_facts(counted, profile)
+        casualties = find_casualties(db, profile, stretch)
+        casualties.select("visit_id").write_parquet(run.site_folder(site) / _CASUALTIES)
+        rates = _source_facts(db, run, site, profile, stretch, casualties)
         facts = {
             **rates,
-            **feed_facts(db, times, profile, stretch),
-            **clocks.delay_facts(db, profile, stretch.hours),
-            **items.presence_facts(counted["has_item"], profile, stretch.hours),
-            "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch, arrivals.hours_of_silence(db)),
-            "daily_rhythm": arrivals.rhythm_facts(times, profile.arrivals, stretch),
-            "future_rows": clocks.future_facts(db, run),
-            "moved_arrivals": clocks.moved_facts(db, run, site),
-            "item_levels": items.level_facts(db, profile, stretch),
-            "constant_items": placeholders.constant_facts(db, profile),
-            "constant_age": placeholders.age_facts(db),
-            "new_items": items.new_item_facts(db, profile, run.card.items),
             "unclosed": [_unclosed(db)],
             "model": _model_facts(run),
         }
@@ -58,6 +51,35 @@ def extraction(run: Run, site: str) -> Counts:
         run.site_folder(site) / _RATES, {name: rates[name] for name in ("unscored", "unmeasured", "new_wording")}
     )
     return judge(run, "extraction", site, facts)
+
+
+def _source_facts(
+    db: DuckDBPyConnection, run: Run, site: str, profile: Profile, stretch: Stretch, casualties: pl.DataFrame
+) -> dict[str, list[Fact]]:
+    """Casualties count as arrivals and as present. Everything else is judged on the other patients."""
+    times, present, total = arrivals.arrival_times(db), census.count_present(db), len(db.table("stays"))
+    with set_aside(db, casualties, stretch):
+        counted = count_faults(db, profile)
+        rates, feeds = rate_facts(counted, profile), feed_facts(db, times, profile, stretch)
+        return {
+            **rates,
+            **feeds,
+            **clocks.delay_facts(db, profile, stretch.hours),
+            **items.presence_facts(counted["has_item"], profile, stretch.hours),
+            "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch, arrivals.hours_of_silence(db)),
+            "casualties": casualty_facts(casualties, total),
+            "present": census.present_facts(db, run, site, profile, stretch, present, rates["orphans"]),
+            "daily_rhythm": arrivals.rhythm_facts(times, profile.arrivals, stretch),
+            "half_days": half_day_facts(db, run.settings, site, stretch, profile.clocks, casualties["visit_id"]),
+            "future_rows": clocks.future_facts(db, run),
+            "moved_arrivals": clocks.moved_facts(db, run, site),
+            "key_inputs": key_inputs.key_input_facts(db, profile, stretch, feeds),
+            "repeats": key_inputs.repeat_facts(db, profile, stretch),
+            "item_levels": items.level_facts(db, profile, stretch),
+            "constant_items": placeholders.constant_facts(db, profile),
+            "constant_age": placeholders.age_facts(db),
+            "new_items": items.new_item_facts(db, profile, run.card.items),
+        }
 
 
 def _unclosed(db: DuckDBPyConnection) -> Fact:
@@ -136,13 +158,16 @@ def scoring(run: Run, site: str) -> Counts:
         fault("risks", outside, "Risks outside (0, 1)"),
     ]
     high = int((risks >= run.card.bands.high).sum())
+    # Casualties of whom the same little is known have the same risk, and it may be small.
+    ordinary = scored.join(pl.read_parquet(run.site_folder(site) / _CASUALTIES, glob=False), on="visit_id", how="anti")
     return judge(
         run,
         "scoring",
         site,
         {
             **own_frames(*faults),
-            "spread": [share("risk", alike(risks), len(risks), "the same to within 1%")],
+            "spread": [share("risk", alike(ordinary["risk"].to_numpy()), len(ordinary), "the same to within 1%")],
+            "low_risks": low_risk_facts(run, site, ordinary),
             "high_risks": [rate("risk", high, len(risks), _usual_high_share(run, site), "high or very high")],
             "scores": table,
         },

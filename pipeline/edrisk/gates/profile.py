@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from edrisk.engine import scalar, set_variables
 from edrisk.gates.arrivals import arrival_times, learn_arrivals
+from edrisk.gates.census import learn_census
 from edrisk.gates.clocks import learn_clocks
 from edrisk.gates.feeds import learn_feeds
 from edrisk.gates.rates import count_faults
@@ -25,6 +26,7 @@ def site_profile(db: DuckDBPyConnection, as_of: datetime) -> dict[str, Any]:
     profile = Profile(
         visits=scalar(db, "SELECT count(*) FROM stays"),
         arrivals=learn_arrivals(arrival_times(db), stretch),
+        census=learn_census(db, stretch),
         feeds=learn_feeds(db, stretch),
         clocks=learn_clocks(db),
         items={row["item"]: UsualItem(**row) for row in items.sort("item").iter_rows(named=True)},

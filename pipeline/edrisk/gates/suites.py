@@ -27,6 +27,10 @@ class Meta(Section):
     remedy: str = Field(min_length=1)
     # Such a check can be neither waived nor overridden.
     is_fixed: bool = False
+    # Where the check fails and the night goes on, the sentence for `data_warning`. It may hold {subject}.
+    row_warning: str | None = Field(default=None, min_length=1, max_length=200)
+    # Who gets it: everyone, the rows with or without the subject, or those with only one set of it.
+    warned_rows: Literal["all", "with", "without", "unrepeated"] = "all"
 
 
 class Check(Section):

@@ -19,6 +19,14 @@ class UsualArrivals(BaseModel):
     rates: list[float] = Field(default_factory=lambda: [0.0] * 168)
     # The squared coefficient of variation of a day's arrivals, beyond chance.
     dispersion: float = 0
+    # Whether surges and outages were left out of these figures.
+    is_robust: bool = False
+
+
+class UsualCensus(BaseModel):
+    days: int
+    # For each hour of the day in UTC, on how many of those days nobody was present.
+    empty_days: list[int]
 
 
 class UsualClock(BaseModel):
@@ -39,6 +47,7 @@ class UsualItem(BaseModel):
 class Profile(BaseModel):
     visits: int
     arrivals: UsualArrivals = UsualArrivals()
+    census: UsualCensus | None = None
     feeds: dict[str, UsualFeed] = Field(default_factory=dict)
     clocks: dict[str, UsualClock] = Field(default_factory=dict)
     items: dict[str, UsualItem] = Field(default_factory=dict)

@@ -1,0 +1,95 @@
+"""The inputs without which a risk is too low. They are missed on less evidence than other items."""
+
+from math import ceil
+from statistics import median
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from edrisk.engine import lookups, scalar
+from edrisk.gates.arrivals import PERIODS
+from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
+from edrisk.gates.feeds import AGE_EDGES, HIGHEST_CHANCE
+from edrisk.gates.items import HIGHEST_PRESENCE
+from edrisk.gates.scope import Stretch
+from edrisk.gates.usual import Profile
+from edrisk.resources import read_sql
+
+VITALS = frozenset(
+    {"heart rate", "respiratory rate", "systolic pressure", "oxygen saturation", "temperature", "gcs", "consciousness"}
+)
+# The vocabulary's keys for what shows shock, organ failure, infection, bleeding or a failing heart.
+KEY_ITEMS = VITALS | {
+    *("diastolic pressure", "mean arterial pressure", "supplemental oxygen", "oxygen flow", "fio2", "urine output"),
+    *("mechanical ventilation", "ph", "pao2", "paco2", "bicarbonate", "base excess", "lactate"),
+    *("sodium", "potassium", "glucose", "urea", "creatinine", "albumin", "bilirubin", "ldh"),
+    *("haemoglobin", "white cells", "platelets", "inr", "d-dimer", "crp", "procalcitonin"),
+    *("troponin t", "troponin i", "ck-mb", "bnp", "nt-probnp", "ejection fraction", "qtc"),
+}
+# The usual presence from which a vital sign is routine: taken from nearly everyone, in the first hour.
+ROUTINE = 0.85
+_FEEDS = {"observations": True, "triage": True, "complaints": True, "labs": False}
+_KEY_ITEMS = pl.Schema({"item": pl.String(), "source_table": pl.String(), "due_after": pl.Float64()})
+
+
+def is_key(item: str) -> bool:
+    """In whichever unit."""
+    return item.partition(" [")[0] in KEY_ITEMS
+
+
+def key_input_facts(
+    db: DuckDBPyConnection, profile: Profile, stretch: Stretch, feeds: dict[str, list[Fact]]
+) -> list[Fact]:
+    """`is_routine` marks what nearly every visit has, so that even one patient's lack of it says something."""
+    presence = {item: min(profile.rate("has_item", item), HIGHEST_PRESENCE) for item in filter(is_key, profile.items)}
+    routine = {item for item, each in presence.items() if item in VITALS and each >= ROUTINE}
+    items = [(item, profile.items[item].source_table, 1 if item in routine else 6) for item in presence]
+    longest = scalar(db, "SELECT max(hours_between(arrived_at, getvariable('until'))) FROM stays") or 0
+    lookups(
+        db,
+        key_items=pl.DataFrame(items, _KEY_ITEMS, orient="row"),
+        periods=pl.DataFrame({"hours": list({*PERIODS, ceil(max(stretch.hours, longest + 1))})}),
+    )
+    facts = [
+        fact | {"is_routine": float(may_be_routine and _reaches_nearly_all(profile, feed))}
+        for feed, may_be_routine in _FEEDS.items()
+        for fact in feeds[feed]
+    ]
+    for item, hours, observed, awaited in db.sql(read_sql("gates/key_items")).fetchall():
+        mean = awaited * presence[item]
+        chance = chance_of_at_most(observed, mean, mean * (1 - presence[item]))
+        seen = f"Visits with {item} in the last {hours} hours: {few(observed)}, where about {mean:.0f} are usual."
+        facts.append(volume(item, hours, observed, mean, chance, seen) | {"is_routine": float(item in routine)})
+    return facts
+
+
+def _reaches_nearly_all(profile: Profile, feed: str) -> bool:
+    of_arrivals = [chance for kind, chance in profile.feeds[feed].chances.items() if kind.startswith("24h 0-")]
+    return median(of_arrivals or [0]) >= HIGHEST_CHANCE
+
+
+def repeat_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> list[Fact]:
+    """The visits whose observations go on after the first hour, against the least that their stays usually bring."""
+    feed, clock = profile.feeds.get("observations"), profile.clocks.get("emg_observation")
+    if not (feed and clock):
+        return []
+    # By length of stay, the chance of a row in a period that begins after the first row has usually come.
+    later_rows = []
+    for kind, chance in feed.chances.items():
+        start, end, state = kind.split()[1].split("-")
+        if state == "here" and int(start) > 1 and AGE_EDGES[int(start) - 2] >= clock.late:
+            later_rows.append((AGE_EDGES[int(end) - 1], max(chance - clock.late_share, 0)))
+    hours = max(stretch.hours, 24)
+    visits = db.execute(
+        """SELECT hours_between(stays.arrived_at, ended_at), hours_between(min(known_at), max(known_at)) >= 1
+        FROM stays JOIN stay_measurements USING (visit)
+        WHERE source_table = 'emg_observation' AND hours_between(stays.arrived_at, getvariable('until')) < ?
+        GROUP BY visit, stays.arrived_at, ended_at""",
+        [hours],
+    ).fetchall()
+    observed, mean, variance = 0, 0.0, 0.0
+    for stay, is_repeated in visits:
+        if chance := max((chance for shortest, chance in later_rows if shortest <= stay), default=0):
+            observed, mean, variance = observed + is_repeated, mean + chance, variance + chance * (1 - chance)
+    seen = f"Longer visits with observations after their first hour: {few(observed)}, where about {mean:.0f} are usual."
+    return [volume("observations", hours, observed, mean, chance_of_at_most(observed, mean, variance), seen)]

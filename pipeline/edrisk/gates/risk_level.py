@@ -1,0 +1,107 @@
+"""Signs that a night's risks are too low to be true. Bands play no part, since red flags lift them."""
+
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtr, ndtri
+
+from edrisk.errors import EdriskError
+from edrisk.evaluation.evidence import EVIDENCE
+from edrisk.gates.earlier import earlier_nights
+from edrisk.gates.facts import Fact, chance_of_at_most, few, log_odds, part, rate
+from edrisk.models.card import Card
+from edrisk.models.registry import PUBLISHED
+from edrisk.run import Run
+from edrisk.storage import read_json
+
+RECENT_NIGHTS = 28
+# Recent nights are the yardstick once they hold this many visits that tonight's model scored.
+FEWEST_RECENT = 100
+# In log-odds, how far a sound night's level may lie from each yardstick, beyond sampling noise.
+FROM_RECENT_NIGHTS, FROM_THE_TEST, FROM_A_POOLED_TEST = 0.35, 0.6, 1.2
+# In log-odds. Recent nights that lie further below the test than this may have been faulty themselves.
+FARTHEST_BELOW_TEST = 2.5
+# The squared coefficient of variation of the share of a night's risks that reach a cut, beyond chance.
+TAIL_DISPERSION = 0.05
+# In log-odds, a gap to every other model that a sound champion leaves for at most this share of patients.
+WIDE_GAP, USUALLY_WIDE = 2, 0.02
+
+
+def low_risk_facts(run: Run, site: str, scored: pl.DataFrame) -> list[Fact]:
+    """`factor` is tonight's odds, or its count of raised risks, over what is expected."""
+    if scored.is_empty():
+        return []
+    risks, recent = scored["risk"].to_numpy(), _recent_risks(run, site)
+    facts = (_level(risks, recent, run.card), _tail(risks, recent, run), _against_other_models(scored, run.card))
+    return [fact | {"visits": len(risks)} for fact in facts if fact]
+
+
+def _recent_risks(run: Run, site: str) -> np.ndarray:
+    nights = [
+        pl.read_parquet(path, columns=["visit_id", "risk", "model_version"], glob=False)
+        for path in earlier_nights(run, site, RECENT_NIGHTS)
+    ]
+    if nights:
+        rows = pl.concat(nights).filter(model_version=run.card.version).drop_nulls("risk")
+        if rows["visit_id"].n_unique() >= FEWEST_RECENT:
+            return rows["risk"].to_numpy()
+    return np.zeros(0)
+
+
+def _tested_level(card: Card) -> tuple[float, float]:
+    """The mean and standard deviation of the log-odds that a calibrated model with these test figures gives.
+
+    By the binormal model, with the Brier score, which is a little under the event rate, in that rate's place.
+    """
+    figures = card.test[card.champion]
+    spread = np.sqrt(2) * ndtri(np.clip(figures["auroc"] or 0, 0.75, 0.99))
+    return float(log_odds(np.array([figures["brier"] or 0]))[0] - spread**2 / 2), float(spread)
+
+
+def _level(risks: np.ndarray, recent: np.ndarray, card: Card) -> Fact:
+    mean, spread = _tested_level(card)
+    doubt, yardstick = FROM_THE_TEST if len(card.sites) == 1 else FROM_A_POOLED_TEST, "the model's test period"
+    if len(recent) and (lately := log_odds(recent)).mean() > mean - FARTHEST_BELOW_TEST * doubt / FROM_THE_TEST:
+        mean, spread, doubt, yardstick = lately.mean(), max(lately.std(), 1), FROM_RECENT_NIGHTS, "recent nights"
+    # Bounded, so that one or two patients' odd values cannot decide.
+    shifts = log_odds(risks) - mean
+    shift = shifts.clip(-3 * spread, 3 * spread).mean()
+    chance = ndtr(shift / np.sqrt(spread**2 / len(risks) + doubt**2))
+    seen = f"The odds of {few(len(risks))} visits are typically {np.exp(shifts.mean()):.1g} times those of {yardstick}."
+    return {"subject": "level", "factor": float(np.exp(shift)), "chance": float(chance), "seen": seen}
+
+
+def _tail(risks: np.ndarray, recent: np.ndarray, run: Run) -> Fact | None:
+    """Values that all read as normal leave the typical risk as it is, and take the raised ones away."""
+    if len(recent):
+        cut = float(np.quantile(recent, 0.8))
+        usual = float((recent > cut).mean())
+    else:
+        cut, usual = run.card.bands.moderate, _tested_share(run)
+    if not (mean := usual * len(risks)):
+        return None
+    raised = int((risks > cut).sum())
+    chance = chance_of_at_most(raised, mean, mean * (1 - usual) + TAIL_DISPERSION * mean**2)
+    seen = f"The risk is over {cut:.2%} in {part(raised, len(risks))}; usually {usual:.0%}."
+    return {"subject": "raised risks", "factor": raised / mean, "chance": chance, "seen": seen}
+
+
+def _tested_share(run: Run) -> float:
+    """Of the test period's nightly risks, the share at `moderate` or above: fixed thresholds have no budget."""
+    # A pooled share says little about any one site.
+    if len(run.card.sites) == 1:
+        with suppress(EdriskError, OSError, LookupError):
+            nights = read_json(run.workspace.models / run.card.version / EVIDENCE)["nights"]
+            raised = {alert["name"]: alert["n_alerts"] for alert in nights["alerts"]}["moderate"]
+            # The low end of what so many scores show.
+            return float(max(raised - 2 * np.sqrt(raised), 0) / max(nights["n_scores"], 1))
+    return 0
+
+
+def _against_other_models(scored: pl.DataFrame, card: Card) -> Fact:
+    """They saw the same patients, so this tells a damaged champion from a healthy night even where few came."""
+    lowest = scored.select(pl.min_horizontal(f"risk_{name}" for name in PUBLISHED if name != card.champion))
+    gaps = log_odds(scored["risk"].to_numpy()) - log_odds(lowest.to_series().to_numpy())
+    fact = rate("risk", int((gaps < -WIDE_GAP).sum()), len(gaps), USUALLY_WIDE, "far below every other model's")
+    return fact | {"subject": "other models", "factor": float(np.exp(np.median(gaps)))}

@@ -1,0 +1,112 @@
+"""Turns the failed checks of a night that went on into a sentence on each row whose risk may be too low."""
+
+from typing import Any
+
+import polars as pl
+
+from edrisk.gates import waivers
+from edrisk.gates.key_inputs import is_key
+from edrisk.gates.scope import HOUR
+from edrisk.gates.suites import Meta, checks_of
+from edrisk.gates.usual import Profile
+from edrisk.run import Run
+from edrisk.snapshots.frames import Snapshots
+from edrisk.storage import read_json
+
+# With more subjects than this, one sentence stands for them all.
+MOST_NAMED = 4
+_NAMES = {
+    "labs": "Laboratory data",
+    "observations": "Vital sign data",
+    "measurements": "Laboratory and vital sign data",
+    "triage": "Triage level",
+    "age": "Age",
+    "sex": "Sex",
+    "patient_id": "The patient's identity",
+    **dict.fromkeys(("complaints", "complaint"), "The complaint"),
+    **dict.fromkeys(("diagnoses", "diagnosis"), "The diagnosis"),
+    **dict.fromkeys(("medications", "medication"), "Medication data"),
+}
+_COLUMNS = {"triage": "triage_level", "age": "age", "sex": "sex", "patient_id": "patient_id"}
+_TABLES = {"labs": "lab_result", "observations": "emg_observation"}
+_TERM_KINDS = {"complaints": "complaint", "diagnoses": "diagnosis", "medications": "medication"}
+_FOUND = pl.Schema(dict.fromkeys(("visit_id", "sentence", "name", "rows"), pl.String()))
+
+
+def row_warnings(run: Run, site: str, snapshots: Snapshots) -> pl.DataFrame:
+    """The columns visit_id and warning, with any number of rows for a visit. Call it before the scoring gate."""
+    profile = Profile.model_validate(run.card.sites[site].profile)
+    found = [pl.DataFrame(schema=_FOUND)]
+    for meta, sentence, failure in _failures(run, site):
+        subject = failure["subject"]
+        if meta.warned_rows == "all":
+            # Without a subject of its own, only the same sentence repeats it.
+            rows, name = snapshots.rows, sentence
+        elif name := _name(run, subject):
+            rows = _affected(run, profile, snapshots, meta, failure)
+        else:
+            continue
+        labels = {"sentence": sentence, "name": name, "rows": meta.warned_rows}
+        found.append(rows.select("visit_id").with_columns(**{key: pl.lit(text) for key, text in labels.items()}))
+    # Of several checks that miss the same input, the suite's first speaks.
+    warnings = pl.concat(found).unique(["visit_id", "name", "rows"], keep="first", maintain_order=True)
+    is_one_of_many = pl.len().over("visit_id", "sentence") > MOST_NAMED
+    named = warnings.select(
+        "visit_id", "sentence", pl.when(is_one_of_many).then(pl.lit("Much of the usual data")).otherwise("name")
+    )
+    sentences = [(visit, sentence.replace("{subject}", name)) for visit, sentence, name in named.iter_rows()]
+    return pl.DataFrame(list(dict.fromkeys(sentences)), {"visit_id": pl.String, "warning": pl.String}, orient="row")
+
+
+def _failures(run: Run, site: str) -> list[tuple[Meta, str, dict[str, Any]]]:
+    """Each failed check that has a sentence, once for every subject and period that failed."""
+    failures = []
+    for gate, checks in checks_of(run).items():
+        if gate == "scoring":
+            # This gate judges the finished rows, so its waiver is all that can be known of it here.
+            failed = {name: [{"subject": ""}] for name in waivers.in_force(run)}
+        else:
+            results = read_json(run.draft / "gates" / f"{gate}.{site}.json")["results"]
+            failed = {result["check"]: result["failures"] for result in results}
+        for meta in (check.meta for check in checks):
+            if meta.row_warning:
+                failures += [(meta, meta.row_warning, failure) for failure in failed.get(meta.check, [])]
+    return failures
+
+
+def _name(run: Run, subject: str) -> str | None:
+    """None for what does not matter to the risk."""
+    if is_key(subject):
+        return run.card.items[subject].name if subject in run.card.items else subject.partition(" [")[0].capitalize()
+    return _NAMES.get(subject)
+
+
+def _affected(run: Run, profile: Profile, snapshots: Snapshots, meta: Meta, failure: dict[str, Any]) -> pl.DataFrame:
+    assert run.plan.window_start
+    inputs = _inputs(profile, snapshots, failure["subject"])
+    newest = inputs.group_by("snapshot").agg(pl.min("hours_since"))
+    rows = snapshots.rows.join(newest, on="snapshot", how="left", maintain_order="left")
+    age = pl.col("hours_since")
+    if meta.warned_rows == "with":
+        return rows.filter(age.is_not_null())
+    if meta.warned_rows == "unrepeated":
+        # A first set from the last hour is still current.
+        repeated = inputs.filter(pl.col("count") > 1)["snapshot"].implode()
+        return rows.filter(age >= 1, ~pl.col("snapshot").is_in(repeated))
+    # A value from before the fault is no use to a patient who was still there during it.
+    hours = failure.get("hours") or (run.plan.as_of - run.plan.window_start) / HOUR
+    ended = (pl.lit(run.plan.as_of).dt.convert_time_zone("UTC") - pl.col("moment")) / HOUR
+    return rows.filter(age.is_null() | ((ended < hours) & (ended + age >= hours)))
+
+
+def _inputs(profile: Profile, snapshots: Snapshots, subject: str) -> pl.DataFrame:
+    """What each snapshot has of the subject: `snapshot`, `count` and `hours_since`. Only results grow old."""
+    timeless = {"count": pl.lit(1), "hours_since": pl.lit(0)}
+    if subject in _COLUMNS:
+        return snapshots.rows.drop_nulls(_COLUMNS[subject]).select("snapshot").with_columns(**timeless)
+    if (kind := _TERM_KINDS.get(subject, subject)) in _TERM_KINDS.values():
+        return snapshots.terms.filter(kind=kind).with_columns(**timeless)
+    if subject == "measurements":
+        return snapshots.values.with_columns(**timeless)
+    of_table = [item for item, usual in profile.items.items() if usual.source_table == _TABLES.get(subject)]
+    return snapshots.values.filter(pl.col("item").is_in([subject, *of_table]))
