@@ -1,17 +1,24 @@
+import json
+import re
 import shutil
 from datetime import timedelta
 
 import pytest
 
+from edrisk import engine
 from edrisk.errors import GateStop
+from edrisk.gates.profile import site_profile
+from edrisk.gates.row_warnings import row_warnings
 from edrisk.gates.waivers import grant
-from edrisk.run import begin_night
-from edrisk.stages.execute import complete
-from edrisk.stages.order import NIGHT
+from edrisk.run import begin_history, begin_night
+from edrisk.snapshots.frames import Snapshots
+from edrisk.stages.execute import complete, execute_all
+from edrisk.stages.order import CHECK, NIGHT
 from edrisk.storage import read_json
 from edrisk.synthetic import warehouse
 from edrisk.workspace import Workspace
-from tests.demo_site import LAST_NIGHT, synthetic_tables
+from tests.demo_site import LAST_NIGHT, TRAINED_AT, synthetic_tables
+from tests.gates import faults
 
 
 @pytest.fixture(scope="session")
@@ -24,11 +31,11 @@ def yesterday(trained, tmp_path_factory):
 
 class Site:
     def __init__(self, workspace):
-        self.workspace = workspace
+        self.workspace, self.always = workspace, faults.together()
 
     def suffer(self, fault):
         tables = dict(synthetic_tables())
-        fault(tables)
+        faults.together(self.always, fault)(tables)
         warehouse.write(tables, self.workspace.root / "warehouse")
 
     def night(self, waive=(), as_of=LAST_NIGHT, **waiver):
@@ -42,6 +49,36 @@ class Site:
         results = [result for path in (run.record / "gates").iterdir() for result in read_json(path)["results"]]
         return stop, {result["check"]: result for result in results if not result["passed"]}
 
+    def gates(self, waive=(), as_of=LAST_NIGHT):
+        """Run a night up to its scores. Returns the checks that stopped it, and the rows' warnings if none did."""
+        run = begin_night(self.workspace, "main", as_of)
+        grant(run, waive, "The lab confirms it.")
+        try:
+            execute_all(NIGHT[: [stage.name for stage in NIGHT].index("score")], run)
+        except GateStop as stop:
+            return re.findall(r"^- (\w+):", str(stop), re.MULTILINE), None
+        return [], row_warnings(run, "main", Snapshots.load(run.draft / "snapshots"))
+
+    def learn(self, fault):
+        """Put the profile of the warehouse with this fault in the model's card."""
+        self.suffer(fault)
+        run = begin_history(self.workspace, TRAINED_AT, "check")
+        execute_all(CHECK, run)
+        with engine.connect(run.database("main")) as db:
+            profile = site_profile(db, TRAINED_AT)
+        self.store(profile)
+        return profile
+
+    def store(self, profile):
+        path = next(self.workspace.models.glob("*/model.json"))
+        card = json.loads(path.read_text(encoding="utf-8"))
+        card["sites"]["main"]["profile"] = profile
+        path.write_text(json.dumps(card), encoding="utf-8")
+
+    def forget_nights(self):
+        for path in self.workspace.published("main").values():
+            path.unlink()
+
     def published(self):
         return {path: path.read_bytes() for path in self.workspace.risk_scores.rglob("*") if path.is_file()}
 
@@ -49,3 +86,18 @@ class Site:
 @pytest.fixture
 def site(yesterday, tmp_path):
     return Site(Workspace(shutil.copytree(yesterday.root, tmp_path / "workspace")))
+
+
+@pytest.fixture(scope="session")
+def rural_workspace(trained, tmp_path_factory):
+    site = Site(Workspace(shutil.copytree(trained.root, tmp_path_factory.mktemp("rural") / "workspace")))
+    site.learn(faults.only_visits(faults.RURAL))
+    return site.workspace
+
+
+@pytest.fixture
+def rural(rural_workspace, tmp_path):
+    """A site of ten arrivals a day, with no night yet."""
+    site = Site(Workspace(shutil.copytree(rural_workspace.root, tmp_path / "rural")))
+    site.always = faults.only_visits(faults.RURAL)
+    return site

@@ -17,6 +17,9 @@ STAMPS = {
 }
 
 
+RURAL = col("visit_id").str.tail(4).cast(pl.Int64) * 7 % 12 < 5
+
+
 def recent(table, hours=24):
     return col(STAMPS[table]) > NOW - timedelta(hours=hours)
 
@@ -131,6 +134,59 @@ def sicker_patients(tables):
         tables[name] = pl.concat([table, moved.drop("move")])
 
 
+def only_ended(until=NOW):
+    return only_visits(col("departed_at") <= until)
+
+
+def first_vitals_only(tables):
+    tables[VITALS] = tables[VITALS].filter(col("observed_at") == col("observed_at").min().over("visit_id", "item"))
+
+
+def twelve_hour_clock(*names, hours=10_000, zone="UTC"):
+    """The site's times, on the clock of its zone, lose their AM and PM."""
+
+    def fault(tables):
+        for name in tables:
+            for column in tables[name].select(col(pl.Datetime)).columns:
+                local = col(column).dt.replace_time_zone("UTC").dt.convert_time_zone(zone).dt.replace_time_zone(None)
+                hour = local.dt.hour().cast(pl.Int64)
+                is_hit = col(column).is_between(NOW - timedelta(hours=hours), NOW) & (name in (names or tables))
+                lost = pl.duration(hours=pl.when(is_hit).then(hour - (hour - 1) % 12 - 1).otherwise(0))
+                tables[name] = tables[name].with_columns(local - lost)
+
+    return fault
+
+
+def casualties(number, hours_ago, over_hours=0, *, values=True, rescued=0, **fields):
+    """Unidentified patients who are all still present. `rescued` is the share of them that had CPR."""
+
+    def fault(tables):
+        each = pl.int_range(number)
+        usual = {"patient_id": None, "age": None, "sex": None, "complaint": "Blast injury", "triage_level": 1}
+        visits = pl.select(
+            visit_id=pl.format("MI-{}", each),
+            arrived_at=NOW - pl.duration(minutes=int(hours_ago * 60) - each * over_hours * 60 // number),
+        ).with_columns(**{name: v if isinstance(v, pl.Expr) else pl.lit(v) for name, v in (usual | fields).items()})
+        soon = col("arrived_at") + timedelta(minutes=5)
+        tests = visits.select("visit_id", test_id="visit_id", collected_at=soon)
+        vitals = {"item": ["Heart rate", "GCS", "Systolic BP", "SpO2"], "value": ["160", "3", "60", "999"]}
+        labs = {"item": ["Lactate", "Haemoglobin"], "value": ["14", "50"], "unit": ["mmol/L", "g/L"]}
+        rows = {
+            "emg_visit": visits,
+            "emg_order": visits.head(int(number * rescued)).select(
+                "visit_id", order_id="visit_id", ordered_at=soon, clinical_record=pl.lit("CPR started")
+            ),
+        }
+        if values:
+            rows["lab_master"] = tests
+            rows[LABS] = tests.select("test_id", resulted_at="collected_at").join(pl.DataFrame(labs), how="cross")
+            rows[VITALS] = visits.select("visit_id", observed_at=soon).join(pl.DataFrame(vitals), how="cross")
+        for name, added in rows.items():
+            tables[name] = pl.concat([tables[name], added], how="diagonal_relaxed")
+
+    return fault
+
+
 LABS, VITALS = "lab_result", "emg_observation"
 
 # By fault: how it is made, the check that must stop the night, and words that the check's message must hold.
@@ -162,6 +218,8 @@ STOPS = {
         "heart rate: one and the same value",
     ),
     "no new visits are loaded": (only_visits(~recent("emg_visit")), "no_visits", "Arrivals in the last 24 hours: 0"),
+    "only visits that have ended are loaded": (only_ended(), "nobody_present", "present at the as-of: 0,"),
+    "every time loses its AM or PM": (twelve_hour_clock(), "twelve_hour_clock", "12-hour clock without AM or PM"),
     "the warehouse load died at noon": (loaded_until(14), "source_stale", "any new row"),
     "creatinine comes in mg/dL under the old unit": (
         change(LABS, item("Creatinine"), value=times(1 / 88.4)),

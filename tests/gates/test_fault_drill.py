@@ -63,6 +63,7 @@ def test_rows_from_the_future_stop_a_live_night(site, monkeypatch):
     [
         (lambda risks: risks.with_columns(pl.all() * 0 + 0.01), "collapsed_scores", "all of"),
         (lambda risks: risks.with_columns(pl.all().round(1)), "risk_in_range", "outside (0, 1)"),
+        (lambda risks: risks.with_columns(pl.all() / 100), "implausibly_safe", "times those of"),
     ],
 )
 def test_a_broken_model_stops_the_night(site, monkeypatch, spoil, check, words):
@@ -86,7 +87,12 @@ def test_lesser_faults_are_warned_of_and_the_night_goes_on(site, caplog):
     stop, failed = site.night()
     assert_published(site, stop)
     expected = {check: words for _, check, words in faults.WARNINGS.values()}
-    expected |= {"horizon_changed": "48h", "rules_changed": "events.toml", "old_model": "763 days"}
+    expected |= {
+        "horizon_changed": "48h",
+        "rules_changed": "events.toml",
+        "old_model": "763 days",
+        "input_gone": "sodium",
+    }
     assert set(failed) == set(expected)
     for check, words in expected.items():
         assert words in failed[check]["seen"]
@@ -108,8 +114,7 @@ def test_a_busy_or_sick_night_is_only_a_warning(site, fault, check):
 def test_other_windows_pass_when_clean_and_stop_without_vitals(site, window):
     config = site.workspace.config
     config.write_text(config.read_text().replace('window = "24h"', f'window = "{window}"'))
-    for path in site.workspace.published("main").values():
-        path.unlink()
+    site.forget_nights()
     assert site.night()[0] is None
     site.suffer(faults.drop(faults.VITALS))
     assert_stopped(site, "observations_feed", ": 0,")
@@ -129,8 +134,7 @@ def test_a_mapping_cures_a_changed_scale(site):
 
 @pytest.mark.drill
 def test_an_outage_during_missed_nights_is_found(site):
-    for path in site.workspace.published("main").values():
-        path.unlink()
+    site.forget_nights()
     site.night(as_of=LAST_NIGHT - timedelta(days=3))
     site.suffer(faults.drop(faults.LABS, ~faults.recent(faults.LABS, 24), hours=48))
     assert_stopped(site, "labs_feed", "the 24 hours that ended 24 hours ago: 0")

@@ -6,44 +6,25 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from edrisk import engine
-from edrisk.gates.profile import site_profile
-from edrisk.run import begin_history
-from edrisk.stages.execute import execute_all
-from edrisk.stages.order import CHECK
-from tests.demo_site import LAST_NIGHT, TRAINED_AT
+from tests.demo_site import LAST_NIGHT
 from tests.gates import faults
 
 pytestmark = pytest.mark.slow
 
-RURAL = pl.col("visit_id").str.tail(4).cast(pl.Int64) * 7 % 12 < 5
-
-
-def learn_from(site, fault):
-    site.suffer(fault)
-    run = begin_history(site.workspace, TRAINED_AT, "check")
-    execute_all(CHECK, run)
-    path = next(site.workspace.models.glob("*/model.json"))
-    card = json.loads(path.read_text(encoding="utf-8"))
-    with engine.connect(run.database("main")) as db:
-        card["sites"]["main"]["profile"] = site_profile(db, TRAINED_AT)
-    path.write_text(json.dumps(card), encoding="utf-8")
-    return card["sites"]["main"]["profile"]
-
 
 def test_ten_patients_pass_with_their_labs_and_stop_without(site):
     rare = faults.change("emg_visit", pl.col("visit_id") == "SYN-V001004", hours=10_000, complaint="Xyzzy")
-    profile = learn_from(site, faults.together(faults.only_visits(RURAL), rare))
+    profile = site.learn(faults.together(faults.only_visits(faults.RURAL), rare))
     assert "xyzzy" not in json.dumps(profile).lower()
     assert sum(profile["arrivals"]["rates"]) / 7 == pytest.approx(10, abs=0.5)
     assert site.night()[0] is None
-    site.suffer(faults.together(faults.only_visits(RURAL), faults.drop(faults.LABS)))
+    site.suffer(faults.together(faults.only_visits(faults.RURAL), faults.drop(faults.LABS)))
     assert "labs_feed" in site.night()[0]
 
 
 def test_a_night_without_visits_is_published_empty_where_that_is_plausible(site):
     is_gone = pl.col("departed_at") < faults.NOW - timedelta(hours=24)
-    learn_from(site, faults.only_visits(faults.one_in(12, "visit_id") & is_gone))
+    site.learn(faults.only_visits(faults.one_in(12, "visit_id") & is_gone))
     assert site.night() == (None, {})
     assert pl.read_parquet(site.workspace.published("main")[LAST_NIGHT]).is_empty()
 
@@ -53,7 +34,7 @@ def test_five_visits_a_day_may_miss_one_day_but_not_three(site):
         is_loaded = pl.col("departed_at") < faults.NOW - timedelta(hours=hours)
         return faults.only_visits(faults.one_in(5, "visit_id") & is_loaded)
 
-    profile = learn_from(site, until(24))
+    profile = site.learn(until(24))
     assert sum(profile["arrivals"]["rates"]) / 7 == pytest.approx(5, abs=0.5)
     assert site.night()[0] is None
     for hours, seen in ((65, "Arrivals in the last "), (31 * 24, "Arrivals in the last 720 hours: 0")):
@@ -69,11 +50,11 @@ def test_a_lab_that_always_closes_in_the_evening_stops_nothing(site):
     closing = faults.drop(faults.LABS, is_closed, hours=10_000)
     site.suffer(closing)
     assert "labs_feed" in site.night()[0]
-    learn_from(site, closing)
+    site.learn(closing)
     assert site.night()[0] is None
 
 
 @pytest.mark.drill
 def test_a_month_of_a_rural_site_has_no_stop(site):
-    learn_from(site, faults.only_visits(pl.col("visit_id").hash(0) % 12 < 5))
+    site.learn(faults.only_visits(pl.col("visit_id").hash(0) % 12 < 5))
     assert [site.night(as_of=LAST_NIGHT - timedelta(days=days))[0] for days in range(30, -1, -1)] == [None] * 31

@@ -7,7 +7,14 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.engine import column, scalar
-from edrisk.gates.arrivals import MOST_DISPERSION, chance_of_as_few, expected_arrivals, for_period, hourly_rates
+from edrisk.gates.arrivals import (
+    MOST_DISPERSION,
+    arrival_times,
+    chance_of_as_few,
+    expected_arrivals,
+    for_period,
+    hourly_rates,
+)
 from edrisk.gates.earlier import earlier_nights
 from edrisk.gates.facts import RAREST, Fact, few, rate, volume
 from edrisk.gates.feeds import AGE_EDGES, HIGHEST_CHANCE
@@ -58,6 +65,9 @@ def present_facts(
     db: DuckDBPyConnection, run: Run, site: str, profile: Profile, stretch: Stretch, present: int, orphans: list[Fact]
 ) -> list[Fact]:
     """With nobody `present`, rows without a visit and visits that the last night lacked lower the `chance`."""
+    if stretch.hours >= 24 and not present and not len(arrival_times(db)):
+        # That is a silence, which has checks of its own.
+        return []
     expected = expected_present(profile, stretch)
     chance = _chance_of_so_few(present, expected, profile, stretch)
     seen = f"Patients present at the as-of: {few(present)}, where about {expected:.0f} are usual."

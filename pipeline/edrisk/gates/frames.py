@@ -17,7 +17,7 @@ _SNAPSHOTS = ("landmark", "hours_since_arrival", "age", "sex", "triage_level")
 
 NIGHT: dict[str, Frames] = {
     "extraction": {
-        **dict.fromkeys((*FEEDS, "source", "arrivals", "present", "repeats"), _VOLUME),
+        **dict.fromkeys((*FEEDS, "source", "arrivals", "present", "repeats", "outlying_values"), _VOLUME),
         "key_inputs": (*_VOLUME, "is_routine"),
         **dict.fromkeys(("rejects", "duplicates", "orphans", "unfilled", "false_departures"), _RATE),
         **dict.fromkeys(("constant_items", "constant_age", "half_days"), (*_AMOUNT, "chance")),

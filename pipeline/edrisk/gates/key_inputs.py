@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.engine import lookups, scalar
 from edrisk.gates.arrivals import PERIODS
 from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
-from edrisk.gates.feeds import AGE_EDGES, HIGHEST_CHANCE
+from edrisk.gates.feeds import HIGHEST_CHANCE
 from edrisk.gates.items import HIGHEST_PRESENCE
 from edrisk.gates.scope import Stretch
 from edrisk.gates.usual import Profile
@@ -66,30 +66,3 @@ def key_input_facts(
 def _reaches_nearly_all(profile: Profile, feed: str) -> bool:
     of_arrivals = [chance for kind, chance in profile.feeds[feed].chances.items() if kind.startswith("24h 0-")]
     return median(of_arrivals or [0]) >= HIGHEST_CHANCE
-
-
-def repeat_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> list[Fact]:
-    """The visits whose observations go on after the first hour, against the least that their stays usually bring."""
-    feed, clock = profile.feeds.get("observations"), profile.clocks.get("emg_observation")
-    if not (feed and clock):
-        return []
-    # By length of stay, the chance of a row in a period that begins after the first row has usually come.
-    later_rows = []
-    for kind, chance in feed.chances.items():
-        start, end, state = kind.split()[1].split("-")
-        if state == "here" and int(start) > 1 and AGE_EDGES[int(start) - 2] >= clock.late:
-            later_rows.append((AGE_EDGES[int(end) - 1], max(chance - clock.late_share, 0)))
-    hours = max(stretch.hours, 24)
-    visits = db.execute(
-        """SELECT hours_between(stays.arrived_at, ended_at), hours_between(min(known_at), max(known_at)) >= 1
-        FROM stays JOIN stay_measurements USING (visit)
-        WHERE source_table = 'emg_observation' AND hours_between(stays.arrived_at, getvariable('until')) < ?
-        GROUP BY visit, stays.arrived_at, ended_at""",
-        [hours],
-    ).fetchall()
-    observed, mean, variance = 0, 0.0, 0.0
-    for stay, is_repeated in visits:
-        if chance := max((chance for shortest, chance in later_rows if shortest <= stay), default=0):
-            observed, mean, variance = observed + is_repeated, mean + chance, variance + chance * (1 - chance)
-    seen = f"Longer visits with observations after their first hour: {few(observed)}, where about {mean:.0f} are usual."
-    return [volume("observations", hours, observed, mean, chance_of_at_most(observed, mean, variance), seen)]

@@ -15,6 +15,7 @@ from edrisk.gates.feeds import feed_facts
 from edrisk.gates.half_days import half_day_facts
 from edrisk.gates.judge import judge
 from edrisk.gates.rates import count_faults, rate_facts
+from edrisk.gates.repeats import repeat_facts
 from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts
 from edrisk.gates.scope import Stretch, look_at
 from edrisk.gates.stage_facts import imputation_faults, unusable
@@ -74,9 +75,10 @@ def _source_facts(
             "future_rows": clocks.future_facts(db, run),
             "moved_arrivals": clocks.moved_facts(db, run, site),
             "key_inputs": key_inputs.key_input_facts(db, profile, stretch, feeds),
-            "repeats": key_inputs.repeat_facts(db, profile, stretch),
+            "repeats": repeat_facts(db, profile, stretch),
             "item_levels": items.level_facts(db, profile, stretch),
             "constant_items": placeholders.constant_facts(db, profile),
+            "outlying_values": placeholders.outlying_facts(db, profile, stretch),
             "constant_age": placeholders.age_facts(db),
             "new_items": items.new_item_facts(db, profile, run.card.items),
         }

@@ -1,14 +1,21 @@
-"""Values that are the same for every patient, as when a load fills a column with its default."""
+"""Values that are the same, or all ordinary, for every patient, as when a load fills a column with its default."""
 
 from itertools import groupby
 
+import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.gates.facts import Fact, few, named
+from edrisk.engine import lookups
+from edrisk.gates.facts import Fact, chance_of_at_most, few, named, volume
+from edrisk.gates.key_inputs import is_key
+from edrisk.gates.scope import Stretch
 from edrisk.gates.usual import LEVELS, Profile
 
 # The profile holds no ages. Even in wide bands or among children, no one age is likelier than this.
 LIKELIEST_AGE = 0.4
+# The chance of a value beyond one item's 10th or 90th percentile, taken low since a patient's items move together.
+BEYOND_ONE_LIMIT, BEYOND_ANY_LIMIT = 0.05, 0.6
+_LIMITS = pl.Schema({"item": pl.String(), "low": pl.Float64(), "high": pl.Float64()})
 
 
 def likeliest(quantiles: list[float]) -> float:
@@ -38,6 +45,33 @@ def constant_facts(db: DuckDBPyConnection, profile: Profile) -> list[Fact]:
         for item, visits in constants
         if visits > 1 and (usual := profile.items.get(item)) and usual.quantiles
     ]
+
+
+def outlying_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> list[Fact]:
+    """By table, the visits with a key item outside its usual 10th to 90th percentile. Every night has many."""
+    limits = [
+        # A percentile that ties with its neighbours may have nothing beyond it.
+        (item, *(middle if len({one, middle, other}) == 3 else None for one, middle, other in (ranks[:3], ranks[-3:])))
+        for item, usual in profile.items.items()
+        if is_key(item) and (ranks := usual.quantiles)
+    ]
+    lookups(db, limits=pl.DataFrame(limits, _LIMITS, orient="row"))
+    counts = db.execute(
+        """SELECT source_table, count(*) FILTER (is_beyond), sum(chance), sum(chance * (1 - chance))
+        FROM (
+            SELECT source_table, bool_or(number < low OR number > high) AS is_beyond, least($any, 1 - (1 - $one) ** (
+                count(DISTINCT item) FILTER (low NOTNULL) + count(DISTINCT item) FILTER (high NOTNULL))) AS chance
+            FROM stay_measurements JOIN limits USING (item)
+            WHERE number NOTNULL AND known_at > getvariable('since') AND arrived_at > getvariable('since')
+            GROUP BY source_table, visit
+        ) GROUP BY source_table ORDER BY source_table""",
+        {"one": BEYOND_ONE_LIMIT, "any": BEYOND_ANY_LIMIT},
+    ).fetchall()
+    facts = []
+    for table, observed, mean, variance in counts:
+        seen = f"{table}: arrivals with a high or low value: {few(observed)}, where at least {mean:.0f} are usual."
+        facts.append(volume(table, stretch.hours, observed, mean, chance_of_at_most(observed, mean, variance), seen))
+    return facts
 
 
 def age_facts(db: DuckDBPyConnection) -> list[Fact]:

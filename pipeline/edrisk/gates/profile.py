@@ -12,6 +12,7 @@ from edrisk.gates.census import learn_census
 from edrisk.gates.clocks import learn_clocks
 from edrisk.gates.feeds import learn_feeds
 from edrisk.gates.rates import count_faults
+from edrisk.gates.repeats import learn_repeats
 from edrisk.gates.scope import look_at_recent_history
 from edrisk.gates.usual import DIGITS, LEVELS, Profile, UsualItem
 from edrisk.resources import read_sql
@@ -28,6 +29,7 @@ def site_profile(db: DuckDBPyConnection, as_of: datetime) -> dict[str, Any]:
         arrivals=learn_arrivals(arrival_times(db), stretch),
         census=learn_census(db, stretch),
         feeds=learn_feeds(db, stretch),
+        repeats=learn_repeats(db),
         clocks=learn_clocks(db),
         items={row["item"]: UsualItem(**row) for row in items.sort("item").iter_rows(named=True)},
         terms=dict(db.sql("SELECT kind, list(term ORDER BY term) FROM usual_terms GROUP BY 1 ORDER BY 1").fetchall()),

@@ -49,18 +49,18 @@ def _recent_risks(run: Run, site: str) -> np.ndarray:
     return np.zeros(0)
 
 
-def _tested_level(card: Card) -> tuple[float, float]:
+def _tested_level(card: Card, model: str) -> tuple[float, float]:
     """The mean and standard deviation of the log-odds that a calibrated model with these test figures gives.
 
     By the binormal model, with the Brier score, which is a little under the event rate, in that rate's place.
     """
-    figures = card.test[card.champion]
+    figures = card.test[model]
     spread = np.sqrt(2) * ndtri(np.clip(figures["auroc"] or 0, 0.75, 0.99))
     return float(log_odds(np.array([figures["brier"] or 0]))[0] - spread**2 / 2), float(spread)
 
 
 def _level(risks: np.ndarray, recent: np.ndarray, card: Card) -> Fact:
-    mean, spread = _tested_level(card)
+    mean, spread = _tested_level(card, card.champion)
     doubt, yardstick = FROM_THE_TEST if len(card.sites) == 1 else FROM_A_POOLED_TEST, "the model's test period"
     if len(recent) and (lately := log_odds(recent)).mean() > mean - FARTHEST_BELOW_TEST * doubt / FROM_THE_TEST:
         mean, spread, doubt, yardstick = lately.mean(), max(lately.std(), 1), FROM_RECENT_NIGHTS, "recent nights"
@@ -101,7 +101,10 @@ def _tested_share(run: Run) -> float:
 
 def _against_other_models(scored: pl.DataFrame, card: Card) -> Fact:
     """They saw the same patients, so this tells a damaged champion from a healthy night even where few came."""
-    lowest = scored.select(pl.min_horizontal(f"risk_{name}" for name in PUBLISHED if name != card.champion))
-    gaps = log_odds(scored["risk"].to_numpy()) - log_odds(lowest.to_series().to_numpy())
+    others = [name for name in PUBLISHED if name != card.champion]
+    lowest = scored.select(pl.min_horizontal(f"risk_{name}" for name in others)).to_series()
+    # A champion that is much sharper than the others gives most patients less.
+    usual = _tested_level(card, card.champion)[0] - min(_tested_level(card, name)[0] for name in others)
+    gaps = log_odds(scored["risk"].to_numpy()) - log_odds(lowest.to_numpy()) - min(usual, 0)
     fact = rate("risk", int((gaps < -WIDE_GAP).sum()), len(gaps), USUALLY_WIDE, "far below every other model's")
     return fact | {"subject": "other models", "factor": float(np.exp(np.median(gaps)))}

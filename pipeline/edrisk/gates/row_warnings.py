@@ -38,14 +38,10 @@ def row_warnings(run: Run, site: str, snapshots: Snapshots) -> pl.DataFrame:
     profile = Profile.model_validate(run.card.sites[site].profile)
     found = [pl.DataFrame(schema=_FOUND)]
     for meta, sentence, failure in _failures(run, site):
-        subject = failure["subject"]
-        if meta.warned_rows == "all":
-            # Without a subject of its own, only the same sentence repeats it.
-            rows, name = snapshots.rows, sentence
-        elif name := _name(run, subject):
-            rows = _affected(run, profile, snapshots, meta, failure)
-        else:
+        is_for_all = meta.warned_rows == "all"
+        if not (name := _name(run, failure["subject"]) if "{subject}" in sentence or not is_for_all else sentence):
             continue
+        rows = snapshots.rows if is_for_all else _affected(run, profile, snapshots, meta, failure)
         labels = {"sentence": sentence, "name": name, "rows": meta.warned_rows}
         found.append(rows.select("visit_id").with_columns(**{key: pl.lit(text) for key, text in labels.items()}))
     # Of several checks that miss the same input, the suite's first speaks.

@@ -49,6 +49,8 @@ class Profile(BaseModel):
     arrivals: UsualArrivals = UsualArrivals()
     census: UsualCensus | None = None
     feeds: dict[str, UsualFeed] = Field(default_factory=dict)
+    # From each length of stay in hours, the chance that observations are repeated.
+    repeats: list[tuple[float, float]] = Field(default_factory=list)
     clocks: dict[str, UsualClock] = Field(default_factory=dict)
     items: dict[str, UsualItem] = Field(default_factory=dict)
     terms: dict[str, list[str]] = Field(default_factory=dict)
