@@ -1,14 +1,13 @@
-import json
-import shutil
 from datetime import timedelta
 
 import pytest
 
 from edrisk import clock, retention
-from edrisk.models.card import CARD, versions
+from edrisk.models.card import versions
 from edrisk.records import read_record
 from edrisk.settings.operations import Retention
 from tests.demo_site import LAST_NIGHT
+from tests.evaluation.cohorts import copy_model
 from tests.stages import toys
 
 pytestmark = pytest.mark.slow
@@ -42,8 +41,7 @@ def test_only_what_is_older_than_its_setting_goes(workspace, monkeypatch):
 def test_promoted_models_and_the_newest_stay(workspace, monkeypatch):
     (promoted,) = versions(workspace)
     for name in (f"{promoted}-passed-over", f"{promoted}-waiting"):
-        card = shutil.copytree(workspace.models / promoted, workspace.models / name) / CARD
-        card.write_text(json.dumps(json.loads(card.read_text()) | {"version": name}))
+        copy_model(workspace, name)
     retention.apply(workspace, Retention(unpromoted_models="30d"))
     assert len(versions(workspace)) == 3
 

@@ -55,6 +55,7 @@ class Preset(StrEnum):
 class Action(StrEnum):
     promote = "promote"
     rollback = "rollback"
+    claim = "claim"
 
 
 class Format(StrEnum):
@@ -155,12 +156,12 @@ def backfill(
 @app.command()
 def models(
     action: Annotated[Action | None, typer.Argument(help="Without one, the versions are listed.")] = None,
-    version: Annotated[str | None, typer.Argument(help="The version to promote.")] = None,
+    version: Annotated[str | None, typer.Argument(help="The version to promote, or to claim as trained here.")] = None,
     workspace: Folder = HERE,
     reason: Reason = None,
     by: By = None,
 ) -> None:
-    """List, promote or roll back model versions."""
+    """List, promote, roll back or claim model versions."""
     from edrisk.commands.models import models
 
     models(workspace, action, version, reason, by)

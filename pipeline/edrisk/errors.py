@@ -1,10 +1,24 @@
 """Failures that the user can act on. Their messages name the cause and the remedy, and never a patient."""
 
+from pathlib import Path
+
 
 class EdriskError(Exception):
     """Wrong usage, configuration or unreadable input."""
 
     exit_code = 2
+
+
+class DamagedFile(EdriskError):
+    """A stored file is not as it was written."""
+
+    path: Path | None = None
+
+    @classmethod
+    def at(cls, path: Path, fault: str = "is damaged", remedy: str = "Restore it from a backup.") -> "DamagedFile":
+        error = cls(f"{path} {fault}. {remedy}")
+        error.path = path
+        return error
 
 
 class GateStop(EdriskError):

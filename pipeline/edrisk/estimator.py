@@ -1,6 +1,8 @@
 """The base of everything that is fitted, and how it is stored: JSON, Parquet and the boosters' own formats."""
 
-from itertools import count
+import re
+from contextlib import suppress
+from itertools import accumulate, count, pairwise
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -11,7 +13,9 @@ import polars as pl
 import xgboost as xgb
 from sklearn.base import BaseEstimator
 
+from edrisk import damage
 from edrisk.errors import EdriskError
+from edrisk.models.checksums import damaged, require_present
 from edrisk.models.registry import MODELS
 from edrisk.storage import read_json, write_json
 
@@ -30,6 +34,8 @@ _CLASSES = MODELS | {
 }
 _NAMES = {target: name for name, target in _CLASSES.items()}
 _INDEX = "estimator.json"
+_LIGHTGBM_HEAD = re.compile(rb"tree\n.*?\ntree_sizes=([\d ]*)\n\n", re.DOTALL)
+_LIGHTGBM_TREE = re.compile(rb"Tree=\d+\n(?:[a-z_]+=[-+.\d einfa]*+\n)++\n+")
 
 
 class Estimator(BaseEstimator):
@@ -87,12 +93,39 @@ class Estimator(BaseEstimator):
                 case {"array": flat, "shape": shape, "dtype": dtype}:
                     return np.array(flat, dtype=dtype).reshape(shape)
                 case {"frame": name}:
-                    return pl.read_parquet(folder / name, glob=False)
+                    return damage.read_parquet(folder / name)
                 case {"lightgbm": name}:
-                    return lgb.Booster(model_str=(folder / name).read_text(encoding="utf-8"))
+                    return _read_lightgbm(folder / name)
                 case {"xgboost": name}:
-                    return xgb.Booster(model_file=folder / name)
+                    return _read_xgboost(folder / name)
             return value
 
-        estimator: Self = decode(read_json(folder / _INDEX))
+        try:
+            estimator = decode(read_json(folder / _INDEX))
+        except (TypeError, ValueError, AttributeError):
+            raise damaged(folder / _INDEX) from None
+        if not isinstance(estimator, cls):
+            raise damaged(folder / _INDEX)
         return estimator
+
+
+def _read_lightgbm(path: Path) -> lgb.Booster:
+    """LightGBM aborts the process on a broken tree, so each must be whole and where the file's head says."""
+    require_present(path)
+    content = path.read_bytes()
+    if (head := _LIGHTGBM_HEAD.match(content)) and re.search(rb"\npandas_categorical:.+\n\Z", content[-200:]):
+        bounds = list(accumulate(map(int, head[1].split()), initial=head.end()))
+        has_trees = all(_LIGHTGBM_TREE.fullmatch(content, *span) for span in pairwise(bounds))
+        if has_trees and content.startswith(b"end of trees\n", bounds[-1]):
+            with suppress(UnicodeError, lgb.basic.LightGBMError, ValueError):
+                return lgb.Booster(model_str=content.decode())
+    raise damaged(path)
+
+
+def _read_xgboost(path: Path) -> xgb.Booster:
+    require_present(path)
+    # XGBoost reads past the end of a file that was cut short. A whole one ends with the library's version.
+    if re.search(rb"version\[.{1,40}\}\Z", path.read_bytes()[-60:], re.DOTALL):
+        with suppress(ValueError, MemoryError):
+            return xgb.Booster(model_file=path)
+    raise damaged(path)

@@ -3,6 +3,8 @@
 import errno
 import os
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from edrisk.errors import Crash, EdriskError
@@ -40,6 +42,22 @@ def describe(error: BaseException) -> str:
         f"An unexpected {type(error).__name__}{f' at {places}' if places else ''}. Its text may quote patients' rows, "
         f"and is shown only by a command run with {DEBUG}=1."
     )
+
+
+@contextmanager
+def collected(failures: list[EdriskError], prefix: str = "") -> Iterator[None]:
+    """Whatever goes wrong at one site is added to `failures`, so that the next site still gets its turn."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    # Polars' panics are not Exceptions.
+    except BaseException as error:
+        if is_debugging() and not isinstance(error, EdriskError):
+            raise
+        # A folder that is closed to this user is a fault of the set-up.
+        ours = EdriskError(describe(error)) if isinstance(error, PermissionError) else as_ours(error)
+        failures.append(type(ours)(f"{prefix}{ours}") if prefix else ours)
 
 
 def as_ours(error: BaseException) -> EdriskError:

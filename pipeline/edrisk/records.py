@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from edrisk.errors import EdriskError
 from edrisk.run import Counts, Plan, Run
 from edrisk.stages.order import NIGHT, TRAIN
-from edrisk.storage import atomically, read_json, write_json
+from edrisk.storage import atomically, read_as, write_json
 from edrisk.workspace import Workspace
 
 RECORD = "run.json"
@@ -51,7 +51,7 @@ def note(run: Run, step: Step) -> None:
 
 
 def journal(run: Run) -> list[Step]:
-    steps = (Step.model_validate(read_json(path)) for path in (run.folder / "journal").glob("*.json"))
+    steps = (read_as(path, Step) for path in (run.folder / "journal").glob("*.json"))
     return sorted(steps, key=lambda step: step.started_at)
 
 
@@ -111,4 +111,4 @@ def _is_cut_short(path: Path) -> bool:
 
 
 def read_record(workspace: Workspace, run_id: str) -> Record:
-    return Record.model_validate(read_json(workspace.runs / run_id / RECORD))
+    return read_as(workspace.runs / run_id / RECORD, Record)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from edrisk import clock, locks, records
-from edrisk.models import promotions
+from edrisk import clock, damage, locks, records
+from edrisk.models import promotions, provenance
 from edrisk.models.card import read_card, versions
 from edrisk.settings.operations import Retention
 from edrisk.storage import remove
@@ -20,7 +20,8 @@ def apply(workspace: Workspace, retention: Retention) -> None:
         return
     with locks.lock(workspace, "retention"):
         remove(_bin(workspace))
-        sites = {path.name.split(".")[0] for path in workspace.risk_scores.glob("*/*.parquet")}
+        provenance.register_own_models(workspace)
+        sites = {path.name.split(".")[0] for path in workspace.risk_scores.glob("*/[!.]*.parquet")}
         published = {site: workspace.published(site) for site in sites}
         removed = {
             "risk files": _remove_risks(published, retention.risks),
@@ -53,11 +54,10 @@ def _remove_records(workspace: Workspace, age: timedelta | None, latest: dict[st
     if age is None:
         return 0
     cutoff, removed = stamp(clock.now() - age), 0
-    # A run's name starts with its as-of.
+    # A run's name is its as-of, its site and a few letters, so a damaged record need not be read.
+    spared = {f"{stamp(as_of)}-{site}" for site, as_of in latest.items()}
     for folder in [path.parent for path in workspace.runs.glob(f"*/{records.RECORD}") if path.parent.name < cutoff]:
-        record = records.read_record(workspace, folder.name)
-        is_latest = latest.get(record.sites[0]) == record.as_of
-        if not is_latest and not (workspace.staging / folder.name).exists():
+        if folder.name.rpartition("-")[0] not in spared and not (workspace.staging / folder.name).exists():
             _discard(workspace, folder)
             removed += 1
     return removed
@@ -70,7 +70,10 @@ def _remove_models(workspace: Workspace, age: timedelta | None) -> int:
         decided = {entry.version for entry in promotions.entries(workspace)}
         # The newest may be scoring in the shadow.
         waiting = [version for version in versions(workspace)[:-1] if version not in decided]
-        old = [version for version in waiting if read_card(workspace, version).created_at < clock.now() - age]
+        old = []
+        for version in waiting:
+            with damage.tolerated():
+                old += [version] if read_card(workspace, version).created_at < clock.now() - age else []
         for version in old:
             _discard(workspace, workspace.models / version)
     return len(old)

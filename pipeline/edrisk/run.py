@@ -20,7 +20,7 @@ from edrisk.models import promotions
 from edrisk.models.card import Card, read_card
 from edrisk.models.registry import require_available
 from edrisk.settings.config import LONGEST_WINDOW, Settings
-from edrisk.storage import read_json, write_json
+from edrisk.storage import read_as, write_json
 from edrisk.workspace import Workspace, keep_files_private, stamp
 
 log = logging.getLogger("edrisk")
@@ -71,7 +71,7 @@ class Run:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan.model_validate(read_json(self.folder / PLAN))
+        return read_as(self.folder / PLAN, Plan)
 
     @property
     def settings(self) -> Settings:
@@ -168,7 +168,7 @@ def require_sites(settings: Settings, sites: Sequence[str]) -> None:
 
 def model_for(workspace: Workspace, settings: Settings, site: str, as_of: datetime) -> str:
     version = promotions.pinned(workspace, as_of, settings.timezone_of(site))
-    if site not in read_card(workspace, version).sites:
+    if site not in promotions.usable_card(workspace, version).sites:
         raise EdriskError(
             f"Model {version} was neither trained nor checked on the site {site!r}. Train again and promote the result."
         )

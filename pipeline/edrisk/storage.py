@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, ValidationError
 
-from edrisk.errors import EdriskError
+from edrisk.errors import DamagedFile, EdriskError
 
 FORMAT_VERSION = 1
 
@@ -23,6 +23,7 @@ def _is_readable(version: int) -> int:
 
 
 FormatVersion = Annotated[int, AfterValidator(_is_readable)]
+_Shape = TypeVar("_Shape", bound=BaseModel)
 
 
 def require_plain(path: Path) -> None:
@@ -76,9 +77,18 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
     except ValueError:
-        raise EdriskError(f"{path} is damaged. Restore it from a backup.") from None
+        raise DamagedFile.at(path) from None
+    if not (isinstance(content, dict) and isinstance(content.get("format_version"), int)):
+        raise DamagedFile.at(path)
     try:
         _is_readable(content.pop("format_version"))
     except ValueError as error:
         raise EdriskError(f"{path}: {error}") from None
     return content
+
+
+def read_as(path: Path, shape: type[_Shape]) -> _Shape:
+    try:
+        return shape.model_validate(read_json(path))
+    except ValidationError:
+        raise DamagedFile.at(path) from None

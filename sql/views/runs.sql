@@ -25,7 +25,7 @@ FROM (
         "message": "VARCHAR", "model_version": "VARCHAR", "started_at": "TIMESTAMPTZ", "finished_at": "TIMESTAMPTZ",
         "steps": [{"counts": {"waived": "BIGINT"}}]
     }') AS record
-    FROM read_text(in_workspace('runs/*/run.json'))
+    FROM (SELECT try(decode(content)) AS content FROM read_blob(in_workspace('runs/*/run.json')))
     -- A damaged record must not take the current risks down with it.
     WHERE json_valid(content)
 );
@@ -107,7 +107,7 @@ FROM (
             "check": "VARCHAR", "severity": "VARCHAR", "passed": "BOOLEAN", "seen": "VARCHAR", "why": "VARCHAR",
             "remedy": "VARCHAR", "waiver": {"by": "VARCHAR", "reason": "VARCHAR", "until": "VARCHAR"}
         }]}') AS stored
-        FROM read_text(in_workspace('runs/*/gates/*.json'))
+        FROM (SELECT filename, try(decode(content)) AS content FROM read_blob(in_workspace('runs/*/gates/*.json')))
         WHERE json_valid(content)
     )
 );

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import polars as pl
 
+from edrisk.models import checksums
 from edrisk.models.card import CARD, read_card, versions
 from edrisk.schemas import SnapshotRows, SnapshotTerms, SnapshotValues, polars_schema
 from edrisk.snapshots.frames import Snapshots
@@ -34,6 +35,7 @@ def copy_model(workspace, version, **changes):
     folder = shutil.copytree(workspace.models / first, workspace.models / version)
     card = read_card(workspace, first).model_copy(update={"version": version} | changes)
     write_json(folder / CARD, card.model_dump(mode="json"))
+    checksums.record(folder)
     return card
 
 

@@ -74,7 +74,7 @@ def test_excel_keeps_every_digit_and_leading_zero(tmp_path):
     [
         ("a.csv", CLEAN + "SECRET,x\n", "Line 4"),
         ("a.csv", CLEAN + "SECRET,x,1,2\n", "Line 4"),
-        ("a.csv", CLEAN + 'SECRET,x,"1\n010,y,2\n', "stray quote"),
+        ("a.csv", CLEAN + 'SECRET,x,"1', "stray quote"),
         ("a.csv", "", "empty"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-10], "cut short"),
         ("a.parquet", "SECRET", "damaged"),

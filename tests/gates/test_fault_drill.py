@@ -9,6 +9,7 @@ import pytest
 from edrisk import clock
 from edrisk.analysts.query import query
 from edrisk.errors import EdriskError
+from edrisk.models import checksums
 from edrisk.models.scorer import Scorer
 from edrisk.run import begin_night
 from edrisk.stages import score as score_stage
@@ -80,9 +81,10 @@ def test_lesser_faults_are_warned_of_and_the_night_goes_on(site, caplog):
     site.suffer(faults.together(*(fault for fault, _, _ in faults.WARNINGS.values())))
     config, rules = site.workspace.config, site.workspace.rules / "events.toml"
     config.write_text(config.read_text().replace('horizon = "72h"', 'horizon = "48h"'))
-    rules.write_text(rules.read_text(encoding="utf-8") + "\n# edited\n", encoding="utf-8")
+    rules.write_text(rules.read_text(encoding="utf-8").replace('"arrested", ', "", 1), encoding="utf-8")
     card_file = next(site.workspace.models.glob("*/model.json"))
     card_file.write_text(card_file.read_text(encoding="utf-8").replace('"as_of": "2026', '"as_of": "2024'), "utf-8")
+    checksums.record(card_file.parent)
     stop, failed = site.night()
     assert_published(site, stop)
     expected = {check: words for _, check, words in faults.WARNINGS.values()}

@@ -8,6 +8,7 @@ import pytest
 
 from edrisk import engine
 from edrisk.gates.profile import site_profile
+from edrisk.models import checksums
 from edrisk.run import begin_history
 from edrisk.stages.execute import execute_all
 from edrisk.stages.order import CHECK
@@ -28,6 +29,7 @@ def learn_from(site, fault):
     with engine.connect(run.database("main")) as db:
         card["sites"]["main"]["profile"] = site_profile(db, TRAINED_AT)
     path.write_text(json.dumps(card), encoding="utf-8")
+    checksums.record(path.parent)
     return card["sites"]["main"]["profile"]
 
 

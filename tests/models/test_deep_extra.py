@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from edrisk.commands.train import train
 from edrisk.errors import EdriskError
-from edrisk.models import registry
+from edrisk.models import checksums, registry
 from edrisk.models.card import CARD, versions
 from edrisk.run import begin_night
 from edrisk.settings.config import Training
@@ -58,6 +58,7 @@ def test_a_night_without_the_extra_stops_before_its_first_stage(without_keras, w
     card = read_json(workspace.models / version / CARD)
     card["training"]["models"] = [*registry.STANDARD, "cnn"]
     write_json(workspace.models / version / CARD, card)
+    checksums.record(workspace.models / version)
     with pytest.raises(EdriskError, match=rf"{version} has the model cnn.*edrisk\[deep\]"):
         begin_night(workspace, "main", LAST_NIGHT)
 

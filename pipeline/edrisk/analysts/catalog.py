@@ -46,13 +46,20 @@ def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Fr
     """The union with no rows gives the view its columns while there is no file."""
     shape = db.from_arrow(polars_schema(schema).to_frame().to_arrow())
     nulls = ", ".join(f"NULL::{kind} AS {column}" for column, kind in zip(shape.columns, shape.types, strict=True))
+    # Told the columns, DuckDB does not open the oldest file for them, which may be damaged.
+    stored = ", ".join(
+        f"'{column}': {{name: '{column}', type: '{kind}', default_value: NULL}}"
+        for column, kind in zip(shape.columns, shape.types, strict=True)
+        if column != "score_date"
+    )
     derived = f", {_SCORE_DATE} AS score_date" if "score_date" in shape.columns else ""
     db.execute(
         f"""CREATE VIEW files.{name} AS SELECT {", ".join(shape.columns)}, filename FROM (
             SELECT {nulls}, '' AS filename WHERE false
             UNION ALL BY NAME
             SELECT *{derived} FROM read_parquet(
-                in_workspace('{pattern}'), allow_empty = true, filename = true, hive_partitioning = false
+                in_workspace('{pattern}'), allow_empty = true, filename = true, hive_partitioning = false,
+                schema = MAP {{{stored}}}
             )
         )"""
     )

@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from edrisk import clock, progress
+from edrisk import clock, faults, progress
 from edrisk.errors import EdriskError, GateStop
 from edrisk.run import require_sites
 from edrisk.settings.config import Settings
@@ -30,11 +30,8 @@ def backfill(folder: Path, first: str, last: str, sites: Sequence[str] = (), rep
     try:
         for site in dict.fromkeys(sites or settings.sources):
             tally: Counter[str] = Counter(published=0)
-            try:
-                with progress.shown():
-                    _fill(workspace, settings, site, nights, replace, tally, failures)
-            except EdriskError as error:
-                failures.append(type(error)(f"{site}: {error}"))
+            with faults.collected(failures, f"{site}: "), progress.shown():
+                _fill(workspace, settings, site, nights, replace, tally, failures)
             print(f"{site}: " + ", ".join(f"{number:,} {outcome}" for outcome, number in tally.items()))
     finally:
         refresh_reports(workspace)

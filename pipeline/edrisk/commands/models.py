@@ -27,15 +27,19 @@ def models(folder: Path, action: str | None, version: str | None, reason: str | 
     if action is None:
         _list(workspace, settings)
         return
-    if action == "promote" and not version:
-        raise EdriskError("Name the version to promote: edrisk models promote VERSION. `edrisk models` lists them.")
+    if action != "rollback" and not version:
+        raise EdriskError(f"Name the version to {action}: edrisk models {action} VERSION. `edrisk models` lists them.")
     if action == "rollback" and version:
         raise EdriskError("A rollback withdraws the current model and takes no version. To choose one, promote it.")
     keep_files_private()
     reason, by = (reason or "").strip() or NO_REASON, (by or "").strip()
+    if action == "claim" and version:
+        _claim(workspace, version, reason, by)
+        return
     with promotions.lock(workspace):
         previous = next(reversed(promotions.in_service(workspace)), None)
         if version and version == previous:
+            promotions.usable_card(workspace, version)
             print(f"Model {version} is already the current one.")
             return
         if version:
@@ -48,6 +52,15 @@ def models(folder: Path, action: str | None, version: str | None, reason: str | 
         _warn_of_consequences(workspace, settings, version, previous)
     except (EdriskError, OSError) as error:
         log.warning("%s", error)
+    refresh_model_reports(workspace)
+    refresh(workspace)
+
+
+def _claim(workspace: Workspace, version: str, reason: str, by: str) -> None:
+    if reason == NO_REASON:
+        raise EdriskError("A claim needs a reason. Add --reason TEXT, saying where the model was restored from.")
+    is_new = promotions.claim(workspace, version, reason, by)
+    print(f"Model {version} is {'now' if is_new else 'already'} on record as trained in this workspace.")
     refresh_model_reports(workspace)
     refresh(workspace)
 

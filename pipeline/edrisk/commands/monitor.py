@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from edrisk import clock, progress
+from edrisk import clock, faults, progress
 from edrisk.errors import EdriskError
 from edrisk.monitoring.summary import read_summary
 from edrisk.monitoring.update import monitor_site
@@ -19,11 +19,10 @@ def monitor(folder: Path, as_of: str | None) -> None:
     moment = clock.resolve_as_of(as_of, settings)
     failures: list[EdriskError] = []
     for site in settings.sources:
-        try:
-            with progress.shown():
-                counts = monitor_site(workspace, site, moment)
-        except EdriskError as error:
-            failures.append(error)
+        counts = None
+        with faults.collected(failures), progress.shown():
+            counts = monitor_site(workspace, site, moment)
+        if counts is None:
             continue
         log.info("%s: %s", site, ", ".join(f"{number:,} {name}" for name, number in counts.items()))
         if counts["live nights"] and (summary := read_summary(workspace, site)):

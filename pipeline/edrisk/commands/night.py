@@ -1,15 +1,17 @@
 """edrisk run."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
-from edrisk import clock, progress
+from edrisk import clock, faults, progress
 from edrisk.errors import EdriskError
 from edrisk.gates.waivers import grant
 from edrisk.run import begin_night, refusal_recorded, require_sites
 from edrisk.schemas import BANDS
+from edrisk.settings.config import Settings
 from edrisk.stages.execute import complete
 from edrisk.stages.order import NIGHT
 from edrisk.workspace import Workspace
@@ -31,23 +33,24 @@ def night(
     require_sites(settings, sites)
     failures: list[EdriskError] = []
     for site in sites or settings.sources:
-        try:
+        with faults.collected(failures):
             run = begin_night(workspace, site, moment)
             with refusal_recorded(run):
                 grant(run, waive, reason, until=until, by=by)
             with progress.shown():
                 complete(NIGHT, run)
-        except EdriskError as error:
-            failures.append(error)
-            continue
-        path = workspace.published_at(site, moment)
-        assert path
-        table = pl.read_parquet(path, glob=False)
-        bands = ", ".join(f"{(table['risk_band'] == band).sum()} {band}" for band in reversed(BANDS))
-        if unbanded := table["risk_band"].null_count():
-            bands += f", {unbanded} with an event on record or nothing measured"
-        kind = "synthetic visits" if settings.is_synthetic else "visits"
-        print(f"\n{site}, {clock.show(moment, settings.timezone_of(site))}: {len(table):,} {kind} ({bands}) in {path}")
+            _print_summary(workspace, settings, site, moment)
     if failures:
         worst = max(failures, key=lambda error: error.exit_code)
         raise type(worst)("\n".join(dict.fromkeys(map(str, failures))))
+
+
+def _print_summary(workspace: Workspace, settings: Settings, site: str, moment: datetime) -> None:
+    path = workspace.published_at(site, moment)
+    assert path
+    table = pl.read_parquet(path, glob=False)
+    bands = ", ".join(f"{(table['risk_band'] == band).sum()} {band}" for band in reversed(BANDS))
+    if unbanded := table["risk_band"].null_count():
+        bands += f", {unbanded} with an event on record or nothing measured"
+    kind = "synthetic visits" if settings.is_synthetic else "visits"
+    print(f"\n{site}, {clock.show(moment, settings.timezone_of(site))}: {len(table):,} {kind} ({bands}) in {path}")

@@ -9,8 +9,8 @@ from edrisk.errors import EdriskError
 MAX_CELL_BYTES = 10_000_000
 # How database and statistics tools export a null. NA is also sodium, so it counts in ids and times only.
 _NULLS = ["", "NULL", r"\N"]
-_NULL_IDS_AND_TIMES = [*_NULLS, "null", "NA", "NaN", "nan", "NaT", "None", "(null)", "<NA>", "N/A", "n/a", "#N/A"]
-_NULL_IDS_AND_TIMES += ["-", "--", "."]
+NULL_IDS_AND_TIMES = [*_NULLS, "null", "NA", "NaN", "nan", "NaT", "None", "(null)", "<NA>", "N/A", "n/a", "#N/A"]
+NULL_IDS_AND_TIMES += ["-", "--", "."]
 # MySQL's stand-in for no date, which a patient who is still there has as a departure.
 _ZERO_DATE = r"^0{2,4}[-/.]00[-/.]0{2,4}[ T0:.]*$"
 
@@ -39,7 +39,7 @@ def as_text(cells: pl.Series, where: str) -> pl.Series:
     text = text.str.strip_chars()
     if cells.name.endswith(("_at", "_date")):
         text = text.set(text.str.contains(_ZERO_DATE), None)
-    return text.set(text.is_in(_NULL_IDS_AND_TIMES if is_key else _NULLS), None)
+    return text.set(text.is_in(NULL_IDS_AND_TIMES if is_key else _NULLS), None)
 
 
 def as_id(cells: pl.Series, where: str) -> pl.Series:

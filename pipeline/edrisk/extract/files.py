@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TextIO
 from uuid import NAMESPACE_URL, uuid4, uuid5
 
 import duckdb
@@ -21,12 +22,13 @@ import polars as pl
 from edrisk.engine import connect, literal
 from edrisk.errors import EdriskError
 from edrisk.extract.cells import MAX_CELL_BYTES, as_text
+from edrisk.extract.delimited import MAX_LINE, RowCopier, broken_line, too_long
+from edrisk.extract.rows import RowShape
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", *EXCEL)
 _HEAD_CHARACTERS = 100_000
 _HEAD_ROWS = 50
-_MAX_LINE = MAX_CELL_BYTES + _HEAD_CHARACTERS
 
 
 def name_key(name: str) -> str:
@@ -79,30 +81,19 @@ def open_file(
             view, cells.slice(header + 1).rename(dict(zip(cells.columns, names, strict=True))).to_arrow()
         )
         return view
-    copy = scratch / f"{uuid5(NAMESPACE_URL, f'{encoding}:{path!a}')}.csv"
-    if not copy.exists():
-        _copy_as_utf8(path, copy, encoding)
-    return _open_delimited(path, copy, has_header, expected)
+    return _open_delimited(path, scratch, encoding, has_header, expected)
 
 
-def _copy_as_utf8(path: Path, copy: Path, encoding: str) -> None:
-    """DuckDB knows few encodings, and its strict reader refuses mixed line ends and lines of spaces."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8", newline="") as utf8:
-        while lines := text.read(_HEAD_CHARACTERS):
-            rest = text.readline(_MAX_LINE)
-            if len(rest) == _MAX_LINE:
-                raise _too_long(path.name)
-            utf8.write(re.sub(r"\n[ \t]++(?=\n|\Z)", "\n", f"\n{lines}{rest}")[1:])
+def _open_text(path: Path, encoding: str) -> TextIO:
+    """DuckDB knows few encodings, and its strict reader refuses mixed line ends."""
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding=encoding)
+    return path.open(encoding=encoding)
 
 
-def _too_long(name: str) -> EdriskError:
-    return EdriskError(f"{name} has a row of more than 10 MB. Shorten it, or close its open quote.")
-
-
-def _open_delimited(path: Path, copy: Path, has_header: bool, expected: Collection[str]) -> str:
-    with copy.open(encoding="utf-8-sig") as text:
-        head = text.read(_HEAD_CHARACTERS)
+def _open_delimited(path: Path, scratch: Path, encoding: str, has_header: bool, expected: Collection[str]) -> str:
+    with _open_text(path, encoding) as text:
+        head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
     if "\0" in head:
         raise UnicodeError
     heads = {mark: list(islice(csv.reader(io.StringIO(head), delimiter=mark), _HEAD_ROWS)) for mark in ",;\t|"}
@@ -115,12 +106,21 @@ def _open_delimited(path: Path, copy: Path, has_header: bool, expected: Collecti
 
     delimiter = max(heads, key=fit)
     header, names = _find_header(path, heads[delimiter], expected, has_header)
+    copy = scratch / f"{uuid5(NAMESPACE_URL, ascii((encoding, path, header, delimiter, bool(expected))))}.csv"
+    if not copy.exists():
+        shape = RowShape(len(names), heads[delimiter][header + 1 :], list(map(name_key, names)) if expected else [])
+        header_lines = sum(1 + "".join(row).count("\n") for row in heads[delimiter][: header + 1])
+        with _open_text(path, encoding) as text, copy.open("w", encoding="utf-8", newline="") as utf8:
+            # Before a first row, a byte order mark would hide the quote that opens it.
+            if text.read(1) != "\ufeff":
+                text.seek(0)
+            RowCopier(path.name, delimiter, shape).copy(text, utf8, header_lines)
     dialect = "quote = '\"', escape = '\"', comment = '', header = false, hive_partitioning = false"
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
     return (
         f"read_csv({literal(glob.escape(str(copy)))}, auto_detect = false, delim = {literal(delimiter)}, {dialect}, "
         f"skip = {header + 1}, columns = {{{columns}}}, "
-        f"max_line_size = {_MAX_LINE}, buffer_size = {4 * MAX_CELL_BYTES})"
+        f"max_line_size = {MAX_LINE}, buffer_size = {4 * MAX_CELL_BYTES})"
     )
 
 
@@ -185,12 +185,9 @@ def file_faults(name: str) -> Iterator[None]:
         if "No space left" in message or "Out of Memory" in message:
             raise EdriskError(f"Disk space or memory ran out while reading {name}. Free some and try again.") from None
         if "Maximum line size" in message:
-            raise _too_long(name) from None
+            raise too_long(name) from None
         if line:
-            raise EdriskError(
-                f"Line {line[1]} of {name} has a stray quote, or not as many cells as the header. "
-                "Correct it, or export the file again with its text in quotes."
-            ) from None
+            raise broken_line(name, line[1]) from None
         if "Conversion Error" in message:
             raise EdriskError(f"The select for {name} met a value that it cannot convert. Use TRY_CAST.") from None
         raise EdriskError(

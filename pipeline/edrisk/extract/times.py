@@ -1,6 +1,7 @@
 """Times as people and databases write them, turned into instants."""
 
-from datetime import timedelta
+from collections import Counter, defaultdict
+from datetime import date, datetime, timedelta
 
 import polars as pl
 
@@ -17,7 +18,7 @@ _DATE = (
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., 年]{1,2}(?P<b>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?"
     r"[-/., 月]{1,2}(?P<c>\d{1,4})"
 )
-_TIME = rf"^{_DATE}(?:日|\.)?(?:(?:日|t|:|,? (?:at )?){_CLOCK}{_OFFSET})?$"
+_TIME = rf"^{_DATE}(?:日|\.)?(?:(?:日|t|:|,? (?:at )?){_CLOCK}{_OFFSET})?$".replace(r"\d", "[0-9]")
 # Spellings without separators (HL7, ISO basic, SAS) get them first.
 _COMPACT = (
     (r"^(\d{4})(\d\d)(\d\d)[t ]?(\d\d):?(\d\d)", "$1-$2-$3 $4:$5"),
@@ -27,6 +28,22 @@ _COMPACT = (
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
 _DAY = timedelta(days=1)
+_LONGEST_TEXT = 80
+# For an unknown time, systems write their zero: 0001, 1753, 1840 (Epic), 1899 and 1900 (Excel, SQL Server), and these
+# of old Macs, SAS and Unix. A whole day is taken, in any zone, since a time of day may have been added to it.
+_EPOCHS = (datetime(1904, 1, 1), datetime(1960, 1, 1), datetime(1970, 1, 1))
+_ANY_OFFSET = timedelta(hours=15)
+# The same, and 9999-12-31, as they read when they are written with two digits for the year.
+_SHORT_STAND_INS = [date(year, 1, 1) for year in (2000, 2001, 2004, 2053, 2060)]
+_SHORT_STAND_INS += [date(1999, 12, 30), date(1999, 12, 31), date(2040, 12, 31)]
+_LAST_UNKNOWN_BIRTH = date(1900, 1, 1)
+# From here on, a time means "not yet". That cannot be said of what a row itself shows to have happened.
+_NOT_YET = datetime(3000, 1, 1)
+_HAS_HAPPENED = ("arrived_at", "collected_at", "observed_at")
+# Any zone and any horizon can be added to these without leaving the years that Python has.
+_BOUNDS = (datetime(1000, 1, 1), datetime(9999, 7, 1))
+# So many dates, or such a share of them, can be slips of the hand. More are the way the column is written.
+_FEW_SLIPS, _SLIP_SHARE = 9, 0.05
 
 
 def _number(part: str) -> pl.Expr:
@@ -44,7 +61,9 @@ _HAS_SHORT_YEAR = ~_IS_YEAR_FIRST & (pl.col("c").str.len_chars() == 2)
 
 def _day(order: DateOrder) -> pl.Expr:
     a, b, c = _number("a"), _number("b"), _number("c")
-    is_year_first = _IS_YEAR_FIRST | (_NEEDS_ORDER & _HAS_SHORT_YEAR & (order == "ymd"))
+    is_year_first = _IS_YEAR_FIRST | (
+        _NEEDS_ORDER & _HAS_SHORT_YEAR & (pl.col("a").str.len_chars() < 3) & (order == "ymd")
+    )
     is_month_first = ~is_year_first & (a.is_null() | (_NEEDS_ORDER & (order == "mdy")))
     year = pl.when(is_year_first).then(a).otherwise(c)
     year = pl.when(_HAS_SHORT_YEAR).then(year + pl.when(year < 69).then(2000).otherwise(1900)).otherwise(year)
@@ -62,7 +81,10 @@ def _clock() -> pl.Expr:
     hour = pl.when(half.is_in(["a", "上午"]) & (hour == 12)).then(0).otherwise(hour)
     micros = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
     span = pl.duration(hours=hour, minutes=minute, seconds=second, microseconds=micros)
-    return pl.when((minute < 60) & (second < 60) & (span <= _DAY)).then(span)
+    contradicts = (half.is_in(["a", "上午"]) & (_number("hour") > 12)) | (
+        half.is_in(["p", "下午"]) & _number("hour").is_in([0, 24])
+    )
+    return pl.when((minute < 60) & (second < 60) & (span <= _DAY) & ~contradicts.fill_null(False)).then(span)
 
 
 def _offset() -> pl.Expr:
@@ -71,19 +93,45 @@ def _offset() -> pl.Expr:
     return pl.duration(minutes=pl.coalesce(signed, pl.when(pl.col("utc").is_not_null()).then(0)))
 
 
+def _within_bounds(values: pl.Series) -> pl.Series:
+    """A database's infinity, and the years 1 and 9999, overflow when their unit or zone is changed."""
+    if getattr(values.dtype, "time_unit", None) == "ns":
+        values = values.dt.cast_time_unit("us")
+    low, high = pl.Series(_BOUNDS).cast(values.dtype).to_physical()
+    return values.to_physical().clip(low, high).cast(values.dtype)
+
+
+def _real(times: pl.Series) -> pl.Series:
+    """Null for the stand-ins for an unknown time."""
+    time = pl.first()
+    if times.name == "birth_date":
+        is_real = (time > _LAST_UNKNOWN_BIRTH) & (time < _NOT_YET.date())
+    else:
+        is_zero = pl.any_horizontal(time.is_between(day - _ANY_OFFSET, day + _DAY + _ANY_OFFSET) for day in _EPOCHS)
+        is_real = (time > _EPOCHS[0]) & ~is_zero & ((time < _NOT_YET) | (times.name not in _HAS_HAPPENED))
+    return _within_bounds(times.to_frame().select(pl.when(is_real).then(time)).to_series())
+
+
+def _are_slips(odd: int, others: int) -> bool:
+    return odd < others and odd <= max(_FEW_SLIPS, _SLIP_SHARE * others)
+
+
 class TimeReader:
     """Reads one table's time columns. Where no order of day and month is set, a date such as 25/04/2021 shows it."""
 
     def __init__(self, timezone: str, date_order: DateOrder | None, *, table: str, section: str) -> None:
         self._zone, self._order = timezone, date_order
         self._table, self._section = table, section
-        self._shown: set[DateOrder] = set()
+        # The most that one batch has had, since a night fetches the same rows more than once.
+        self._shown: Counter[str] = Counter()
+        self._clear: defaultdict[str, int] = defaultdict(int)
+        self._used: DateOrder | None = None
 
     def read(self, columns: pl.DataFrame) -> pl.DataFrame:
-        """UTC times without a zone, and birth_date as a date. What cannot be read is null."""
+        """UTC times without a zone, and birth_date as a date. What cannot be read, or stands for unknown, is null."""
         parts = {column.name: self._split(column) for column in columns if column.dtype == pl.String}
         return pl.DataFrame(
-            self._from_text(column, *parts[column.name]) if column.name in parts else self._from_typed(column)
+            _real(self._from_text(column, *parts[column.name]) if column.name in parts else self._from_typed(column))
             for column in columns
         )
 
@@ -96,41 +144,62 @@ class TimeReader:
         others = text.filter(plain.is_null()).drop_nulls().unique()
         if others.is_empty():
             return plain, None
-        tidy = others.str.head(80).str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+        tidy = (
+            others.set(others.str.len_chars() > _LONGEST_TEXT, None)
+            .str.normalize("NFKC")
+            .str.to_lowercase()
+            .str.replace_all(r"\s+", " ")
+        )
         for pattern, spelling in _COMPACT:
             tidy = tidy.str.replace(pattern, spelling)
         parts = tidy.str.extract_groups(_TIME).struct.unnest().with_columns(text=others)
         if not self._order:
             days = parts.filter(_NEEDS_ORDER & ~_HAS_SHORT_YEAR).select(dmy=_day("dmy"), mdy=_day("mdy"))
-            if (days["dmy"].is_not_null() & days["mdy"].is_null()).any():
-                self._shown.add("dmy")
-            if (days["mdy"].is_not_null() & days["dmy"].is_null()).any():
-                self._shown.add("mdy")
+            dmy, mdy = days["dmy"], days["mdy"]
+            shown = {"dmy": dmy.is_not_null() & mdy.is_null(), "mdy": mdy.is_not_null() & dmy.is_null()}
+            self._shown |= Counter({name: int(rows.sum()) for name, rows in (shown | {"either": dmy != mdy}).items()})
         return plain, parts
 
-    def _settle_order(self, column: str, parts: pl.DataFrame) -> DateOrder:
+    def _shown_order(self) -> DateOrder | None:
+        """A few dates in the other order are slips. Nor may one slip settle the order of hundreds of dates."""
+        order: DateOrder = "dmy" if self._shown["dmy"] >= self._shown["mdy"] else "mdy"
+        most, fewest = self._shown[order], min(self._shown["dmy"], self._shown["mdy"])
+        is_clear = most > 0 and 3 * fewest <= most and _are_slips(fewest, most) and 100 * most > self._shown["either"]
+        # Rows that were read in one order cannot be taken back.
+        return order if is_clear and self._used in (None, order) else None
+
+    def _settled_day(self, text: pl.Series, parts: pl.DataFrame) -> pl.Expr:
+        """Null for a date with two readings, as long as such dates are slips among others that have one."""
         if self._order:
-            return self._order
-        unsure = parts.filter(_NEEDS_ORDER)
-        is_shown = len(self._shown) == 1
-        has_two_readings = _HAS_SHORT_YEAR | ((_day("dmy") != _day("mdy")) & (not is_shown))
-        if len(self._shown) > 1 or unsure.select(has_two_readings.any()).item():
+            return _day(self._order)
+        order = self._shown_order()
+        self._used = order or self._used
+        differs = _day("dmy").ne_missing(_day("mdy")) & (order is None)
+        is_unclear = (_NEEDS_ORDER & (_HAS_SHORT_YEAR | differs)).fill_null(False)
+        unclear = parts.filter(is_unclear)["text"]
+        clear = max(self._clear[text.name], text.count() - int(text.is_in(unclear.implode()).sum()))
+        self._clear[text.name] = clear
+        if len(unclear) and not _are_slips(len(unclear), clear):
             raise EdriskError(
-                f"{self._table}.{column} has dates like 03/04/2021, and the order of day and month is not clear. "
+                f"{self._table}.{text.name} has dates like 03/04/2021, and the order of day and month is not clear. "
                 f'Set date_order to "dmy", "mdy" or "ymd" under [{self._section}].'
             )
-        return next(iter(self._shown), "dmy")
+        return pl.when(~is_unclear).then(_day(order or "dmy"))
 
     def _from_text(self, text: pl.Series, plain: pl.Series, parts: pl.DataFrame | None) -> pl.Series:
         times = self._from_typed(plain)
+        self._clear[text.name] = max(self._clear[text.name], plain.count())
         if parts is None:
             return times
-        day = _day(self._settle_order(text.name, parts))
+        day = self._settled_day(text, parts)
         if text.name == "birth_date":
             # A year of two digits could be a child's or a centenarian's.
             others = parts.select(pl.when(~_HAS_SHORT_YEAR).then(day)).to_series()
         else:
-            parts = parts.select("text", "hour", day=day, clock=_clock(), offset=_offset())
+            is_midnight = (_clock() == timedelta(0)).fill_null(True)
+            day = pl.when(~(_HAS_SHORT_YEAR & is_midnight & day.is_in(_SHORT_STAND_INS))).then(day)
+            has_offset = _number("offset_minute").fill_null(0) < 60
+            parts = parts.select("text", "hour", day=pl.when(has_offset).then(day), clock=_clock(), offset=_offset())
             wall = pl.col("day").cast(pl.Datetime("us")) + pl.col("clock")
             others = parts.select(
                 pl.when(pl.col("hour").is_null())
@@ -143,7 +212,7 @@ class TimeReader:
         return times.fill_null(text.replace_strict(parts["text"], others, default=None, return_dtype=times.dtype))
 
     def _from_typed(self, values: pl.Series) -> pl.Series:
-        name, value = values.name, pl.first()
+        values, name, value = _within_bounds(values), values.name, pl.first()
         has_zone = getattr(values.dtype, "time_zone", None) is not None
         if name == "birth_date":
             time = (value.dt.convert_time_zone(self._zone) if has_zone else value).dt.date()

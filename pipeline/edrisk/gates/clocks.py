@@ -7,7 +7,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk import clock
-from edrisk.gates.earlier import earlier_nights
+from edrisk.gates.earlier import last_arrivals
 from edrisk.gates.facts import Fact, rate
 from edrisk.gates.usual import Profile, UsualClock
 from edrisk.resources import read_sql
@@ -74,13 +74,9 @@ def future_facts(db: DuckDBPyConnection, run: Run) -> list[Fact]:
 
 def moved_facts(db: DuckDBPyConnection, run: Run, site: str) -> list[Fact]:
     """The visits that the last published night also saw. Even a few show a shift of every table at once."""
-    if not (previous := earlier_nights(run, site, 1)):
-        return []
-    path = run.workspace.runs / pl.read_parquet_metadata(previous[0])["run_id"] / "snapshots" / "rows.parquet"
-    # Retention may have removed that night's inputs.
-    if not path.exists():
+    if (previous := last_arrivals(run, site)) is None:
         return []
     tonight = db.sql("SELECT visit_id, arrived_at::TIMESTAMPTZ AS tonight FROM visits").pl()
-    both = pl.read_parquet(path, columns=["visit_id", "arrived_at"], glob=False).join(tonight, on="visit_id")
+    both = previous.join(tonight, on="visit_id")
     moved = int(((both["tonight"] - both["arrived_at"]).abs() >= timedelta(hours=1)).sum())
     return [rate("emg_visit", moved, len(both), 0, "arrived_at has moved by an hour or more since the last night")]

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from edrisk import engine
 from edrisk.gates import arrivals, clocks, items, placeholders
-from edrisk.gates.earlier import earlier_nights
+from edrisk.gates.earlier import earlier_risks
 from edrisk.gates.facts import Fact, alike, amount, fault, outside_0_1, own_frames, rate, share
 from edrisk.gates.feeds import feed_facts
 from edrisk.gates.judge import judge
@@ -16,6 +16,7 @@ from edrisk.gates.rates import count_faults, rate_facts
 from edrisk.gates.scope import look_at
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.gates.usual import Profile
+from edrisk.models.card import changed_rules
 from edrisk.records import RISKS
 from edrisk.run import Counts, Run
 from edrisk.settings.base import format_duration
@@ -68,11 +69,7 @@ def _unclosed(db: DuckDBPyConnection) -> Fact:
 def _model_facts(run: Run) -> list[Fact]:
     card, own = run.card, run.workspace.rules
     days = (run.plan.as_of - card.as_of) / timedelta(days=1)
-    edited = [
-        path.name
-        for path in sorted(run.rules.iterdir())
-        if (own / path.name).is_file() and (own / path.name).read_bytes() != path.read_bytes()
-    ]
+    edited = [name for name in changed_rules(run.rules, own) if (own / name).is_file()]
     trained, wanted = (format_duration(outcome.horizon) for outcome in (card.outcome, run.settings.outcome))
     return [
         amount("age in days", days, f"The model was trained {days:.0f} days before this night."),
@@ -151,9 +148,9 @@ def scoring(run: Run, site: str) -> Counts:
 
 def _usual_high_share(run: Run, site: str) -> float:
     """The alert budget, or what recent nights had if that is more, as it can be under fixed thresholds."""
-    earlier = earlier_nights(run, site, RECENT_NIGHTS)
+    earlier = earlier_risks(run, site, RECENT_NIGHTS)
     budget = run.settings.bands.alert_budget.high
     if not earlier:
         return budget
-    recent = pl.scan_parquet(earlier, glob=False, hive_partitioning=False)
-    return max(budget, recent.select((pl.col("risk") >= run.card.bands.high).mean()).collect().item() or 0)
+    recent = pl.concat(risks.select("risk") for risks in earlier.values())
+    return max(budget, recent.select((pl.col("risk") >= run.card.bands.high).mean()).item() or 0)

@@ -1,18 +1,19 @@
 """Lets a named check fail without stopping a run, for that run or until a date, and records who and why."""
 
-import getpass
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from difflib import get_close_matches
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel
 
-from edrisk.errors import EdriskError
+from edrisk import damage
+from edrisk.errors import DamagedFile, EdriskError
 from edrisk.gates.suites import checks_of
+from edrisk.models.promotions import login
 from edrisk.run import Run
-from edrisk.storage import read_json, write_json
+from edrisk.storage import read_as, write_json
 
 LONGEST = timedelta(days=366)
 LONGEST_TEXT = 1_000
@@ -26,7 +27,7 @@ class Waiver(BaseModel):
     by: str
     reason: str
     # The as-of of the run that it was given for. Earlier nights are not covered.
-    since: datetime
+    since: AwareDatetime
     # The last local date that it covers; None for one run.
     until: date | None
 
@@ -54,7 +55,7 @@ def grant(
     waiver = Waiver(
         checks=sorted(set(checks)),
         sites=run.plan.sites,
-        by=(by or "").strip() or getpass.getuser(),
+        by=(by or "").strip() or login(),
         reason=reason.strip(),
         since=run.plan.as_of,
         until=_last_day(run, until) if until else None,
@@ -67,9 +68,14 @@ def grant(
 def in_force(run: Run) -> dict[str, Waiver]:
     """By check. The run's own waiver goes before standing ones, and a later one before an earlier."""
     standing = sorted((run.workspace.root / _STANDING).glob("[!.]*.json")) if run.plan.window_start else []
+    readable = []
+    for path in standing:
+        # Without it, its checks stop the night as they otherwise would.
+        with damage.tolerated(run.id):
+            readable.append(_read(path))
     waivers = [
         waiver
-        for waiver in map(_read, standing)
+        for waiver in readable
         if waiver.sites == run.plan.sites and waiver.since <= run.plan.as_of
         if waiver.until and _local_date(run) <= waiver.until
     ]
@@ -80,9 +86,9 @@ def in_force(run: Run) -> dict[str, Waiver]:
 
 def _read(path: Path) -> Waiver:
     try:
-        return Waiver.model_validate(read_json(path))
-    except (ValidationError, KeyError):
-        raise EdriskError(f"{path} is not a waiver. Delete it, and waive the check again with --until.") from None
+        return read_as(path, Waiver)
+    except DamagedFile:
+        raise DamagedFile.at(path, remedy="Delete it, and waive the check again with --until.") from None
 
 
 def _local_date(run: Run) -> date:

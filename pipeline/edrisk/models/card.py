@@ -3,19 +3,25 @@
 import tomllib
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
+from edrisk import resources
 from edrisk.clean.habits import Habits
 from edrisk.errors import EdriskError
+from edrisk.models import checksums
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import BandCuts, Outcome, Training
-from edrisk.storage import read_json
+from edrisk.storage import read_as, read_json
 from edrisk.workspace import Workspace
 
 CARD = "model.json"
+# These are in force as the workspace has them, whichever model scores.
+_WORKSPACE_RULES = {"red_flags.toml"}
+_RULES_OF_THE_FIRST_RELEASE = ("events.toml", "fuzzy.toml", "items.toml", "synonyms.csv", "terms.toml", "values.toml")
 
 
 class SiteCard(BaseModel):
@@ -71,6 +77,8 @@ class Card(BaseModel):
     comparison: Comparison | None = None
     # The training run, whose record holds every setting.
     run_id: str | None = None
+    # Stated here, so that losing the checksums does not end their check. Release 0.1.0 stored none.
+    has_checksums: bool = False
     data_fingerprint: str
     libraries: dict[str, str]
 
@@ -81,13 +89,33 @@ def versions(workspace: Workspace) -> list[str]:
 
 
 def read_card(workspace: Workspace, version: str) -> Card:
-    if version not in versions(workspace):
+    """Only the card itself is verified. Whoever uses the model calls `verified_card`."""
+    if version not in (folder.name for folder in workspace.models.glob("[!.]*/")):
         raise EdriskError(f"There is no model {version!r} in {workspace.models}. `edrisk models` lists the versions.")
-    path = workspace.models / version / CARD
-    try:
-        return Card.model_validate(read_json(path))
-    except (ValidationError, KeyError):
-        raise EdriskError(f"{path} is damaged. Restore it from a backup.") from None
+    folder = workspace.models / version
+    checksums.require_present(folder / CARD)
+    card = read_as(folder / CARD, Card)
+    if card.has_checksums or checksums.are_recorded(folder):
+        checksums.verify(folder, only=CARD)
+    if card.version != version:
+        raise checksums.damaged(folder / CARD, "names another version than its folder does")
+    return card
+
+
+def verified_card(workspace: Workspace, version: str) -> Card:
+    """The card of a model whose every file is as it was stored, as far as that can be told without loading it."""
+    card, folder = read_card(workspace, version), workspace.models / version
+    if checksums.are_recorded(folder):
+        checksums.verify(folder)
+        return card
+    for path in (folder / "evidence.json", folder / "scorer" / "estimator.json"):
+        checksums.require_present(path)
+        read_json(path)
+    for path in (folder / "rules" / name for name in _RULES_OF_THE_FIRST_RELEASE):
+        checksums.require_present(path)
+        if not _rule_content(path):
+            raise checksums.damaged(path)
+    return card
 
 
 def change_of_meaning(old: Outcome, new: Outcome, old_rules: Path, new_rules: Path) -> str | None:
@@ -100,14 +128,30 @@ def change_of_meaning(old: Outcome, new: Outcome, old_rules: Path, new_rules: Pa
 
 
 def changed_rules(folder: Path, other: Path) -> list[str]:
-    """The rule files that differ between two full sets, in more than their comments and layout."""
+    """A model's rule files that say something else in one folder than in the other. Comments and layout say nothing."""
 
-    def content(path: Path) -> object:
-        raw = path.read_bytes() if path.is_file() else b""
-        with suppress(ValueError):
-            if path.suffix == ".toml":
-                return tomllib.loads(raw.decode("utf-8-sig"))
-        return raw.splitlines()
+    def is_changed(one: Path, two: Path) -> bool:
+        if not (one.is_file() and two.is_file()):
+            return one.is_file() != two.is_file()
+        return one.read_bytes() != two.read_bytes() and _rule_content(one) != _rule_content(two)
 
-    names = sorted({path.name for path in (*folder.iterdir(), *other.iterdir())})
-    return [name for name in names if content(folder / name) != content(other / name)]
+    names = sorted({path.name for path in resources.RULES.iterdir()} - _WORKSPACE_RULES)
+    return [name for name in names if is_changed(folder / name, other / name)]
+
+
+def _rule_content(path: Path) -> object:
+    """None for a file that cannot be parsed."""
+    status = path.stat()
+    return _parse_rules(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=32)
+def _parse_rules(path: Path, _state: tuple[int, ...]) -> object:
+    with suppress(ValueError, EdriskError):
+        if path.suffix == ".toml":
+            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        # Here, because it loads the text rules' libraries, which listing the models does not need.
+        from edrisk.text.synonyms import read_synonyms
+
+        return read_synonyms(path)
+    return None

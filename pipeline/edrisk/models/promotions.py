@@ -12,12 +12,14 @@ from pydantic import BaseModel, ValidationError
 
 from edrisk import clock
 from edrisk.errors import EdriskError
-from edrisk.models.card import Card, read_card, versions
+from edrisk.models import checksums, provenance
+from edrisk.models.card import Card, read_card, verified_card, versions
 from edrisk.models.registry import require_available
 from edrisk.storage import FORMAT_VERSION, FormatVersion, atomically
 from edrisk.workspace import Workspace
 
 log = logging.getLogger("edrisk")
+FOREIGN = "trained elsewhere"
 
 
 class Entry(BaseModel):
@@ -89,7 +91,8 @@ def shadow(workspace: Workspace, as_of: datetime, current: str) -> str | None:
     newer = [version for version in versions(workspace) if version > current]
     cards = (read_card(workspace, version) for version in reversed(newer) if version not in decided)
     try:
-        return next((card.version for card in cards if not card.faults and card.as_of <= as_of), None)
+        sound = (card for card in cards if not card.faults and card.as_of <= as_of)
+        return next((card.version for card in sound if provenance.is_own(workspace, card)), None)
     except (EdriskError, OSError) as error:
         log.warning("No model is scored in the shadow, and the night goes on. %s", error)
         return None
@@ -101,6 +104,8 @@ def statuses(workspace: Workspace) -> dict[str, str]:
     waiting = shadow(workspace, datetime.max.replace(tzinfo=UTC), standing[-1]) if standing else None
 
     def status(version: str) -> str:
+        if is_foreign(workspace, version):
+            return FOREIGN
         if version in standing:
             return "current" if version == standing[-1] else "replaced"
         if version in decided:
@@ -122,6 +127,8 @@ def automatic_reason(workspace: Workspace, card: Card) -> str | None:
         return None
     if not standing:
         return "The first sound model."
+    if is_foreign(workspace, standing[-1]):
+        return "The model in service was trained elsewhere, and cannot score here."
     # A comparison says nothing of a model that was promoted since.
     if comparison and comparison.passes and comparison.version == standing[-1]:
         is_automatic = card.training.promotion == "auto" and not card.warnings
@@ -130,8 +137,37 @@ def automatic_reason(workspace: Workspace, card: Card) -> str | None:
     return None
 
 
+def is_foreign(workspace: Workspace, version: str) -> bool:
+    try:
+        return not provenance.is_registered(workspace, version) and not provenance.is_own(
+            workspace, read_card(workspace, version)
+        )
+    except EdriskError:
+        return False
+
+
+def usable_card(workspace: Workspace, version: str) -> Card:
+    """The card of a model that may score this workspace's patients: it is undamaged, and was trained here."""
+    card = verified_card(workspace, version)
+    provenance.require_own(workspace, card)
+    if not checksums.are_recorded(workspace.models / version):
+        # Here, because it loads the models' libraries.
+        from edrisk.models.reproduction import require_reproducible
+
+        require_reproducible(workspace, version)
+    return card
+
+
+def claim(workspace: Workspace, version: str, reason: str, by: str | None = None) -> bool:
+    """Take a person's word that a model was trained on this hospital's data. False if that was known already."""
+    if provenance.is_own(workspace, verified_card(workspace, version)):
+        return False
+    provenance.register(workspace, version, reason, by or login())
+    return True
+
+
 def promote(workspace: Workspace, version: str, reason: str, by: str | None = None) -> None:
-    card = read_card(workspace, version)
+    card = usable_card(workspace, version)
     if card.faults:
         raise EdriskError(f"Model {version} cannot be promoted: {' '.join(card.faults)}")
     with lock(workspace):
@@ -144,12 +180,12 @@ def rollback(workspace: Workspace, reason: str, by: str | None = None) -> str:
         standing = in_service(workspace)
         if len(standing) < 2:
             raise EdriskError("There is no earlier promoted model to roll back to.")
-        read_card(workspace, standing[-2])
+        usable_card(workspace, standing[-2])
         _append(workspace, "rollback", standing[-1], reason, by)
     return standing[-2]
 
 
-def _login() -> str:
+def login() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -160,7 +196,7 @@ def _login() -> str:
 def _append(
     workspace: Workspace, action: Literal["promote", "rollback"], version: str, reason: str, by: str | None
 ) -> None:
-    entry = Entry(action=action, version=version, at=clock.now(), by=by or _login(), reason=reason)
+    entry = Entry(action=action, version=version, at=clock.now(), by=by or login(), reason=reason)
     path = _path(workspace)
     # Rewritten and renamed, since an append that a crash cuts short would leave half a line.
     with atomically(path) as draft:

@@ -14,7 +14,7 @@ from edrisk.clean.rules import Rules
 from edrisk.clean.site import clean
 from edrisk.extract.scope import Scope, Window
 from edrisk.extract.staging import stage_source
-from edrisk.models.card import Card
+from edrisk.models.card import Card, verified_card
 from edrisk.settings.config import Settings, Site
 from edrisk.storage import remove
 from edrisk.workspace import Workspace
@@ -55,6 +55,7 @@ class Rereader:
     @contextmanager
     def cleaned(self, card: Card, as_of: datetime, source: Site) -> Iterator[DuckDBPyConnection]:
         """A clean copy of what is staged, so that one reading of the source serves several as-ofs."""
+        verified_card(self.workspace, card.version)
         rules = Rules.load(self.workspace.models / card.version / "rules")
         with engine.connect(shutil.copyfile(self.scratch / "staged.duckdb", self.scratch / "clean.duckdb")) as db:
             clean(db, rules, source, as_of, card.sites[self.site].habits)

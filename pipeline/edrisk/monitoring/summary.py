@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from edrisk.errors import EdriskError
-from edrisk.storage import read_json, write_json
+from edrisk.storage import read_as, write_json
 from edrisk.workspace import Workspace
 
 
@@ -40,6 +40,6 @@ def write_summary(workspace: Workspace, site: str, summary: Summary) -> None:
 def read_summary(workspace: Workspace, site: str) -> Summary | None:
     """A lost or damaged summary is none: the next monitoring writes it again."""
     try:
-        return Summary.model_validate(read_json(_path(workspace, site)))
-    except (FileNotFoundError, EdriskError):
+        return read_as(_path(workspace, site), Summary)
+    except (OSError, EdriskError):
         return None

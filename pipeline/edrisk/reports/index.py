@@ -66,7 +66,8 @@ def _models(workspace: Workspace) -> dict[str, str]:
     states = dict.fromkeys(reversed(versions(workspace)), "not promoted")
     states |= {entry.version: "rolled back" for entry in promotions.entries(workspace)}
     standing = promotions.in_service(workspace)
-    return states | dict.fromkeys(standing, "replaced") | dict.fromkeys(standing[-1:], "current")
+    states |= dict.fromkeys(standing, "replaced") | dict.fromkeys(standing[-1:], "current")
+    return states | {version: promotions.FOREIGN for version in states if promotions.is_foreign(workspace, version)}
 
 
 def write_index(workspace: Workspace, ledger: Ledger) -> None:

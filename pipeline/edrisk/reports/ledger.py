@@ -1,22 +1,53 @@
 """A line per run, kept so that a night need not open years of records. It is only a cache of runs/."""
 
+import hashlib
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import polars as pl
+import pyarrow.parquet as pq
+from pydantic import BaseModel
 
-from edrisk.errors import EdriskError
+from edrisk import damage, faults
+from edrisk.errors import DamagedFile, EdriskError
 from edrisk.records import PUBLISHED, Record, read_record
-from edrisk.storage import atomically, read_json
+from edrisk.storage import atomically, read_as
 from edrisk.workspace import Workspace
 
+log = logging.getLogger("edrisk")
 # A record that says `done`, of a night whose rename has not happened, or not yet.
 UNPUBLISHED = "not published"
 # What reading a record raises when it is damaged, from a later release, or being deleted.
-UNREADABLE = (EdriskError, OSError, ValueError, KeyError, pl.exceptions.PolarsError)
+UNREADABLE = (EdriskError, OSError, ValueError, LookupError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+class _Waiver(BaseModel):
+    by: str
+    reason: str
+    until: str | None = None
+
+
+class _Result(BaseModel, extra="allow"):
+    check: str
+    severity: str
+    passed: bool
+    why: str | None
+    seen: str | None
+    remedy: str | None
+    waiver: _Waiver | None = None
+
+
+class Gate(BaseModel):
+    """A file in a record's gates/."""
+
+    gate: str
+    site: str | None
+    results: list[_Result]
 
 
 class Line(NamedTuple):
@@ -52,12 +83,8 @@ def as_lines(frame: pl.DataFrame) -> list[Line]:
 
 
 def read_checks(workspace: Workspace, run_id: str) -> list[dict[str, Any]]:
-    gates = map(read_json, sorted((workspace.runs / run_id / "gates").glob("*.json")))
-    return [
-        {"waiver": None, **result, "gate": gate["gate"], "site": gate["site"]}
-        for gate in gates
-        for result in gate["results"]
-    ]
+    gates = (read_as(path, Gate) for path in sorted((workspace.runs / run_id / "gates").glob("[!.]*.json")))
+    return [{**result.model_dump(), "gate": gate.gate, "site": gate.site} for gate in gates for result in gate.results]
 
 
 def summarise(workspace: Workspace, record: Record, checks: list[dict[str, Any]]) -> Line:
@@ -93,9 +120,8 @@ def _status(workspace: Workspace, record: Record) -> str:
 @contextmanager
 def updated(workspace: Workspace) -> Iterator[Ledger]:
     """The ledger as runs/ stands now. It is stored once the block has ended, so a change is never missed by a page."""
-    path, stored = workspace.reports / ".runs.parquet", _SCHEMA.to_frame()
-    with suppress(OSError, pl.exceptions.PolarsError):
-        stored = pl.read_parquet(path, glob=False).match_to_schema(_SCHEMA)
+    path = workspace.reports / ".runs.parquet"
+    stored = _read(path)
     present = pl.Series([folder.name for folder in workspace.runs.glob("[!.]*")], dtype=pl.String)
     is_present = pl.col("run_id").is_in(present.implode())
     settled = stored.filter(is_present, pl.col("status") != UNPUBLISHED)
@@ -103,11 +129,33 @@ def updated(workspace: Workspace) -> Iterator[Ledger]:
     for run_id in sorted(set(present) - set(settled["run_id"])):
         try:
             read.append(summarise(workspace, read_record(workspace, run_id), read_checks(workspace, run_id)))
-        except UNREADABLE:
-            unreadable += [run_id] if (workspace.runs / run_id).is_dir() else []
+        except UNREADABLE as error:
+            if (workspace.runs / run_id).is_dir():
+                log.warning("Run %s is left out of the reports. %s", run_id, faults.describe(error))
+                unreadable.append(run_id)
     fresh = pl.DataFrame(read, _SCHEMA, orient="row")
     lines = pl.concat([settled, fresh]).sort("as_of", "started_at")
     changed = fresh.join(stored, on=["run_id", "status"], how="anti")
     yield Ledger(lines, as_lines(changed), as_lines(stored.filter(~is_present)), unreadable)
     with atomically(path) as draft:
-        lines.write_parquet(draft)
+        lines.write_parquet(draft, metadata={"checksum": _checksum(lines)})
+
+
+def _read(path: Path) -> pl.DataFrame:
+    """Without lines, the ledger is made again from runs/. Release 0.1.0 gave it no checksum."""
+    if not path.exists():
+        return _SCHEMA.to_frame()
+    try:
+        lines = damage.read_parquet(path).match_to_schema(_SCHEMA)
+        checksum = pq.read_metadata(path).metadata.get(b"checksum")
+        if checksum and checksum.decode() != _checksum(lines):
+            raise DamagedFile.at(path)
+    except UNREADABLE:
+        log.warning("%s is damaged, and is made again from runs/.", path)
+        checksum = None
+    return lines if checksum else _SCHEMA.to_frame()
+
+
+def _checksum(lines: pl.DataFrame) -> str:
+    """Changed bytes can read as other runs and dates, which would stay in the ledger for good."""
+    return hashlib.sha256(lines.select(pl.all().to_physical()).write_csv().encode()).hexdigest()

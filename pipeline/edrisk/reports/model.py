@@ -78,7 +78,9 @@ def refresh_model_reports(workspace: Workspace) -> None:
     for version, status in promotions.statuses(workspace).items():
         path = _path(workspace, version)
         try:
-            if not path.exists() or f'data-status="{status}"' not in path.read_text(encoding="utf-8"):
+            is_stale = not path.exists() or f'data-status="{status}"'.encode() not in path.read_bytes()
+            # A report here is taken as a sign that the model was trained here.
+            if is_stale and status != promotions.FOREIGN:
                 write_model_report(workspace, version)
         except (EdriskError, OSError) as error:
             log.warning("The report of model %s could not be written. %s", version, error)

@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from filelock import Timeout
 
 from edrisk import clock, faults, records
+from edrisk.errors import DamagedFile
 from edrisk.run import PLAN, Run
 from edrisk.storage import remove
 from edrisk.workspace import Workspace, keep_files_private
@@ -55,18 +56,29 @@ def end_leftovers(workspace: Workspace, successor: Run) -> list[str]:
     for run in (Run(workspace, name) for name in sorted({*locked, *staged} - {successor.id})):
         try:
             with run.sign_of_life.acquire(blocking=False):
-                if not (run.folder / PLAN).exists():
-                    _clear(run)
-                elif _is_abandoned(run, successor):
-                    log.warning("Run %s never ended. Recording it and clearing what it staged.", run.id)
-                    end(run)
-                    ended += [run.id] if run.record.exists() else []
+                ended += [run.id] if _end_if_abandoned(run, successor) else []
         except Timeout:
             continue
         except Exception as error:
             # What an earlier run left must never cost this one its night.
             log.warning("What run %s left could not be cleared. %s", run.id, faults.describe(error))
     return ended
+
+
+def _end_if_abandoned(run: Run, successor: Run) -> bool:
+    """Whether that gave the run a record."""
+    try:
+        if not (run.folder / PLAN).exists():
+            _clear(run)
+        elif _is_abandoned(run, successor):
+            log.warning("Run %s never ended. Recording it and clearing what it staged.", run.id)
+            end(run)
+            return run.record.exists()
+    except DamagedFile as error:
+        # Such a run can neither go on nor be recorded, and its staged rows are patients' data.
+        log.warning("Run %s never ended, and is cleared without a record, because %s is damaged.", run.id, error.path)
+        _clear(run)
+    return False
 
 
 def remove_old_drafts(workspace: Workspace) -> None:

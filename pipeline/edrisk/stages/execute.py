@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 
 from edrisk import clock, faults, limits, locks, records, retention
 from edrisk.errors import Busy, EdriskError, GateStop
+from edrisk.models.card import verified_card
 from edrisk.progress import track
 from edrisk.run import Counts, Run
 from edrisk.stages import ending
@@ -31,6 +32,9 @@ def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
     try:
         # This entry stands if the process is killed.
         records.note(run, _failed(step, f"The run was interrupted during {stage.name}."))
+        # Under Airflow, hours can pass between two stages.
+        if run.plan.model_version:
+            verified_card(run.workspace, run.plan.model_version)
         function = resolve_name(stage.function)
         step.counts = function(run, site) if stage.is_per_site else function(run)
         step.seconds = round(time.perf_counter() - began, 3)

@@ -5,9 +5,12 @@ from datetime import datetime
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from edrisk import clock, faults, locks, records
 from edrisk.errors import EdriskError
+from edrisk.models import checksums
 from edrisk.run import Counts, Run
 from edrisk.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.workspace import Workspace
@@ -33,7 +36,18 @@ def publish(run: Run, site: str) -> Counts:
                 _mark(workspace, run.id)
             except OSError as error:
                 log.warning("The night is published, but not yet marked so. %s", faults.describe(error))
+    _record_checksums(run)
     return {"rows": len(table)}
+
+
+def _record_checksums(run: Run) -> None:
+    """A model of release 0.1.0 has none. It has just passed every gate, so its files are taken as they stand."""
+    folder = run.workspace.models / str(run.plan.model_version)
+    try:
+        if not checksums.are_recorded(folder):
+            checksums.record(folder)
+    except (EdriskError, OSError) as error:
+        log.warning("The checksums of model %s could not be recorded. %s", folder.name, faults.describe(error))
 
 
 def settle(run: Run) -> None:
@@ -51,8 +65,13 @@ def _settle(workspace: Workspace, site: str, as_of: datetime) -> Path | None:
 
 def _origin(path: Path) -> dict[str, str]:
     try:
-        return pl.read_parquet_metadata(path)
-    except pl.exceptions.PolarsError:
+        origin = {key.decode(): value.decode() for key, value in (pq.read_metadata(path).metadata or {}).items()}
+        int(origin.get("format_version", 0))
+        if "started_at" in origin and not datetime.fromisoformat(origin["started_at"]).tzinfo:
+            raise ValueError("Its time has lost its zone.")
+        return origin
+    except (OSError, ValueError, pa.ArrowException):
+        log.warning("%s is damaged. This run replaces it, if its gates pass.", path)
         # Running the night again is how a damaged file is mended.
         return {}
 
@@ -62,10 +81,10 @@ def _refuse_to_replace(run: Run, path: Path) -> None:
     if int(origin.get("format_version", 0)) > FORMAT_VERSION:
         raise EdriskError(f"{path} is in a newer format than this edrisk writes. Upgrade edrisk.")
     if run.plan.kind == "backfill" and origin.get("run_kind") == "live" and not run.plan.replaces:
-        raise EdriskError(f"The live run {origin['run_id']} has published this night. Only --replace replaces it.")
+        raise EdriskError(f"The live run {origin.get('run_id')} has published this night. Only --replace replaces it.")
     if "started_at" in origin and datetime.fromisoformat(origin["started_at"]) > run.plan.started_at:
         raise EdriskError(
-            f"Run {origin['run_id']} began later than this one and has published the same night, so its risks stay."
+            f"Run {origin.get('run_id')} began later than this one and has published the same night, so its risks stay."
         )
 
 

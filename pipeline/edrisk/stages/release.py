@@ -16,7 +16,7 @@ from edrisk.evaluation.evidence import EVIDENCE, FINDINGS
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.screen import FEWEST_VISITS
 from edrisk.gates.profile import site_profile
-from edrisk.models import promotions
+from edrisk.models import checksums, promotions, provenance
 from edrisk.models.card import CARD, Card, ItemName, SiteCard, read_card
 from edrisk.models.registry import DEEP
 from edrisk.models.scorer import Scorer
@@ -48,11 +48,13 @@ def refit(run: Run) -> Counts:
 def store(run: Run) -> Counts:
     folder = run.workspace.models / run.new_version
     if not folder.exists():
+        provenance.register(run.workspace, run.new_version, f"Run {run.id} trained it.")
         with atomically(folder, scratch=run.folder) as draft:
             shutil.copytree(run.folder / "released", draft / "scorer")
             shutil.copytree(run.rules, draft / "rules")
             shutil.copyfile(run.folder / EVIDENCE, draft / EVIDENCE)
             write_json(draft / CARD, _card(run).model_dump(mode="json"))
+            checksums.record(draft)
     return {}
 
 
@@ -104,6 +106,7 @@ def _card(run: Run) -> Card:
         champion=scorer.champion,
         learned_through=last_seen.select(pl.max("arrived_at")).item(),
         run_id=run.id,
+        has_checksums=True,
         data_fingerprint=_fingerprint(snapshots),
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
         | {name: installed_version(name) for name in (*_LIBRARIES, *networks)},

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from edrisk import locks
 from edrisk.analysts.catalog import write_catalog
-from edrisk.reports import ledger
+from edrisk.reports import inspection, ledger
 from edrisk.reports.index import write_index
 from edrisk.reports.run_page import page_path, write_run_page
 from edrisk.run import Run
@@ -32,6 +32,7 @@ def refresh(workspace: Workspace) -> None:
                 page_path(workspace, line.run_id).unlink(missing_ok=True)
             _write_missing(workspace, [line.run_id for line in runs.changed[-_MENDED_AT_NIGHT:]])
             write_index(workspace, runs)
+    inspection.warn_of_damage(workspace)
 
 
 def restore_pages(workspace: Workspace) -> None:
@@ -44,4 +45,4 @@ def _write_missing(workspace: Workspace, run_ids: Iterable[str]) -> None:
             if not page_path(workspace, run_id).exists():
                 write_run_page(workspace, run_id)
         except ledger.UNREADABLE:
-            log.warning("The record of run %s cannot be read, so it has no page. Restore it from a backup.", run_id)
+            log.warning("%s cannot be read, so the run has no page. Restore it from a backup.", workspace.runs / run_id)

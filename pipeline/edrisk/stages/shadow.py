@@ -6,7 +6,7 @@ import polars as pl
 
 from edrisk import faults
 from edrisk.errors import EdriskError
-from edrisk.models.card import read_card
+from edrisk.models.card import verified_card
 from edrisk.run import Counts, Run
 from edrisk.storage import atomically
 
@@ -33,7 +33,7 @@ def _score(run: Run, site: str, version: str) -> int:
     from edrisk.stages.prepare import read_habits
     from edrisk.stages.score import by_model
 
-    card, snapshots = read_card(run.workspace, version), Snapshots.load(run.draft / "snapshots")
+    card, snapshots = verified_card(run.workspace, version), Snapshots.load(run.draft / "snapshots")
     if site not in card.sites:
         raise EdriskError(f"It was neither trained nor checked on the site {site!r}.")
     if not len(snapshots):

@@ -1,0 +1,134 @@
+"""Copies a CSV file for DuckDB's strict reader, and deals with each line that it would refuse or misread."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+import polars as pl
+
+from edrisk.errors import EdriskError
+from edrisk.extract.cells import MAX_CELL_BYTES
+from edrisk.extract.rows import RowShape
+
+log = logging.getLogger("edrisk")
+MAX_LINE = MAX_CELL_BYTES + 100_000
+_CHUNK = 2_000_000
+# Polars refuses the pattern of a much wider row as too large.
+_WIDEST_PATTERN = 100
+# More broken rows than both of these are a fault of the export.
+_FEW_BROKEN, _BROKEN_SHARE = 9, 0.01
+
+
+def too_long(name: str) -> EdriskError:
+    return EdriskError(f"{name} has a row of more than 10 MB. Shorten it, or close its open quote.")
+
+
+def broken_line(name: str, line: int | str) -> EdriskError:
+    return EdriskError(
+        f"Line {line} of {name} has a stray quote, or not as many cells as the header. "
+        "Correct it, or export the file again with its text in quotes."
+    )
+
+
+class RowCopier:
+    """Every line keeps its number in the copy. Lines are counted from 1."""
+
+    def __init__(self, name: str, delimiter: str, shape: RowShape) -> None:
+        self._name, self._delimiter, self._shape = name, delimiter, shape
+        self._broken: list[int] = []
+        mark, more = re.escape(delimiter), shape.width - 1
+        plain = rf' *(?:[^" {mark}\n][^{mark}\n]*)?'
+        on_one_line = rf'(?: *"(?:[^"\n]|"")*" *|{plain})'
+        self._whole_line = rf"{on_one_line}(?:{mark}{on_one_line}){{{more}}}{mark}?"
+        cell = rf'(?> *"(?:[^"]++|"")*+" *|{plain})'
+        self._record = re.compile(rf"{cell}(?:{mark}{cell}){{{more}}}{mark}?(?=\n|\Z)")
+        self._still_open = re.compile(rf'(?:{cell}{mark})*+ *"(?:[^"]++|"")*+\Z')
+        self._cell = re.compile(rf'(?: *"((?:[^"]++|"")*+)" *|([^{mark}]*)){mark}')
+
+    def copy(self, source: TextIO, target: TextIO, header_lines: int) -> None:
+        target.writelines(source.readline() for _ in range(header_lines))
+        number, text = header_lines + 1, ""
+        while True:
+            chunk, rest = source.read(_CHUNK), source.readline(MAX_LINE)
+            if len(rest) == MAX_LINE:
+                raise too_long(self._name)
+            text += chunk + rest
+            if not text:
+                break
+            done, text = self._mend(text, number, is_last=not chunk)
+            target.write(done)
+            number += done.count("\n")
+        if len(self._broken) > max(_FEW_BROKEN, _BROKEN_SHARE * number):
+            raise broken_line(self._name, self._broken[0])
+        if self._broken:
+            log.warning(
+                "%s has too few or too many cells on line %s. Only the ids and times that lead such a row are read.",
+                self._name,
+                ", ".join(map(str, self._broken[:10])) + (" and others" if self._broken[10:] else ""),
+            )
+
+    def _mend(self, text: str, number: int, *, is_last: bool) -> tuple[str, str]:
+        """The text made fit to read, and its end if a quote there may yet be closed by what follows."""
+        if (
+            self._shape.width <= _WIDEST_PATTERN
+            and pl.Series([text]).str.contains(rf"\A(?:{self._whole_line}\n)*\z")[0]
+        ):
+            return text, ""
+        lines, settled = text.split("\n"), 0
+        for index, start in self._irregular(lines):
+            if index < settled:
+                continue
+            if record := self._record.match(text, start):
+                settled = index + record[0].count("\n") + 1
+                if settled > index + 1 and self._hides_rows(lines[index:settled], number + index):
+                    lines[index:settled] = [self._as_row(lines[n], number + n) for n in range(index, settled)]
+                continue
+            if not is_last and self._still_open.match(text, start):
+                if len(text) - start < MAX_LINE:
+                    return "\n".join([*lines[:index], ""]), text[start:]
+                if not self._shape.is_row(self._split(lines[index + 1])):
+                    raise too_long(self._name)
+            # Without its line's end, the file itself may have been cut short.
+            lines[index] = self._as_row(lines[index], number + index, may_mend=index < len(lines) - 1)
+        return "\n".join(lines), ""
+
+    def _irregular(self, lines: Sequence[str]) -> Iterator[tuple[int, int]]:
+        """The index and first character of each line that is not plainly one whole row."""
+        line = pl.col("line")
+        size = line.str.len_chars().cast(pl.Int64) + 1
+        found = pl.DataFrame({"line": lines}).with_row_index().with_columns(start=size.cum_sum() - size)
+        if self._shape.width <= _WIDEST_PATTERN:
+            found = found.remove(line.str.contains(rf"\A{self._whole_line}\z"))
+        return found.filter(line != "").select("index", "start").iter_rows()
+
+    def _hides_rows(self, lines: Sequence[str], number: int) -> bool:
+        """Whether the quotes around these lines are two stray ones, and not those of a note."""
+        first, *later = (self._split(line) for line in lines if line.strip())
+        are_rows = [self._shape.is_row(cells) for cells in later]
+        if len(first) < self._shape.width or not any(are_rows):
+            return False
+        if all(are_rows):
+            return True
+        raise EdriskError(
+            f"Lines {number} to {number + len(lines) - 1} of {self._name} lie within one pair of quotes, but some look "
+            "like rows of their own. Remove the stray quotes, or export the file again with its text in quotes."
+        )
+
+    def _split(self, line: str) -> list[str]:
+        """A quote counts only where it and its partner enclose a whole cell."""
+        return [quoted.replace('""', '"') or plain for quoted, plain in self._cell.findall(line + self._delimiter)]
+
+    def _as_row(self, line: str, number: int, *, may_mend: bool = True) -> str:
+        cells, shape = self._split(line), self._shape
+        if not any(map(str.strip, cells)):
+            return ""
+        row: list[str] | None = cells[: shape.width]
+        if len(cells) < shape.width or any(map(str.strip, cells[shape.width :])):
+            row = shape.joined(cells, self._delimiter)
+            if not row:
+                row = shape.salvaged(cells)
+                self._broken.append(number)
+        if not (row and may_mend):
+            raise broken_line(self._name, number)
+        return self._delimiter.join('"' + cell.replace('"', '""') + '"' for cell in row)

@@ -1,0 +1,35 @@
+"""Reads the latest runs' records and the monitoring's files, so that damage is found while backups still help."""
+
+from pathlib import Path
+
+from edrisk import damage
+from edrisk.monitoring.summary import Summary
+from edrisk.records import RECORD, Record
+from edrisk.reports.ledger import Gate
+from edrisk.storage import read_as, read_json
+from edrisk.workspace import Workspace
+
+# A night must not take longer as the years pass.
+_RECENT = 8
+
+
+def warn_of_damage(workspace: Workspace) -> None:
+    records = sorted(workspace.runs.glob("[!.]*"))[-_RECENT:]
+    outcomes = sorted(workspace.monitoring.glob("*/outcomes/[!.]*"), key=lambda path: path.name)[-_RECENT:]
+    paths = [path for record in records for path in sorted(record.rglob("[!.]*"))]
+    for path in (*paths, *outcomes, *sorted(workspace.monitoring.glob("*/[!.]*"))):
+        with damage.tolerated():
+            _read(path)
+
+
+def _read(path: Path) -> None:
+    if path.suffix == ".parquet":
+        damage.read_parquet(path)
+    elif path.name == RECORD:
+        read_as(path, Record)
+    elif path.name == "summary.json":
+        read_as(path, Summary)
+    elif path.suffix == ".json" and path.parent.name == "gates":
+        read_as(path, Gate)
+    elif path.suffix == ".json":
+        read_json(path)
