@@ -10,6 +10,7 @@ from edrisk.errors import GateStop
 from edrisk.gates.profile import site_profile
 from edrisk.gates.row_warnings import row_warnings
 from edrisk.gates.waivers import grant
+from edrisk.models import checksums
 from edrisk.run import begin_history, begin_night
 from edrisk.snapshots.frames import Snapshots
 from edrisk.stages.execute import complete, execute_all
@@ -74,6 +75,7 @@ class Site:
         card = json.loads(path.read_text(encoding="utf-8"))
         card["sites"]["main"]["profile"] = profile
         path.write_text(json.dumps(card), encoding="utf-8")
+        checksums.record(path.parent)
 
     def forget_nights(self):
         for path in self.workspace.published("main").values():

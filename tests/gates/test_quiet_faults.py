@@ -13,6 +13,7 @@ from edrisk.gates import history
 from edrisk.gates.arrivals import arrival_facts, learn_arrivals
 from edrisk.gates.scope import Stretch
 from edrisk.gates.usual import UsualArrivals
+from edrisk.models import checksums
 from edrisk.models.scorer import Scorer
 from edrisk.run import begin_history
 from edrisk.stages.execute import execute_all
@@ -138,6 +139,7 @@ def test_a_damaged_champion_stops_a_small_site_under_fixed_thresholds(rural, mon
     path = next(rural.workspace.models.glob("*/model.json"))
     card = json.loads(path.read_text(encoding="utf-8"))
     path.write_text(json.dumps(card | {"bands": {"moderate": 0.5, "high": 0.7, "very_high": 0.9}}), encoding="utf-8")
+    checksums.record(path.parent)
     assert rural.night() == (None, {})
     sound = Scorer.risks
     monkeypatch.setattr(Scorer, "risks", lambda *given: sound(*given).with_columns(col(card["champion"]) / 30))

@@ -6,6 +6,7 @@ import polars as pl
 
 from edrisk.errors import EdriskError
 from edrisk.extract.feed import Feed, unread
+from edrisk.extract.times import is_stand_in
 
 _KEYS = {"lab_master": "test_id", "lab_result": "test_id", "emg_order": "order_id"}
 _KNOWN_AT = ("resulted_at", "recorded_at", "observed_at", "ordered_at", "diagnosed_at", "triaged_at")
@@ -19,7 +20,7 @@ _UNTIMED = {
 
 
 def _is_stand_in(name: str) -> pl.Expr:
-    return pl.col(unread(name)).str.contains("0001|1753|1840|1899|1900|1904|1960|1970").fill_null(False)
+    return is_stand_in(pl.col(unread(name)))
 
 
 def _is_garbled(name: str) -> pl.Expr:

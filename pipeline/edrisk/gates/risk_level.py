@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from edrisk.errors import EdriskError
 from edrisk.evaluation.evidence import EVIDENCE
-from edrisk.gates.earlier import earlier_nights
+from edrisk.gates.earlier import earlier_risks
 from edrisk.gates.facts import Fact, chance_of_at_most, few, log_odds, part, rate
 from edrisk.models.card import Card
 from edrisk.models.registry import PUBLISHED
@@ -38,10 +38,7 @@ def low_risk_facts(run: Run, site: str, scored: pl.DataFrame) -> list[Fact]:
 
 
 def _recent_risks(run: Run, site: str) -> np.ndarray:
-    nights = [
-        pl.read_parquet(path, columns=["visit_id", "risk", "model_version"], glob=False)
-        for path in earlier_nights(run, site, RECENT_NIGHTS)
-    ]
+    nights = [night["visit_id", "risk", "model_version"] for night in earlier_risks(run, site, RECENT_NIGHTS).values()]
     if nights:
         rows = pl.concat(nights).filter(model_version=run.card.version).drop_nulls("risk")
         if rows["visit_id"].n_unique() >= FEWEST_RECENT:

@@ -62,8 +62,8 @@ def _failures(run: Run, site: str) -> list[tuple[Meta, str, dict[str, Any]]]:
             # This gate judges the finished rows, so its waiver is all that can be known of it here.
             failed = {name: [{"subject": ""}] for name in waivers.in_force(run)}
         else:
-            results = read_json(run.draft / "gates" / f"{gate}.{site}.json")["results"]
-            failed = {result["check"]: result["failures"] for result in results}
+            passed = map(read_json, (run.draft / "gates").glob(f"{gate}.{site}.json"))
+            failed = {result["check"]: result["failures"] for file in passed for result in file["results"]}
         for meta in (check.meta for check in checks):
             if meta.row_warning:
                 failures += [(meta, meta.row_warning, failure) for failure in failed.get(meta.check, [])]

@@ -21,7 +21,6 @@ from edrisk.models.card import Comparison, read_card
 from edrisk.models.scorer import Scorer
 from edrisk.models.store import load_scorer
 from edrisk.run import Counts, Run
-from edrisk.safety import bands
 from edrisk.safety.notes import replayed_flags
 from edrisk.safety.red_flags import RedFlags
 from edrisk.settings.config import BandCuts
@@ -145,5 +144,4 @@ def _replay_nights(run: Run, scorer: Scorer) -> tuple[BandCuts, dict[str, Any]]:
         "n_budgeted": len(budgeted),
         "n_nights": tested.n_unique(["site", "as_of"]),
     }
-    triggers = alerts.triggers(bands.in_force(cuts, settings.bands), tested)
-    return cuts, schedule | alerts.alert_figures(tested, pl.concat(visits), triggers, seed)
+    return cuts, schedule | alerts.alert_figures(tested, pl.concat(visits), alerts.triggers(cuts, tested), seed)
