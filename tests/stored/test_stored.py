@@ -36,8 +36,13 @@ def test_a_workspace_restored_from_any_release_works(archive: Path, tmp_path, ca
 
     every_model = "SELECT visit_id, model, risk FROM model_scores ORDER BY ALL"
     all_then = query(workspace, every_model)
-    columns = ["visit_id", "status", "model_version", "risk_band", "risk", "risk_lr", "risk_gbm", "risk_fuzzy_xgb_rf"]
-    assert_frame_equal(run_night(workspace, as_of).select(columns), then.select(columns), rel_tol=1e-5)
+    columns = ["visit_id", "status", "model_version", "risk", "risk_lr", "risk_gbm", "risk_fuzzy_xgb_rf"]
+    now = run_night(workspace, as_of)
+    assert_frame_equal(now.select(columns), then.select(columns), rel_tol=1e-5)
+    # Only the safety rules may move a band.
+    moved = now.filter(now["risk_band"].ne_missing(then["risk_band"]), pl.col("risk") < 0.05)
+    assert moved.select(pl.coalesce("red_flag", "data_warning").is_not_null().all()).item()
+    assert (now["risk_band"] == then["risk_band"]).sum() >= 3
     # The networks sum in single precision, in an order that depends on the processor.
     assert_frame_equal(query(workspace, every_model), all_then, rel_tol=1e-3)
     with engine.connect(workspace.catalog, read_only=True) as analyst:

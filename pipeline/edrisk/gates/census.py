@@ -15,7 +15,7 @@ from edrisk.gates.arrivals import (
     for_period,
     hourly_rates,
 )
-from edrisk.gates.earlier import earlier_nights
+from edrisk.gates.earlier import earlier_risks
 from edrisk.gates.facts import RAREST, Fact, few, rate, volume
 from edrisk.gates.feeds import AGE_EDGES, HIGHEST_CHANCE
 from edrisk.gates.scope import Stretch
@@ -104,7 +104,7 @@ def _chance_of_so_few(present: int, expected: float, profile: Profile, stretch: 
 def _late_visits(db: DuckDBPyConnection, run: Run, site: str) -> float:
     """The chance that the last published night lacked so many of the visits now known to have been present then."""
     for as_of, path in run.workspace.published_before(site, run.plan.as_of, 1).items():
-        if path in earlier_nights(run, site, 1):
+        if path in earlier_risks(run, site, 1):
             were_present = db.sql(
                 "SELECT visit_id FROM stays WHERE arrived_at < $arrived AND departed_at > $left AND left_out_at ISNULL",
                 params={"arrived": as_of - timedelta(hours=1), "left": as_of},

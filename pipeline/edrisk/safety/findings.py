@@ -29,9 +29,7 @@ def findings(
     rows = entries.join(ages, on="look").join(red_flags.limits, on=["watched", "band"]).with_row_index("row")
     rows = rows.join(_verdicts(rows, red_flags, medians), on="row", how="left")
     is_finding = _WORD.is_in(FINDINGS)
-    is_beyond = (
-        (_WORD == UNMEASURABLE) | ((_WORD == TOO_LOW) & _LOW.is_finite()) | ((_WORD == TOO_HIGH) & _HIGH.is_finite())
-    )
+    is_beyond = (_WORD.is_in([UNMEASURABLE, TOO_LOW]) & _LOW.is_finite()) | ((_WORD == TOO_HIGH) & _HIGH.is_finite())
     is_flagged = pl.col("problem").is_null() & pl.coalesce("is_past", is_beyond | _WORD.is_in(pl.col("words")))
     amount = pl.concat_str(_BOUND.fill_null(""), _NUMBER.round_sig_figs(3).cast(pl.String).str.strip_suffix(".0"))
     reading = pl.coalesce(
