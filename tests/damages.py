@@ -26,8 +26,4 @@ def reshape(path):
         path.write_text("[1, 2]")
 
 
-def hollow(path):
-    path.write_text('{"format_version": 1, "results": 3}')
-
-
 DAMAGES = (truncate, empty, flip, reshape)

@@ -27,6 +27,8 @@ def read_parquet(path: Path, columns: list[str] | None = None) -> "pl.DataFrame"
         with pq.ParquetFile(path) as file:
             table = file.read(columns, use_threads=False)
         table.validate(full=True)
+        if any(getattr(kind, "tz", None) not in (None, "UTC") for kind in table.schema.types):
+            raise ValueError("edrisk stores times in UTC.")
         return pl.DataFrame(table.select(columns) if columns else table)
     except FileNotFoundError:
         raise DamagedFile.at(path, "is missing") from None

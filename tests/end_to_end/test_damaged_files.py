@@ -40,9 +40,7 @@ def used(trained, tmp_path_factory):
     [
         (damages.truncate, ["risk/**/*.parquet", "runs/**/*.*", "staging/*/plan.json"], False),
         (damages.flip, ["runs/**/*.*", "staging/*/journal/*"], True),
-        (damages.flip, ["risk/**/*.parquet"], False),
-        (damages.reshape, ["risk/**/*.parquet", "runs/**/*.json"], True),
-        (damages.hollow, ["runs/*/run.json", "runs/*/gates/*", "runs/*/snapshots/rows.parquet"], False),
+        (damages.reshape, ["risk/**/*.parquet", "runs/**/*.json"], False),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -39,7 +39,7 @@ def released(folder):
 
 
 def one_of_each_kind(folder):
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())[::-1]
     return {re.sub(r"^\d+", "", path.name): path for path in paths}.values()
 
 

@@ -70,10 +70,7 @@ class RowCopier:
 
     def _mend(self, text: str, number: int, *, is_last: bool) -> tuple[str, str]:
         """The text made fit to read, and its end if a quote there may yet be closed by what follows."""
-        if (
-            self._shape.width <= _WIDEST_PATTERN
-            and pl.Series([text]).str.contains(rf"\A(?:{self._whole_line}\n)*\z")[0]
-        ):
+        if self._is_regular(text):
             return text, ""
         lines, settled = text.split("\n"), 0
         for index, start in self._irregular(lines):
@@ -92,6 +89,15 @@ class RowCopier:
             # Without its line's end, the file itself may have been cut short.
             lines[index] = self._as_row(lines[index], number + index, may_mend=index < len(lines) - 1)
         return "\n".join(lines), ""
+
+    def _is_regular(self, text: str) -> bool:
+        """Whether every line is plainly one whole row. Without quotes, the delimiters alone tell, and much faster."""
+        if '"' in text:
+            is_narrow = self._shape.width <= _WIDEST_PATTERN
+            return is_narrow and pl.Series([text]).str.contains(rf"\A(?:{self._whole_line}\n)*\z").item()
+        row = (self._delimiter * (self._shape.width - 1) + "\n").encode()
+        marks = text.encode().translate(None, bytes(set(range(256)) - set(row)))
+        return text.endswith("\n") and marks == row * (len(marks) // len(row))
 
     def _irregular(self, lines: Sequence[str]) -> Iterator[tuple[int, int]]:
         """The index and first character of each line that is not plainly one whole row."""

@@ -174,7 +174,7 @@ class TimeReader:
             return _day(self._order)
         order = self._shown_order()
         self._used = order or self._used
-        differs = _day("dmy").ne_missing(_day("mdy")) & (order is None)
+        differs = pl.lit(False) if order else _day("dmy").ne_missing(_day("mdy"))
         is_unclear = (_NEEDS_ORDER & (_HAS_SHORT_YEAR | differs)).fill_null(False)
         unclear = parts.filter(is_unclear)["text"]
         clear = max(self._clear[text.name], text.count() - int(text.is_in(unclear.implode()).sum()))
@@ -196,10 +196,11 @@ class TimeReader:
             # A year of two digits could be a child's or a centenarian's.
             others = parts.select(pl.when(~_HAS_SHORT_YEAR).then(day)).to_series()
         else:
-            is_midnight = (_clock() == timedelta(0)).fill_null(True)
-            day = pl.when(~(_HAS_SHORT_YEAR & is_midnight & day.is_in(_SHORT_STAND_INS))).then(day)
-            has_offset = _number("offset_minute").fill_null(0) < 60
-            parts = parts.select("text", "hour", day=pl.when(has_offset).then(day), clock=_clock(), offset=_offset())
+            parts = parts.with_columns(day=day, clock=_clock(), offset=_offset())
+            is_midnight = (pl.col("clock") == timedelta(0)).fill_null(True)
+            is_stand_in = _HAS_SHORT_YEAR & is_midnight & pl.col("day").is_in(_SHORT_STAND_INS)
+            is_real = ~is_stand_in & (_number("offset_minute").fill_null(0) < 60)
+            parts = parts.with_columns(day=pl.when(is_real).then("day"))
             wall = pl.col("day").cast(pl.Datetime("us")) + pl.col("clock")
             others = parts.select(
                 pl.when(pl.col("hour").is_null())

@@ -10,7 +10,9 @@ from edrisk.errors import DamagedFile
 from edrisk.run import Run
 
 _MEND = "Restore it from a backup, or run that night again."
-_RISK_COLUMNS = {"visit_id": pl.String, "run_id": pl.String, "risk": pl.Float64}
+_RISK_COLUMNS = dict.fromkeys(("visit_id", "status", "risk_band", "model_version", "run_id"), pl.String) | {
+    "risk": pl.Float64
+}
 
 
 def earlier_risks(run: Run, site: str, most: int) -> dict[Path, pl.DataFrame]:

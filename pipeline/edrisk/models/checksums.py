@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from edrisk.storage import read_as, write_json
 
 CHECKSUMS = "checksums.json"
 # Not whatever else a file manager or an editor leaves there.
-_STORED = ("model.json", "evidence.json", "rules/[!.]*.toml", "rules/[!.]*.csv", "scorer/[0-9]*", "scorer/*.json")
+_STORED = re.compile(r"(model|evidence)\.json|rules/\w+\.(toml|csv)|scorer/\w[\w.]*\.(json|parquet|txt|ubj)")
 
 
 class Checksums(BaseModel):
@@ -26,12 +27,9 @@ def are_recorded(folder: Path) -> bool:
     return (folder / CHECKSUMS).exists()
 
 
-def stored_files(folder: Path) -> list[Path]:
-    return sorted(path for pattern in _STORED for path in folder.glob(pattern) if not path.name.startswith("."))
-
-
 def record(folder: Path) -> None:
-    files = {path.relative_to(folder).as_posix(): _checksum(path) for path in stored_files(folder)}
+    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    files = {name: _checksum(folder / name) for name in names if _STORED.fullmatch(name)}
     write_json(folder / CHECKSUMS, Checksums(files=files, digest=_digest(files)).model_dump())
 
 
