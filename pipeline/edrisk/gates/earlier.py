@@ -43,10 +43,10 @@ def _read_risks(path: Path) -> pl.DataFrame:
     try:
         risks = damage.read_parquet(path)
     except DamagedFile:
-        raise DamagedFile.at(path, remedy=_MEND) from None
+        raise DamagedFile.at(path, "cannot be read", _MEND) from None
     has_columns = all(risks.schema.get(name) == kind for name, kind in _RISK_COLUMNS.items())
     if not (has_columns and risks["risk"].is_between(0, 1).all() and risks["run_id"].n_unique() <= 1):
-        raise DamagedFile.at(path, remedy=_MEND)
+        raise DamagedFile.at(path, "cannot be read", _MEND)
     return risks
 
 
