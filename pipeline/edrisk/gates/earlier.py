@@ -10,7 +10,9 @@ from edrisk.errors import DamagedFile
 from edrisk.run import Run
 
 _MEND = "Restore it from a backup, or run that night again."
-_RISK_COLUMNS = {"visit_id": pl.String, "run_id": pl.String, "risk": pl.Float64}
+_RISK_COLUMNS = dict.fromkeys(("visit_id", "status", "risk_band", "model_version", "run_id"), pl.String) | {
+    "risk": pl.Float64
+}
 
 
 def earlier_risks(run: Run, site: str, most: int) -> dict[Path, pl.DataFrame]:
@@ -37,10 +39,10 @@ def _read_risks(path: Path) -> pl.DataFrame:
     try:
         risks = damage.read_parquet(path)
     except DamagedFile:
-        raise DamagedFile.at(path, remedy=_MEND) from None
+        raise DamagedFile.at(path, "cannot be read", _MEND) from None
     has_columns = all(risks.schema.get(name) == kind for name, kind in _RISK_COLUMNS.items())
     if not (has_columns and risks["risk"].is_between(0, 1).all() and risks["run_id"].n_unique() <= 1):
-        raise DamagedFile.at(path, remedy=_MEND)
+        raise DamagedFile.at(path, "cannot be read", _MEND)
     return risks
 
 
