@@ -122,13 +122,17 @@ INSERT INTO measurements BY NAME SELECT *, false AS is_repeated FROM restored;
 
 -- A finding such as "unmeasurable" holds until a later number is known. A snapshot that has both a number and
 -- a finding therefore has the finding as the newer.
+CREATE TEMP TABLE findings AS
+SELECT rowid AS position, visit, item, taken_at, known_at
+FROM measurements
+WHERE category IS NOT NULL AND item IN (SELECT item FROM meanings WHERE is_numeric AND category IS NOT NULL);
+
 UPDATE measurements SET replaced_at = least(replaced_at, greatest(known_at, ended.measured_at))
 FROM (
-    SELECT finding.rowid AS position, min(later.known_at) AS measured_at
-    FROM measurements AS finding
+    SELECT position, min(later.known_at) AS measured_at
+    FROM findings AS finding
     JOIN measurements AS later USING (visit, item)
-    WHERE finding.category IS NOT NULL AND later.number IS NOT NULL
-        AND item IN (SELECT item FROM meanings WHERE is_numeric AND category IS NOT NULL AND reason IS NULL)
+    WHERE later.number IS NOT NULL
         AND (later.taken_at, later.known_at) > (finding.taken_at, finding.known_at)
         AND coalesce(later.replaced_at > finding.known_at, true)
     GROUP BY ALL

@@ -12,7 +12,8 @@ LEVELS = {
     ],
     "confused": ["c", "confused", "a&ox1", "alert but disoriented", "awake, not oriented", "altered", "意识模糊"],
     "voice": [
-        "v", "voice", "not alert", "no longer awake", "obtunded", "drowsy", "alert to voice", "avpu: v", "神志不清",
+        "v", "voice", "not alert", "was alert, hard to rouse", "no longer awake", "obtunded", "drowsy",
+        "alert to voice", "avpu: v", "神志不清",
     ],
     "pain": ["p", "pain", "responds to painful stimuli", "no response to voice", "stuporous", "浅昏迷"],
     "unresponsive": [

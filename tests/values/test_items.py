@@ -49,7 +49,7 @@ def resolve(label, specimen=None, unit=None, vocabulary=VOCABULARY):
         ("Blood, urine", None, None, "blood (urine)"),
         ("Nitrite, urine", None, None, "nitrite (urine)"),
         ("Nitrite", "Urine", None, "nitrite (urine)"),
-        ("Ketones", "Urine", "mg/dL", "ketones (urine)"),
+        ("Ketones", None, "mg/dL", "ketones [mg/dl]"),
         ("Blood ketones", None, "mmol/L", "ketones"),
         ("Lithium", "Lithium heparin", None, "lithium"),
         # Ward labels
@@ -137,7 +137,7 @@ FORMULAE = {
     "hdl cholesterol": "C27H46O", "ldl cholesterol": "C27H46O", "triglycerides": "C57H104O6", "ethanol": "C2H6O",
     "ammonia": "NH3", "iron": "Fe", "bilirubin": "C33H36N4O6", "direct bilirubin": "C33H36N4O6",
     "bnp": "C143H244N50O42S4", "paracetamol": "C8H9NO2", "salicylate": "C7H6O3", "digoxin": "C41H64O14",
-    "ketones": "C4H8O3",
+    "BHB": "C4H8O3",
 }  # fmt: skip
 # Haemoglobin is counted by the subunit, a quarter of 64,458 g/mol.
 MOLAR_MASSES = {"haemoglobin": 64458 / 4, "mchc": 64458 / 4, "nt-probnp": 8457} | {

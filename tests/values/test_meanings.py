@@ -121,6 +121,7 @@ KINDS = [
     ]),
     (BP, "spoiled", ["unable to obtain", "unrecordable - patient agitated", "unrecordable, cuff leak"]),
     (HR, "spoiled", ["0 leads off", "asystole alarm, leads off", "250 artefact"]),
+    ("AVPU", "spoiled", ["alert - invalid entry"]),
     (GLUCOSE, "spoiled", ["low battery"]),
     (K, "withdrawn", ["cancelled - wrong patient", "7.9 entered in error", "作废", "CANC", "cancelled, haemolysed"]),
     (K, None, ["", "pending", "not done", "see note 2", "None", "-", "9999999", "99999", "-9999"]),

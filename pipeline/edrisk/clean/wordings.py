@@ -94,4 +94,6 @@ def _shorten(rows: pl.DataFrame) -> pl.DataFrame:
     category = (
         pl.when(_KEY == "consciousness").then(consciousness_level(_TEXT)).when(_REASON == UNREADABLE).then(oxygen)
     )
+    # Beside "error" or "not done", reassuring words are not believed.
+    category = pl.when(~pl.col("is_void") | (category != "alert")).then(category)
     return rows.with_columns(category=category, reason=pl.when(category.is_null()).then(_REASON))

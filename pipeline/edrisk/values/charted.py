@@ -12,7 +12,7 @@ from edrisk.values.items import Vocabulary
 from edrisk.values.results import NO_RESULT, SPOILED, UNMEASURABLE, UNREADABLE, ValueRules
 from edrisk.values.spelling import tidy_words
 
-LONGEST_TEXT = 500
+LONGEST_TEXT = 1_000
 
 _DENIAL = r"(?:(?<![a-z])(?:no|not|nil|never|without|denies)(?: \w+)?(?: n?or)? |无|未见|没有|不)"
 

@@ -21,6 +21,8 @@ _ORIENTED_TIMES = r"(?:\ba{1,2} ?(?:[&+/]|and)? ?o|orient\w*) ?[x×*]? ?"
 # Applied in order. Each takes out what is denied or past, or puts a plain word for a phrase that would mislead.
 _REWRITES = [
     (r"^a?c?vpu\W*|glasgow coma|格拉斯哥昏迷|^.*\bnow\b ?(\w)", "$1"),
+    (r"\b(?:was|previously|usually|normally|baseline:?|sepsis|stroke|trauma) (?:alert|awake)(?: and orient\w+)?", ""),
+    (r"\b(?:difficult|hard|slow) to (?:a?rouse|wake|respond)|\b(?:barely|poorly|minimally) responsive", "drowsy"),
     (r"\b(?:unable to|cannot|not) (?:assess|tell|determine)\w*(?: \w+)*", ""),
     (rf"{_DENIED}(?:(?:new|acute|any|obvious|signs? of|evidence of) )*{_IMPAIRED}(?:(?: n?or |/){_IMPAIRED})*", ""),
     (rf"{_IMPAIRED} ?[:=?-] ?(?:no|n|none|nil|absent)$", ""),
@@ -42,7 +44,7 @@ _LEVELS = {
     "voice": rf"^(?:voice|verbal)(?: only| stimul\w+| respons\w+)?$|\bto {_SPEECH}|drows|letharg|somnol|obtund|sedated|"
     r"\ba?rousable|(?:reduced|decreased|depressed) (?:level|conscious|loc|gcs|respons)|"
     "嗜睡|不清|欠清|未清醒|意识障碍|(?:声音|语言)(?:刺激)?有反应|呼之[能可]应|可唤醒",
-    "confused": r"confus|disorient|deliri|\baltered|\bams\b|muddled|模糊|谵妄|混乱|恍惚|朦胧|淡漠|定向力?障碍",
+    "confused": r"confus|disorient|deliri|\baltered|\bams\b|muddled|post-? ?ictal|模糊|谵妄|混乱|恍惚|朦胧|淡漠|定向力?障碍",
     "alert": rf"\b(?:alert|awake|conscious|oriented|orientated)\b|{_ORIENTED_TIMES}(?:[34]\b|$)|"
     "清醒|清楚|清晰|神清|神志清|意识清|^清$",
 }
