@@ -83,9 +83,10 @@ NO_NUMBER = [
         "120/80 lying 70/40 standing", "120/80 -> 90", "MAP 41", "30 diastolic", "120/80 then 60 palp",
     ]),
     ("GCS", [UNREADABLE], ["15/3", "9 (E1V1M1)", "E2 M4", "E5V5M6", "E4V5M6 -> E1V1M1"]),
+    ("GCS motor", [UNREADABLE], ["M 1.7", "M tympanic"]),
     ("Pain", [UNREADABLE], ["3/5"]),
     (K, [UNREADABLE], [
-        "repeat in 2 h", "repeat 2h", "tube 2", "4.0 -> 7.9 H", "7.9 (5.2)", "up 2.0", "<>^5", "was 4.0",
+        "repeat in 2 h", "repeat 2h", "tube 2", "4.0 -> 7.9 H", "7.9 (5.2)", "up 2.0", "<>^5", "see ²3", "was 4.0",
         "2 samples sent",
     ]),
     (GLUCOSE, [UNREADABLE], ["22 milligrams per decilitre", "22 mg dl", "22 mg/dL (22 mmol/L)"]),
@@ -211,7 +212,7 @@ def test_fuzzed_texts_never_crash_and_give_only_numbers_that_they_hold():
     assert len(read) > 1000
     for item, text, number in read["item", "text", "number"].rows():
         # A space may part thousands, and a mark before the digits may be punctuation.
-        texts = f"{text};{re.sub(' (?=[0-9]{3})', '', text)}".replace(",", ".")
+        texts = f"{text};{re.sub(' +(?=[0-9]{3})', '', text)}".replace(",", ".")
         held = [float(run) for run in re.findall(r"(?<![0-9])(?=([0-9]+(?:\.[0-9]+)?|\.[0-9]+))", texts)]
         total = sum(map(int, re.findall("[0-9]+", text)))
         assert abs(number) in held or (item, number) == ("gcs", total), (item, text, number)

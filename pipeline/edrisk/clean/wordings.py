@@ -95,5 +95,5 @@ def _shorten(rows: pl.DataFrame) -> pl.DataFrame:
         pl.when(_KEY == "consciousness").then(consciousness_level(_TEXT)).when(_REASON == UNREADABLE).then(oxygen)
     )
     # Beside "error" or "not done", reassuring words are not believed.
-    category = pl.when(~pl.col("is_void") | (category != "alert")).then(category)
-    return rows.with_columns(category=category, reason=pl.when(category.is_null()).then(_REASON))
+    believed = pl.when(~pl.col("is_void") | (category != "alert")).then(category)
+    return rows.with_columns(category=believed, reason=pl.when(believed.is_null()).then(_REASON))

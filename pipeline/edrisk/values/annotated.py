@@ -238,7 +238,8 @@ class NumberFinder:
     def _is_introduced(self, value: _Candidate, words: str, unit: str | None, needs_lead_in: bool) -> bool:
         """A bare whole number after an unknown word, as in "tube 2", is not taken for the value."""
         match = value.match
-        if self._ends_in_doubt.search(words) or value.before.endswith("<>"):
+        # HL7's <> is "not equal to", and a caret within the text marks a superscript.
+        if self._ends_in_doubt.search(words) or re.search(r"(?:<>|[^<>=]\^)$", value.before):
             return False
         words = self._ends_in_link.sub("", linked := words).rstrip(_PUNCTUATION)
         if not re.search(r"\w", linked) or self._subject.key in self._label_before(words):

@@ -44,7 +44,8 @@ _LEVELS = {
     "voice": rf"^(?:voice|verbal)(?: only| stimul\w+| respons\w+)?$|\bto {_SPEECH}|drows|letharg|somnol|obtund|sedated|"
     r"\ba?rousable|(?:reduced|decreased|depressed) (?:level|conscious|loc|gcs|respons)|"
     "嗜睡|不清|欠清|未清醒|意识障碍|(?:声音|语言)(?:刺激)?有反应|呼之[能可]应|可唤醒",
-    "confused": r"confus|disorient|deliri|\baltered|\bams\b|muddled|post-? ?ictal|模糊|谵妄|混乱|恍惚|朦胧|淡漠|定向力?障碍",
+    "confused": r"confus|disorient|deliri|\baltered|\bams\b|muddled|post-? ?ictal|"
+    "模糊|谵妄|混乱|恍惚|朦胧|淡漠|定向力?障碍",
     "alert": rf"\b(?:alert|awake|conscious|oriented|orientated)\b|{_ORIENTED_TIMES}(?:[34]\b|$)|"
     "清醒|清楚|清晰|神清|神志清|意识清|^清$",
 }
