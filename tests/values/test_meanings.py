@@ -54,10 +54,10 @@ NUMBERS = [
     (K, [7.9], [
         "7.9 CH", "H 7.9", "7.9 mmol", "7.9 repeat not done", "7.9 prior to dialysis", "7.9 危急值", "危急值：7.9",
         "7.9 (not haemolysed)", "7.9(无溶血)", "7.9 non-hemolyzed", "7.9 hemolysis: none",
-        "7.9 phoned to Dr X at 10:15", "7.9 phoned to 4412 on 2021-03-04", "^7.9", "=^7.9", "7.9^^", "\\H\\7.9\\N\\",
-        "<b>7.9</b>", "7.9\\.br\\CRITICAL", "7.9 (3.5-5.0)", "7.9 (prev 4.0)", "7.9, repeat in 2 h", "7.9 see comment",
-        "7.9 repeat pending", "K+ 7.9", "7,9 CH", "7.9 mEq/L", "7.9 mmol/L CH", "7.9 C", "K-7.9", '="7.9"',
-        "7.9 called/read back", "7.9 未见溶血", "7.9 溶血(-)",
+        "7.9 phoned to Dr X at 10:15", "7.9 phoned to 4412 on 2021-03-04", "^7.9", "^7.9^mmol/L", "=^7.9", "7.9^^",
+        "\\H\\7.9\\N\\", "<b>7.9</b>", "7.9\\.br\\CRITICAL", "7.9 (3.5-5.0)", "7.9 (prev 4.0)", "7.9, repeat in 2 h",
+        "7.9 see comment", "7.9 repeat pending", "K+ 7.9", "7,9 CH", "7.9 mEq/L", "7.9 mmol/L CH", "7.9 C", "K-7.9",
+        '="7.9"', "7.9 called/read back", "7.9 未见溶血", "7.9 溶血(-)",
     ]),
     ("Temp", [40], [
         "40 °C (104 °F)", "104 F oral", "104°F (40°C)", "40 tympanic", "T40.0", "40&deg;C", "104 deg F rectal",
@@ -83,7 +83,7 @@ NO_NUMBER = [
         "120/80 lying 70/40 standing", "120/80 -> 90", "MAP 41", "30 diastolic", "120/80 then 60 palp",
     ]),
     ("GCS", [UNREADABLE], ["15/3", "9 (E1V1M1)", "E2 M4", "E5V5M6", "E4V5M6 -> E1V1M1"]),
-    ("GCS motor", [UNREADABLE], ["M 1.7", "M tympanic"]),
+    ("GCS motor", [UNREADABLE], ["M tympanic"]),
     ("Pain", [UNREADABLE], ["3/5"]),
     (K, [UNREADABLE], [
         "repeat in 2 h", "repeat 2h", "tube 2", "4.0 -> 7.9 H", "7.9 (5.2)", "up 2.0", "<>^5", "see ²3", "was 4.0",

@@ -108,7 +108,7 @@ class NumberFinder:
         self._lead_in, self._ends_in_lead_in = re.compile(lead_ins), re.compile(f"{lead_ins}$")
         self._ends_in_link = re.compile(f"{others(remarks.links)}$")
         self._ends_in_doubt = re.compile(f"{others(remarks.doubts)}$")
-        self._ends_in_bound = re.compile(f"(?<!-)({whole_words(self._bounds)})[ ^]*$")
+        self._ends_in_bound = re.compile(f"(?<!-)({whole_words(self._bounds)}) ?$")
         self._introduces_other = re.compile(
             rf"{others(remarks.before_other_numbers)}[ .:=#]*$|{others(remarks.other_times)}(?:(?!now)[^,;()])*\(?$"
         )
@@ -238,8 +238,8 @@ class NumberFinder:
     def _is_introduced(self, value: _Candidate, words: str, unit: str | None, needs_lead_in: bool) -> bool:
         """A bare whole number after an unknown word, as in "tube 2", is not taken for the value."""
         match = value.match
-        # HL7's <> is "not equal to", and a caret within the text marks a superscript.
-        if self._ends_in_doubt.search(words) or re.search(r"(?:<>|[^<>=]\^)$", value.before):
+        # HL7's <> is "not equal to", and tidying has turned ² into ^2 and ¾ into digits around a fraction slash.
+        if self._ends_in_doubt.search(words) or value.before.endswith(("<>", "^")) or "\u2044" in match.string:
             return False
         words = self._ends_in_link.sub("", linked := words).rstrip(_PUNCTUATION)
         if not re.search(r"\w", linked) or self._subject.key in self._label_before(words):

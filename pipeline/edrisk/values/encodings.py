@@ -5,7 +5,7 @@ import re
 
 import polars as pl
 
-_MAY_BE_ENCODED = r"[&\\]|\^/\^|^\s*(?:[<>=]*\^|%3[CEce])|</?[A-Za-z]+[^<>]*>"
+_MAY_BE_ENCODED = r"[&\\]|[<>=/]\^|^\s*(?:\^|%3[CEce])|</?[A-Za-z]+[^<>]*>"
 _ENTITY = re.compile(r"&(?:amp;)*(#[0-9]{1,6};|#x[0-9a-f]{1,5};|[a-z]+[0-9]?;|[lg]t(?![a-z]))", re.IGNORECASE)
 _TAG = re.compile(r"</?(?:b|i|u|p|br|em|div|font|span|strong)(?:[ /][^<>]*)?>", re.IGNORECASE)
 _HL7_ESCAPES = {"F": "|", "S": "^", "T": "&", "R": "~", "E": "\\", "H": "", "N": "", ".br": " ", ".sp": " "}
@@ -13,6 +13,7 @@ _HL7_ESCAPE = re.compile(r"\\([FSTREHN]|\.br|\.sp|X(?:[0-7][0-9A-Fa-f])+)\\")
 _URL_SIGN = re.compile(r"^\s*%(3[CE])", re.IGNORECASE)
 # comparator ^ number ^ separator ^ number
 _STRUCTURED_NUMERIC = re.compile(r"\s*([<>=]*)\^([^^]*)(?:\^([-+/:.]?)(?:\^([^^]*))?)?\^*\s*")
+_COMPONENT_MARK = re.compile(r"\^(/)\^|(^\s*|[<>=])\^")
 
 
 def decode(texts: pl.Series) -> pl.Series:
@@ -26,4 +27,4 @@ def _decode(text: str) -> str:
     text = _ENTITY.sub(lambda m: html.unescape(f"&{m[1].lower()}"), text)
     text = _URL_SIGN.sub(lambda m: chr(int(m[1], 16)), _TAG.sub(" ", text))
     parts = _STRUCTURED_NUMERIC.fullmatch(text)
-    return "".join(parts.groups("")) if parts else text.replace("^/^", "/")
+    return "".join(parts.groups("")) if parts else _COMPONENT_MARK.sub(r"\1\2", text)
