@@ -104,7 +104,7 @@ WITH
             SELECT visit, item, true
             FROM set_aside JOIN items ON items.source_table = set_aside.source_table
                 AND split_part(value, ': ', 1) = split_part(label, ': ', 1) AND starts_with(value, label || ': ')
-            WHERE reason IN ('impossible value', 'unreadable value') AND n_set_aside > 0
+            WHERE reason IN ('impossible value', 'unreadable value', 'unit conflict') AND n_set_aside > 0
         ) SEMI JOIN usual_items USING (item)
         GROUP BY item, visit
         -- An item is awaited where its table has a row within six hours, so that a dead feed is not named item by item.

@@ -12,7 +12,7 @@ FROM (
     SELECT entries.rowid AS position, min(withdrawal.known_at) AS known_at
     FROM entries
     JOIN (FROM entries JOIN entry_meanings USING (meaning) WHERE is_withdrawal) AS withdrawal USING (visit, sample)
-    WHERE withdrawal.known_at >= entries.known_at
+    WHERE withdrawal.known_at > entries.known_at
     GROUP BY ALL
 ) AS withdrawals
 WHERE position = entries.rowid;

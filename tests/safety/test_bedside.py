@@ -37,6 +37,8 @@ WARNINGS = {
     "sensor": (("SpO2", 0), "Oxygen saturation: the newest entry is impossible"),
     "two units": (("Glucose", "22 mg/dL", "mmol/L"), "Glucose: the newest entry has two different units"),
     "haemolysed": (("Potassium", "7.9 haemolysed"), "Potassium: the newest entry failed or was spoiled"),
+    "elsewhere": (("Potassium", "See comment"), "Potassium: the newest entry could not be read"),
+    "stand-in": (("Potassium", 9999999), "Potassium: the newest entry could not be read"),
     "odd word": (("AVPU", "floppy-ish"), "Consciousness: the newest entry could not be read"),
     "either unit": (("Lactate", 15), "Lactate: the unit is missing or unknown"),
     "odd unit": (("Potassium", 4, "furlongs"), "Potassium: the unit is missing or unknown"),
@@ -48,6 +50,7 @@ QUIET = {
     "fine in any unit": ("Lactate", 1.1),
     "urine": ("Urine glucose", 55, "mmol/L"),
     "harmless bound": ("Lactate", "<0.5", "mmol/L"),
+    "no drug": ("Paracetamol", "negative"),
     "not a vital": ("Cholesterol", "1.2.3"),
     "awake": ("AVPU", "Alert and oriented"),
 }

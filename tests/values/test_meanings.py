@@ -75,6 +75,7 @@ NO_NUMBER = [
         "on 2L", "15L NRB", "15L", "NRB 15", "HFNC 40L 60%", "35% mask", "15 L/min", "88 -> 95", "95 -> 71 L",
         "88% RA, 95% on 2L", "40% venturi", "HR 80", "target 88-92",
     ]),
+    (HR, [UNREADABLE], ["7O", "12o", "1O5", "7#2"]),
     (HR, [UNREADABLE], [
         "150-160", "150 to 160", "^150^-^160", "80, up to 160", "2+", "80 then 160", "BP 120/80", "no asystole",
         "80/160",

@@ -20,8 +20,6 @@ log = logging.getLogger("edrisk")
 _MOST_NIGHTS = 3
 # The networks sum in single precision, in an order that depends on the processor.
 _TOLERANCE = 1e-3
-# Release 0.1.0 gave these other NEWS2 points, so their patients' risks may rightly have changed.
-_READ_DIFFERENTLY = ["consciousness", "supplemental oxygen", "fio2"]
 
 
 def require_reproducible(workspace: Workspace, version: str) -> None:
@@ -77,7 +75,5 @@ def _share_changed(record: Path, scorer: Scorer, evaluator: FuzzyEvaluator) -> f
     if not (inputs.equals(completed) and then[scorer.champion].equals(then["risk"])):
         raise ValueError("The record disagrees with itself.")
     now = scorer.risks(Inputs.of(snapshots, scorer.recipe, evaluator))
-    left_out = snapshots.values.filter(pl.col("item").is_in(_READ_DIFFERENTLY))["snapshot"]
-    is_comparable = ~snapshots.rows["snapshot"].is_in(left_out.implode()).to_numpy()
     is_changed = ~np.isclose(now.to_numpy(), then.select(now.columns).to_numpy(), rtol=_TOLERANCE, atol=0)
-    return float(is_changed[is_comparable].sum(axis=0).max() / max(is_comparable.sum(), 1))
+    return float(is_changed.mean(axis=0).max())

@@ -10,14 +10,16 @@ from edrisk.resources import read_sql
 from edrisk.safety.red_flags import ADULT, RedFlags
 from edrisk.settings.config import Site
 from edrisk.values.consciousness import consciousness_level
-from edrisk.values.results import NO_RESULT, TOO_HIGH, TOO_LOW, UNMEASURABLE
+from edrisk.values.results import NO_RESULT, SPOILED, TOO_HIGH, TOO_LOW, UNIT_CONFLICT, UNMEASURABLE, WITHDRAWN
 
 _SPELLING = "source_table, label, specimen, unit, text"
 FINDINGS = [UNMEASURABLE, TOO_LOW, TOO_HIGH]
+# No result here, but there is one: "see comment", or a stand-in such as 9999999 for a result in words.
+_HELD_ELSEWHERE = r"(?i)\bsee\b|见|9999"
 _PROBLEMS = {
     "impossible value": "is impossible",
-    "unit conflict": "has two different units",
-    "spoiled": "failed or was spoiled",
+    UNIT_CONFLICT: "has two different units",
+    SPOILED: "failed or was spoiled",
 }
 
 
@@ -49,19 +51,20 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
     may_be_blood = ~specimen.str.split(", ").list.eval(pl.element().is_in(rules.items.specimens)).list.any()
     category = pl.col("category")
     word = pl.when("has_words").then(consciousness_level(category)).when(category.is_in(FINDINGS)).then(category)
-    is_read = word.is_not_null() | (pl.col("number").is_not_null() & ~pl.col("has_words"))
+    # Cleaning lets no word stand for a number in blood but one that is a result, such as a drug's "negative".
+    is_read = word.is_not_null() | ((pl.col("number").is_not_null() | pl.col("is_numeric")) & ~pl.col("has_words"))
     return (
         meanings.filter("is_known")
         .with_columns(series=pl.col("item").str.replace(r" \[.*\]$", ""))
         .with_columns(watched=pl.when(may_be_blood).then(series.str.replace(r" \(.*\)$", "")).otherwise(series))
         .join(limits, on="watched")
-        .filter(reason.ne_missing(NO_RESULT) | kind.is_not_null())
+        .filter(reason.ne_missing(NO_RESULT) | kind.is_not_null() | pl.col("text").str.contains(_HELD_ELSEWHERE))
         .select(
             *("source_table", "label", "specimen", "unit", "text", "written_unit"),
             *("item", "series", "watched", "name", "number", "bound"),
             meaning=pl.int_range(pl.len(), dtype=pl.Int32),
             word=word,
-            is_withdrawal=kind.eq_missing("withdrawn"),
+            is_withdrawal=kind.eq_missing(WITHDRAWN),
             problem=pl.when(reason.is_not_null() | ~is_read).then(
                 pl.coalesce(kind, reason).replace_strict(_PROBLEMS, default="could not be read")
             ),

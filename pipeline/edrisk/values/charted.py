@@ -15,6 +15,8 @@ from edrisk.values.spelling import tidy_words
 LONGEST_TEXT = 1_000
 
 _DENIAL = r"(?:(?<![a-z])(?:no|not|nil|never|without|denies)(?: \w+)?(?: n?or)? |无|未见|没有|不)"
+# A letter O for a zero, or a stray key between digits: the digits before it are not the number.
+_SLIP = re.compile(r"[0-9]o(?![a-z2])|[0-9][#$&_?!][0-9]")
 
 
 class Reading(NamedTuple):
@@ -61,6 +63,8 @@ class _ItemReader:
             return Reading()
         if any(self._fault.findall(text)):
             return Reading(reason=NO_RESULT, no_result_kind=SPOILED)
+        if _SLIP.search(text):
+            return Reading(reason=UNREADABLE)
         if step := self._steps.get(text.rstrip(".")):
             return Reading(step)
         findings = {self._findings[phrase] for phrase in self._finding.findall(text) if phrase}
