@@ -50,7 +50,9 @@ def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime)
         for night, record in zip(nights, records, strict=True):
             assert record.window_start
             # By the settings of that night, so that a later edit of them is not taken for a backdated row.
-            with reader.cleaned(cards[night.version], night.as_of, record.settings.sources[site]) as db:
+            with reader.cleaned(
+                cards[night.version], record.window_start, night.as_of, record.settings.sources[site]
+            ) as db:
                 rebuilt = build.at_night(db, site, night.as_of, record.window_start)
             seen = Snapshots.load(workspace.runs / night.run_id / "snapshots")
             kinds = differences(seen, rebuilt)

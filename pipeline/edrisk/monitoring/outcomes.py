@@ -81,7 +81,7 @@ def _read(reader: Rereader, nights: Sequence[Night], as_of: datetime) -> pl.Data
     scores = pl.concat(frame.select(pl.selectors.by_name(*schema, require_all=False)) for frame in published)
     # The week beyond the last horizon shows whether the source reaches that far.
     start, end = nights[0].as_of - LONGEST_WINDOW, min(nights[-1].matured_at + LONGEST_WINDOW, as_of)
-    with reader.staged(card, start, end), reader.cleaned(card, as_of, reader.source) as db:
+    with reader.staged(card, start, end), reader.cleaned(card, start, as_of, reader.source) as db:
         engine.lookups(
             db, scores=scores.drop_nulls("risk").with_columns(pl.col(pl.Datetime).dt.replace_time_zone(None))
         )

@@ -53,10 +53,10 @@ class Rereader:
             remove(self.scratch)
 
     @contextmanager
-    def cleaned(self, card: Card, as_of: datetime, source: Site) -> Iterator[DuckDBPyConnection]:
+    def cleaned(self, card: Card, start: datetime, as_of: datetime, source: Site) -> Iterator[DuckDBPyConnection]:
         """A clean copy of what is staged, so that one reading of the source serves several as-ofs."""
         verified_card(self.workspace, card.version)
         rules = Rules.load(self.workspace.rules_of(card.version))
         with engine.connect(shutil.copyfile(self.scratch / "staged.duckdb", self.scratch / "clean.duckdb")) as db:
-            clean(db, rules, source, as_of, card.sites[self.site].habits)
+            clean(db, rules, source, as_of, card.sites[self.site].habits, start)
             yield db
