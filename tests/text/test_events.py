@@ -71,3 +71,8 @@ def test_a_very_long_record_is_read_to_its_end(event_rules, repeated):
     started = time.process_time()
     assert event_rules.classify(pl.Series([repeated * 5_000 + "; patient died"]))["kind"].to_list() == ["death"]
     assert time.process_time() - started < 5
+
+
+def test_a_clue_does_not_count_beside_another_explanation(event_rules):
+    texts = ["Ketamine given, inserted the tube", "Ketamine given, inserted the tube into the pleural space"]
+    assert event_rules.classify(pl.Series(texts)).drop_nulls("kind")["text"].to_list() == texts[:1]

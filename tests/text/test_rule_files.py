@@ -84,3 +84,10 @@ def test_a_missing_file_is_named(site_rules, name):
     (site_rules / name).unlink()
     with pytest.raises(EdriskError, match=f"{name} is missing"):
         TermRules.load(site_rules)
+
+
+def test_a_lettered_code_is_whole_only_where_the_file_lists_it(site_rules):
+    code = pl.Series(["G40.A01"])
+    assert TermRules.load(site_rules).split(code)["term"].to_list() == ["status epilepticus"]
+    edit(site_rules / "terms.toml", '"G40.[A|B|C]",', "")
+    assert TermRules.load(site_rules).split(code)["term"].to_list() == ["A01", "epilepsy"]

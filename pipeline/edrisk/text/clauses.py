@@ -109,7 +109,7 @@ class Clauses:
 
     def _is_hidden(self, match: Found) -> bool:
         """The "no" of "no pulse" negates nothing, and the "arrest" of "cardiac arrest" is no second mention."""
-        covering = [other for other in self._at[match.start] if other.covers(match)]
+        covering = [other for other in self._at[match.start] if other.end >= match.end]
         if match.role.key in EVENT_KEYS:
             return any(other.role.key in EVENT_KEYS and not match.covers(other) for other in covering)
         return any(
@@ -138,8 +138,9 @@ class Clauses:
         return opens_with_procedure and not any(self._has(position, "done") for position in [comma - 1, *rest])
 
     def _walk(self, first: int, step: int, *ends: str) -> Iterator[int]:
+        stops = {"sentence_ends", *ends}
         for position in range(first, first + step * _WINDOW, step):
-            if not 0 <= position < len(self._tokens) or self._has(position, "sentence_ends", *ends):
+            if not 0 <= position < len(self._keys) or not stops.isdisjoint(self._keys[position]):
                 return
             yield position
 
@@ -156,15 +157,16 @@ class Clauses:
             here = self._at[position]
             for cue in here:
                 key, name = cue.role
-                veto = self._vetoes.get(name)
-                if key not in _CUE_KEYS or not veto or name in stopped or mention.role.owner not in veto.events:
+                veto = self._vetoes.get(name) if key in _CUE_KEYS else None
+                if not veto or name in stopped or mention.role.owner not in veto.events:
                     continue
                 near_key, reach = ("before", veto.reach_before) if step < 0 else ("after", veto.reach_after)
                 is_close = key == near_key and is_near and words <= reach
                 is_wide = key == "anywhere" or (key == "heading" and step < 0)
                 if is_close or (is_wide and (is_near or not is_done)):
                     yield cue
-            stopped.update(match.role.owner for match in here if match.role.key == "stopped_by")
+            if "stopped_by" in self._keys[position]:
+                stopped.update(match.role.owner for match in here if match.role.key == "stopped_by")
             if self._has(position, "clause_ends") and not (is_procedure and self._joins_list(position)):
                 is_near = False
             if not self._is_procedure(position):

@@ -1,12 +1,13 @@
 """ICD-9 and ICD-10 codes, however they are written."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 from edrisk.text.phrases import Notation
 
 _CODE = re.compile(r"(?:icd[- ]?(9|10)(?:-?cm)?[: ] ?)?([a-z]\d[\da][\da-z]{0,5}|\d{3,})(?:\.([\da-z]{1,9}))?")
+_LETTERED = re.compile(r"(?<![\da-z])([a-z]\d\d)\.([a-z])(?=$|[^a-z/]|xx\d|b(?![a-z]))")
 
 Meaning = TypeVar("Meaning")
 
@@ -32,6 +33,16 @@ def read_code(text: str) -> Code | None:
     if version == "9" or (detail and re.fullmatch(r"e\d{3}", stem)):
         return Code(f"ICD9:{full}", f"ICD9:{full[: 4 if full[0] == 'E' else 3]}")
     return Code(full, full[:3])
+
+
+def join_lettered(normal: str, subcategories: Container[str]) -> str:
+    """Drops the dot of "g40.a01", which would otherwise end an item, if "G40A" is one of the subcategories."""
+
+    def join(found: re.Match[str]) -> str:
+        undotted = found[1] + found[2]
+        return undotted if undotted.upper() in subcategories else found[0]
+
+    return _LETTERED.sub(join, normal)
 
 
 class CodeTable(Generic[Meaning]):

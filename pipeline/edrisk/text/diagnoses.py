@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edrisk.text.codes import Code, CodeTable, listed_codes, read_code
+from edrisk.text.codes import Code, CodeTable, join_lettered, listed_codes, read_code
 from edrisk.text.items import CUE_TABLES, Item, Part, Role, cut_items, longest_parts
 from edrisk.text.phrases import Notation, PhraseBook
 from edrisk.text.synonyms import Synonyms
@@ -44,6 +44,8 @@ class DiagnosisReader:
         self._book = PhraseBook(entries)
         self.wordings_with_commas = [wording for wording, _ in entries if "," in wording.strip(",")]
         self.names = {wording: term for wording, term in synonyms.wordings.items() if term not in outcomes}
+        lettered = notation.wordings("codes.lettered", file.codes.lettered)
+        self._lettered = {code.full for code in listed_codes(notation, "codes.lettered", lettered)}
         self._code_terms = CodeTable(synonyms.codes)
         self._code_tables = CodeTable(
             {
@@ -56,6 +58,7 @@ class DiagnosisReader:
 
     def read(self, sentence: str) -> tuple[list[Finding], bool]:
         """The findings, and whether any word of the sentence could bear on its neighbours across a comma."""
+        sentence = join_lettered(sentence, self._lettered)
         tokens = tokenise(sentence)
         parts = longest_parts(tokens, self._book.find(tokens))
         has_outcome = any(part.key_in("outcome") for part in parts)

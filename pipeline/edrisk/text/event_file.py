@@ -23,6 +23,7 @@ class Clue(Section):
     event: str
     hints: Phrases
     support: Phrases
+    not_with: Phrases = ()
 
 
 class Veto(Section):

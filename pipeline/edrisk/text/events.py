@@ -30,14 +30,13 @@ class EventRules:
             ("reading", "", file.reading),
             (_ARRIVAL, _ARRIVAL, file.arrival),
         ]
-        self._entries = [
-            (wording, Role(key, owner))
+        self._wordings = [
+            (Role(key, owner), notation.wordings(f"{table}.{key}", phrases))
             for table, owner, section in sections
             for key, phrases in section
             if isinstance(phrases, tuple) and key not in _NOT_PHRASES
-            for wording in notation.wordings(f"{table}.{key}", phrases)
         ]
-        self._book = PhraseBook(self._entries)
+        self._book = PhraseBook([(wording, role) for role, wordings in self._wordings for wording in wordings])
         self._arrest_codes = listed_codes(notation, "arrival.codes", file.arrival.codes)
 
     @classmethod
@@ -46,7 +45,7 @@ class EventRules:
 
     def wordings(self, key: str) -> list[str]:
         """Every wording under one key of events.toml, such as "phrases"."""
-        return [wording for wording, role in self._entries if role.key == key]
+        return [wording for role, wordings in self._wordings if role.key == key for wording in wordings]
 
     def classify(self, texts: pl.Series) -> pl.DataFrame:
         """A row per text with an event phrase. `phrase` and `veto` are the rules' words, never the text's."""
@@ -86,10 +85,11 @@ class EventRules:
         self, texts: pl.Series, groups: dict[str, EventGroup], others: list[str]
     ) -> Iterator[tuple[str, list[Token], list[Token]]]:
         """Each text that may hold a phrase, its tokens, and those of its unticked options."""
-        wordings = [w for w, role in self._entries if role.key in EVENT_KEYS and role.owner in groups]
+        wordings = [w for role, some in self._wordings if role.key in EVENT_KEYS and role.owner in groups for w in some]
         # A line left to write on is an answer, and normalising would drop it.
         marked = pl.col("text").str.replace_all(r"([:：] *)_{2,}[_:/ ]*", "$1 blank, ")
-        frame = texts.cast(pl.String).to_frame("text").with_columns(normal=normalise(marked))
+        # The search is compiled anew for each chunk.
+        frame = texts.cast(pl.String).rechunk().to_frame("text").with_columns(normal=normalise(marked))
         for text, normal in frame.filter(may_contain(pl.col("normal"), wordings + others)).iter_rows():
             said, unticked = read_form(normal)
             # The closing line break lets a rule ask for the end of a sentence.
@@ -98,6 +98,9 @@ class EventRules:
     def _supported_hints(self, matches: list[Found]) -> list[Found]:
         """The hints whose support is in the record too, as phrases of their event groups."""
         supported = {match.role.owner for match in matches if match.role.key == "support"}
+        if not supported:
+            return []
+        supported -= {match.role.owner for match in matches if match.role.key == "not_with"}
         return [
             match._replace(role=Role("phrases", self._file.clues[match.role.owner].event))
             for match in matches

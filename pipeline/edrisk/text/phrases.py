@@ -1,8 +1,8 @@
 """The phrases of the rule files: their small notation, and finding them in a text in linear time."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, product
 from math import prod
@@ -16,6 +16,7 @@ from edrisk.resources import RULES
 from edrisk.text.tokens import WILDCARDS, Token, normalise, squash, token_texts
 
 MAX_WORDINGS = 5_000
+_ROOT = 0
 _CHOICE = re.compile(r"(\[[^\[\]]*\]|<[^<>]*>)")
 _DIGIT = re.compile(r"\d")
 _NOT_PLAIN = re.compile(r"[\[\]|*\\^$]")
@@ -86,12 +87,6 @@ class Match(NamedTuple, Generic[Role]):
         return self.start <= other.start and other.end <= self.end
 
 
-@dataclass(slots=True)
-class _Node(Generic[Role]):
-    following: dict[str, "_Node[Role]"] = field(default_factory=dict)
-    entries: dict[Role, str] = field(default_factory=dict)
-
-
 def normal_forms(wordings: Sequence[str]) -> list[str]:
     return pl.select(normalise(pl.lit(pl.Series(wordings, dtype=pl.String)))).to_series().to_list()
 
@@ -123,29 +118,35 @@ def _needles(wordings: tuple[str, ...]) -> list[str]:
 
 
 class PhraseBook(Generic[Role]):
-    """Wordings and the role of each, as a tree of tokens."""
+    """Wordings and the role of each, as a tree of tokens.
+
+    Its nodes are numbers: with an object for each, garbage collection took most of the time to build it.
+    """
 
     def __init__(self, entries: Sequence[tuple[str, Role]]) -> None:
-        self._root: _Node[Role] = _Node()
-        for (wording, role), normal in zip(entries, normal_forms([wording for wording, _ in entries]), strict=True):
-            node = self._root
+        # For each token, the nodes that it leads from, and to.
+        self._steps: dict[str, dict[int, int]] = defaultdict(dict)
+        self._ends: dict[int, tuple[tuple[str, Role], ...]] = {}
+        newest = _ROOT
+        for entry, normal in zip(entries, normal_forms([wording for wording, _ in entries]), strict=True):
+            node = _ROOT
             for key in token_keys(normal):
-                if key not in node.following:
-                    node.following[key] = _Node()
-                node = node.following[key]
-            node.entries.setdefault(role, wording)
+                newest += 1
+                node = self._steps[key].setdefault(node, newest)
+            if node not in self._ends:
+                self._ends[node] = (entry,)
+            elif all(role != entry[1] for _, role in self._ends[node]):
+                self._ends[node] += (entry,)
 
     def find(self, tokens: Sequence[Token]) -> list[Match[Role]]:
         """Every match, overlapping ones too, in order of where they end and then of where they start."""
         matches: list[Match[Role]] = []
-        begun: list[tuple[int, _Node[Role]]] = []
+        begun: list[tuple[int, int]] = []
         for position, token in enumerate(tokens):
-            begun.append((position, self._root))
-            spellings = token.spellings
-            begun = [
-                (start, node.following[key]) for start, node in begun for key in spellings if key in node.following
-            ]
+            steps = list(filter(None, map(self._steps.get, token.spellings)))
+            begun.append((position, _ROOT))
+            begun = [(start, step[node]) for start, node in begun for step in steps if node in step]
             for start, node in begun:
-                for role, wording in node.entries.items():
+                for wording, role in self._ends.get(node, ()):
                     matches.append(Match(start, position + 1, role, wording))
         return matches

@@ -51,6 +51,10 @@ class Medications(Section):
     local_use: Phrases = ()
 
 
+class Codes(Section):
+    lettered: Phrases = ()
+
+
 class Suggestions(Section):
     opposites: tuple[tuple[str, str], ...] = ()
 
@@ -58,6 +62,7 @@ class Suggestions(Section):
 class TermFile(Section):
     words: dict[str, Phrases] = Field(default_factory=dict)
     lists: Lists
+    codes: Codes = Codes()
     denied: Cues
     uncertain: Cues
     relatives: Cues

@@ -27,8 +27,8 @@ class TermRules:
         path = rule_file(folder, "terms.toml")
         file = read_toml(path, TermFile)
         notation = Notation(path, file.words)
-        events = [(wording, Role("outcome", "other")) for wording in event_rules.wordings("phrases")]
-        events += [(wording, Role("lists", "plain")) for wording in event_rules.wordings("look_alikes")]
+        roles = {"phrases": Role("outcome", "other"), "look_alikes": Role("lists", "plain")}
+        events = [(wording, role) for key, role in roles.items() for wording in event_rules.wordings(key)]
         self._diagnoses = DiagnosisReader(file, notation, read_synonyms(rule_file(folder, "synonyms.csv")), events)
         self._drugs = DrugReader(file, notation, events)
         self._opposites = file.suggestions.opposites
