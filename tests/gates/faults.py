@@ -217,7 +217,7 @@ STOPS = {
         "stuck_values",
         "heart rate: one and the same value",
     ),
-    "no new visits are loaded": (only_visits(~recent("emg_visit")), "no_visits", "Arrivals in the last 24 hours: 0"),
+    "no new visits are loaded": (only_visits(~recent("emg_visit")), "no_visits", "Arrivals in the last 26 hours: 0"),
     "only visits that have ended are loaded": (only_ended(), "nobody_present", "present at the as-of: 0,"),
     "every time loses its AM or PM": (twelve_hour_clock(), "twelve_hour_clock", "12-hour clock without AM or PM"),
     "the warehouse load died at noon": (loaded_until(14), "source_stale", "any new row"),
