@@ -17,21 +17,23 @@ import numpy as np
 import polars as pl
 from xgboost import XGBClassifier
 
-from edrisk import progress, resources
-from edrisk.commands.output import print_table
+from edrisk.core import progress, resources
+from edrisk.core.output import print_table
 from edrisk.evaluation.metrics import Estimate, differences, intervals
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.folds import patient_folds
-from edrisk.run import begin_history
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute_all
+from edrisk.schemas.stage_order import CHECK
 from edrisk.settings.config import Training
 from edrisk.snapshots.frames import Snapshots
-from edrisk.stages import learn, prepare
 from edrisk.training import fit
 from edrisk.training.choose import choose
 from edrisk.training.split import split
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.training_data import all_snapshots
 
 # The landmark and the horizon: the only settings that differ from the defaults.
 WAREHOUSES = {"physionet2012": ("48h", "365d"), "danish_ed": ("2h", "30d"), "nhamcs": ("15m", "7d")}
@@ -48,9 +50,8 @@ def snapshots_of(folder: Path) -> Snapshots:
             f'outcome.horizon = "{horizon}"\ntraining.landmarks = ["{landmark}"]\n'
         )
         run = begin_history(workspace, AFTER_EVERY_OUTCOME)
-        for stage in (prepare.extract, prepare.clean, prepare.landmark_snapshots):
-            stage(run, "main")
-        return learn.all_snapshots(run)
+        execute_all(CHECK, run)
+        return all_snapshots(run)
 
 
 def held_out_masks(name: str, snapshots: Snapshots) -> Iterator[np.ndarray]:

@@ -15,14 +15,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from edrisk.commands.init import create
-from edrisk.errors import GateStop
-from edrisk.records import read_record
-from edrisk.run import begin_history, begin_night
-from edrisk.stages.execute import complete
-from edrisk.stages.order import NIGHT, TRAIN
-from edrisk.storage import read_json
+from edrisk.core.errors import GateStop
+from edrisk.core.storage import read_json
+from edrisk.runner.begin import begin_history, begin_night
+from edrisk.runner.execute import complete
+from edrisk.schemas.stage_order import NIGHT, TRAIN
 from edrisk.synthetic import warehouse
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import read_record
 
 
 @dataclass(frozen=True)

@@ -14,22 +14,23 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from edrisk import engine
-from edrisk.commands.output import print_table
+from edrisk.core.output import print_table
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
-from edrisk.models.card import read_card
-from edrisk.models.store import load_scorer
-from edrisk.run import Run, begin_history
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute_all
 from edrisk.safety.findings import WARNING
 from edrisk.safety.ignorance import ignorance
 from edrisk.safety.notes import gather, in_words, medians_of_history, notes_at
 from edrisk.safety.red_flags import RedFlags
+from edrisk.schemas.stage_order import CHECK, TRAIN
 from edrisk.snapshots import build
-from edrisk.stages.execute import execute_all
-from edrisk.stages.learn import all_snapshots
-from edrisk.stages.order import CHECK, TRAIN
-from edrisk.workspace import Workspace
+from edrisk.workspace import artifacts
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import Run
+from edrisk.workspace.training_data import all_snapshots
+from edrisk.workspace.versions.card import read_card
+from edrisk.workspace.versions.store import load_scorer
 
 SETTINGS = {
     "danish_ed": 'outcome.horizon = "30d"\ntraining.landmarks = ["2h"]',
@@ -46,7 +47,7 @@ FROM moments JOIN visits USING (visit)
 def judged(run: Run, has_model: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row per visit, and the notes behind them."""
     snapshots, red_flags = all_snapshots(run).latest(), RedFlags.load(run.rules)
-    with engine.connect(run.database("main")) as db:
+    with artifacts.STAGED.connect(run, "main") as db:
         build.choose_rows(db, snapshots.rows)
         looks = db.sql(LOOKS).pl()
         found = notes_at(db, looks, red_flags, medians_of_history(db)).join(looks["look", "visit_id"], on="look")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from adbc_driver_postgresql import dbapi
 
-from edrisk import clock
-from edrisk.engine import literal
-from edrisk.storage import atomically
+from edrisk.core.storage import atomically
+from edrisk.runtime import clock
+from edrisk.runtime.engine import literal
 from edrisk.synthetic import warehouse
-from edrisk.workspace import Workspace, keep_files_private
+from edrisk.workspace.folder import Workspace, keep_files_private
 
 SITES = ("north", "south", "west")
 # The days ahead feed the coming nights.

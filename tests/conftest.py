@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from edrisk.workspace import Workspace
+from edrisk.runtime.process import calm_idle_threads
+from edrisk.workspace.folder import Workspace
 from tests.demo_site import TRAINED_AT, create_workspace, synthetic_tables
 
-pytest_plugins = ["tests.servers"]
+calm_idle_threads()
+pytest_plugins = ["tests.servers", "tests.sites"]
 
 
 @pytest.fixture(scope="session")

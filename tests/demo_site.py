@@ -7,11 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from edrisk.commands.init import create
-from edrisk.run import begin_night
-from edrisk.stages.execute import complete
-from edrisk.stages.order import NIGHT
+from edrisk.runner.begin import begin_night
+from edrisk.runner.execute import complete
+from edrisk.schemas.stage_order import NIGHT
 from edrisk.synthetic import warehouse
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 LAST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)

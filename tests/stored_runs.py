@@ -5,10 +5,10 @@ from itertools import count
 
 import polars as pl
 
-from edrisk.records import PUBLISHED, RECORD, Record, Step
-from edrisk.schemas import ModelScores, RiskScores, polars_schema
-from edrisk.storage import write_json
-from edrisk.workspace import Workspace, stamp
+from edrisk.core.storage import write_json
+from edrisk.schemas.frames import ModelScores, RiskScores, polars_schema
+from edrisk.workspace.folder import Workspace, stamp
+from edrisk.workspace.records import PUBLISHED, RECORD, Record, Step
 
 FIRST = datetime(2026, 1, 1, 2, tzinfo=UTC)
 VERSION = "20251231T000000Z-00000000"

@@ -11,11 +11,14 @@ from tempfile import mkdtemp
 
 from benchmarks.accuracy import WAREHOUSES
 from benchmarks.speed.harness import Bench
-from edrisk.run import Run, begin_history
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute_all
+from edrisk.schemas.stage_order import CHECK
 from edrisk.snapshots.frames import Snapshots
-from edrisk.stages import learn, prepare
 from edrisk.synthetic import warehouse
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import Run
+from edrisk.workspace.training_data import all_snapshots
 
 UNTIL = datetime(2026, 3, 1, 2, tzinfo=UTC)
 # Not the demo's, so that nothing is tuned to the rows that are timed.
@@ -39,12 +42,11 @@ class Cohort:
 
     def landmarked(self, scratch: Path) -> Run:
         run = begin_history(self.workspace(scratch), UNTIL)
-        for stage in (prepare.extract, prepare.clean, prepare.landmark_snapshots):
-            stage(run, "main")
+        execute_all(CHECK, run)
         return run
 
     def snapshots(self, scratch: Path) -> Snapshots:
-        return learn.all_snapshots(self.landmarked(scratch))
+        return all_snapshots(self.landmarked(scratch))
 
 
 def synthetic(bench: Bench, visits: int, *landmarks: str) -> Cohort:

@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.speed import cohorts
 from benchmarks.speed.harness import EDRISK, Bench, Finding, process, timed
-from edrisk import resources
+from edrisk.core import resources
 from tests.airflow_home import Airflow, environment
 
 

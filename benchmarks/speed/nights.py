@@ -13,17 +13,17 @@ import polars as pl
 from benchmarks.speed import views
 from benchmarks.speed.harness import EDRISK, Bench, Finding, process, timed
 from benchmarks.speed.sites import DAY, LAST_NIGHT, copy_of, last_days, trained_site, write_history
-from edrisk.errors import GateStop
-from edrisk.stages.order import NIGHT
+from edrisk.core.errors import GateStop
+from edrisk.schemas.stage_order import NIGHT
 from edrisk.stages.report import refresh
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 from tests import servers, stored_runs
 
 LIBRARIES = (
     "import duckdb, filelock, great_expectations, jinja2, lightgbm, pandera.polars, polars, pyarrow, pydantic, "
     "rapidfuzz, rich.progress, scipy.special, sklearn.linear_model, typer, xgboost"
 )
-SPARED = "import edrisk.collector; edrisk.collector.spare_the_libraries(); "
+SPARED = "import edrisk.collector; edrisk.collector.tune_process(); "
 
 
 def measure(bench: Bench) -> Iterator[Finding]:

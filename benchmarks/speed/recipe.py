@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.speed import cohorts
 from benchmarks.speed.harness import Bench, Finding, timed
 from benchmarks.speed.peers import paper
-from edrisk import resources
+from edrisk.core import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.settings.config import Training

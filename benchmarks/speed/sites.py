@@ -10,7 +10,7 @@ import polars as pl
 from benchmarks.speed.harness import EDRISK, process
 from edrisk.commands.init import create
 from edrisk.synthetic import warehouse
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 
 LAST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)
 DAY = timedelta(days=1)

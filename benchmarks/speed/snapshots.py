@@ -8,14 +8,14 @@ import polars as pl
 from benchmarks.speed import cohorts
 from benchmarks.speed.harness import Bench, Finding, timed
 from benchmarks.speed.peers import last_values
-from edrisk import engine
 from edrisk.snapshots import build
+from edrisk.workspace import artifacts
 
 
 def measure(bench: Bench) -> Iterator[Finding]:
     run = cohorts.synthetic(bench, bench.size(120_000, 400)).landmarked(bench.scratch)
     files = bench.scratch / "moments.parquet", bench.scratch / "results.parquet"
-    with engine.connect(run.database("main")) as db:
+    with artifacts.STAGED.connect(run, "main") as db:
         moments = db.sql("SELECT snapshot, visit, moment FROM moments")
         results = db.sql("SELECT visit, item, taken_at, known_at, replaced_at, number FROM measurements")
         for rows, path in zip((moments, results), files, strict=True):

@@ -9,8 +9,8 @@ import polars as pl
 
 from benchmarks.speed import cohorts
 from benchmarks.speed.harness import EDRISK, Bench, Finding, Usage, process
-from edrisk.models import promotions
-from edrisk.models.card import read_card
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import read_card
 
 
 def train(bench: Bench, cohort: cohorts.Cohort) -> tuple[Usage, dict[str, float]]:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.speed.harness import Bench, Finding, timed
-from edrisk import engine
+from edrisk.runtime import engine
 from edrisk.stages.report import refresh
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 from tests.stored_runs import bare_workspace, check, day, store_night
 
 N_NIGHTS, N_VISITS, N_GATES, N_CHECKS = 1826, 200, 5, 8

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from edrisk import collector, faults
-from edrisk.errors import EdriskError
+from edrisk.core import redaction
+from edrisk.core.errors import EdriskError
+from edrisk.runtime import process
 
 app = typer.Typer(
     help="Nightly risk of sudden death for emergency-department patients. Decision support, not a certified device.",
@@ -22,7 +23,7 @@ app = typer.Typer(
 
 
 def _within_its_limits(workspace: Path) -> Path:
-    from edrisk import limits
+    from edrisk.runtime import limits
 
     limits.apply(workspace)
     return workspace
@@ -92,7 +93,7 @@ def init(
 @app.command()
 def check(workspace: Folder = HERE, as_of: AsOf = None) -> None:
     """Read the source without training, and show what would be made of it."""
-    from edrisk.commands.check import check
+    from edrisk.commands.check.command import check
 
     check(workspace, as_of)
 
@@ -276,14 +277,14 @@ class _Stderr(logging.StreamHandler):
 
 
 def main() -> None:
-    collector.spare_the_libraries()
+    process.tune_process()
     log = logging.getLogger("edrisk")
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)
     try:
         app()
     except EdriskError as error:
-        if faults.is_debugging():
+        if redaction.is_debugging():
             raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
@@ -291,8 +292,8 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(EdriskError.exit_code)
     except Exception as error:
-        if faults.is_interrupt(error):
+        if redaction.is_interrupt(error):
             sys.exit(128 + signal.SIGINT)
-        if faults.is_debugging():
+        if redaction.is_debugging():
             raise
-        sys.exit(f"Error: {faults.describe(error)}")
+        sys.exit(f"Error: {redaction.describe(error)}")

@@ -8,14 +8,14 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from edrisk import clock, engine
 from edrisk.analysts.catalog import write_catalog
 from edrisk.analysts.query import query
-from edrisk.analysts.views import VIEWS
 from edrisk.commands.sql import catalog
-from edrisk.errors import EdriskError
-from edrisk.schemas import polars_schema
-from edrisk.workspace import Workspace
+from edrisk.core.errors import EdriskError
+from edrisk.runtime import clock, engine
+from edrisk.schemas.frames import polars_schema
+from edrisk.schemas.views import VIEWS
+from edrisk.workspace.folder import Workspace
 from tests.stored_runs import bare_workspace, check, day, store_night
 
 

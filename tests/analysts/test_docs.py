@@ -6,8 +6,8 @@ import pytest
 
 from edrisk.analysts.dictionary import dictionary
 from edrisk.analysts.query import query
-from edrisk.analysts.views import Outcomes
-from edrisk.schemas import polars_schema
+from edrisk.schemas.frames import polars_schema
+from edrisk.schemas.views import Outcomes
 from tests.stored_runs import bare_workspace, check, day, store_night
 
 DOCS = Path(__file__).parents[2] / "docs"

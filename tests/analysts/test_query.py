@@ -6,7 +6,7 @@ import pytest
 
 from edrisk.analysts.query import query
 from edrisk.commands.sql import sql
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from tests.stored_runs import bare_workspace, day, store_night
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from tests.snapshots.timeline import Timeline
 
 

@@ -8,13 +8,13 @@ import pytest
 
 from edrisk.commands import backfill as command
 from edrisk.commands.backfill import backfill
-from edrisk.errors import EdriskError, GateStop
-from edrisk.gates import night as gates
-from edrisk.records import read_record
-from edrisk.stages import prepare, report
-from edrisk.workspace import Workspace
+from edrisk.core.errors import EdriskError, GateStop
+from edrisk.stages import extract, report
+from edrisk.stages import night_gates as gates
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import read_record
 from tests.demo_site import LAST_NIGHT, run_night
-from tests.stages import toys
+from tests.runner import toys
 
 pytestmark = pytest.mark.slow
 DAY = timedelta(days=1)
@@ -141,7 +141,7 @@ def test_ctrl_c_while_waiting_for_the_next_night_leaves_nothing_staged(workspace
 @pytest.mark.parametrize(("threads", "is_early"), [(1, False), (2, True)])
 def test_one_thread_gets_no_head_start(workspace, monkeypatch, threads, is_early):
     readers = []
-    monkeypatch.setattr(prepare, "extract", lambda run, site: readers.append(threading.current_thread()) or {})
+    monkeypatch.setattr(extract, "extract", lambda run, site: readers.append(threading.current_thread()) or {})
     monkeypatch.setattr(command, "NIGHT", (command.NIGHT[0], toys.SCORE, toys.PUBLISH))
     toys.configure(workspace, f"[resources]\nthreads = {threads}")
     backfill(workspace.root, "2026-02-28", "2026-03-01")

@@ -11,11 +11,11 @@ import psycopg
 import pytest
 from polars.testing import assert_frame_equal
 
-from edrisk import resources
-from edrisk.models import promotions
-from edrisk.models.card import read_card
-from edrisk.records import read_record
-from edrisk.workspace import Workspace
+from edrisk.core import resources
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import read_record
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import read_card
 from tests.drills.mailbox import mailbox
 from tests.drills.stack import LOOPBACK, Stack, compose_services, until
 from tests.servers import execute

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from edrisk import resources
-from edrisk.models import promotions
-from edrisk.records import read_record
-from edrisk.stages.order import NIGHT, TRAIN
-from edrisk.workspace import Workspace
+from edrisk.core import resources
+from edrisk.schemas.stage_order import NIGHT, TRAIN
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import read_record
+from edrisk.workspace.versions import promotions
 from tests.airflow_home import Airflow, environment
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, synthetic_tables
 

@@ -15,12 +15,12 @@ from polars.testing import assert_frame_equal
 from edrisk.analysts.query import query
 from edrisk.commands.night import night
 from edrisk.commands.train import train
-from edrisk.models import promotions
-from edrisk.models.card import versions
-from edrisk.records import PUBLISHED, journal, read_record
-from edrisk.run import Run
 from edrisk.scheduling import actions
-from edrisk.stages.order import NIGHT, TRAIN
+from edrisk.schemas.stage_order import NIGHT, TRAIN
+from edrisk.workspace.records import PUBLISHED, journal, read_record
+from edrisk.workspace.run import Run
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import versions
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, run_night
 
 pytestmark = pytest.mark.drill

@@ -6,18 +6,18 @@ from datetime import timedelta
 
 import pytest
 
-from edrisk import clock
 from edrisk.analysts.query import query
 from edrisk.commands import night as command
 from edrisk.commands.monitor import monitor
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.gates.waivers import grant, in_force
-from edrisk.run import begin_night
-from edrisk.stages.execute import execute
-from edrisk.workspace import Workspace
+from edrisk.runner.begin import begin_night
+from edrisk.runner.execute import execute
+from edrisk.runtime import clock
+from edrisk.workspace.folder import Workspace
 from tests import damages
 from tests.demo_site import LAST_NIGHT, run_night
-from tests.stages import toys
+from tests.runner import toys
 
 pytestmark = pytest.mark.slow
 YESTERDAY = LAST_NIGHT - timedelta(days=1)

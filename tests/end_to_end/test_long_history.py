@@ -1,15 +1,15 @@
 import pytest
 
-from edrisk import resources
+from edrisk.core import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
-from edrisk.models import promotions
-from edrisk.models.store import load_scorer
-from edrisk.records import read_record
-from edrisk.run import begin_history
-from edrisk.stages.execute import execute_all, finish
-from edrisk.stages.learn import all_snapshots
-from edrisk.stages.order import TRAIN
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute_all, finish
+from edrisk.schemas.stage_order import TRAIN
+from edrisk.workspace.records import read_record
+from edrisk.workspace.training_data import all_snapshots
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.store import load_scorer
 from tests.demo_site import LAST_NIGHT, create_workspace
 from tests.stored.make import tiny_tables
 

@@ -6,7 +6,7 @@ import duckdb
 import polars as pl
 import pytest
 
-from edrisk.schemas import RiskScores, polars_schema
+from edrisk.schemas.frames import RiskScores, polars_schema
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, run_night, synthetic_tables
 
 pytestmark = pytest.mark.slow

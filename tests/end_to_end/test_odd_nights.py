@@ -3,7 +3,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.snapshots.frames import Snapshots
 from tests.demo_site import LAST_NIGHT, run_night, synthetic_tables
 from tests.servers import load_folder

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import polars as pl
 
-from edrisk.models import checksums
-from edrisk.models.card import CARD, read_card, versions
-from edrisk.schemas import SnapshotRows, SnapshotTerms, SnapshotValues, polars_schema
+from edrisk.core.storage import write_json
+from edrisk.schemas.frames import SnapshotRows, SnapshotTerms, SnapshotValues, polars_schema
 from edrisk.snapshots.frames import Snapshots
-from edrisk.storage import write_json
+from edrisk.workspace.versions import checksums
+from edrisk.workspace.versions.card import CARD, read_card, versions
 
 
 def snapshots_of(y, values=None, terms=None, **columns):

@@ -10,13 +10,14 @@ from edrisk.evaluation.comparison import compare, judge
 from edrisk.evaluation.metrics import figures
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
-from edrisk.models.card import read_card, versions
-from edrisk.models.store import load_scorer
-from edrisk.run import begin_history
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute_all
+from edrisk.schemas.stage_order import CHECK
 from edrisk.settings.config import Outcome, Training
-from edrisk.stages import prepare
-from edrisk.stages.learn import all_snapshots
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.training_data import all_snapshots, read_conventions
+from edrisk.workspace.versions.card import read_card, versions
+from edrisk.workspace.versions.store import load_scorer
 from tests.demo_site import TRAINED_AT, synthetic_tables
 from tests.evaluation.cohorts import edit, forget_heart_rate
 
@@ -43,8 +44,7 @@ def test_a_candidate_passes_when_the_data_rule_out_that_it_is_worse(n, our_noise
 
 def later_history(workspace):
     run = begin_history(workspace, TRAINED_AT + timedelta(days=6))
-    for stage in (prepare.extract, prepare.clean, prepare.landmark_snapshots):
-        stage(run, "main")
+    execute_all(CHECK, run)
     return run, all_snapshots(run)
 
 
@@ -63,7 +63,7 @@ def test_the_current_model_is_fed_by_its_own_rules_and_only_patients_new_to_it(t
     forget_heart_rate(changed.rules)
     run, test = later_history(changed)
     assert "heart rate" not in test.values["item"]
-    comparison = compare(run, card, test, np.full(len(test), 0.05), {"main": prepare.read_habits(run, "main")})
+    comparison = compare(run, card, test, np.full(len(test), 0.05), {"main": read_conventions(run, "main")})
     assert comparison.n_patients == new.rows["patient_id"].n_unique()
     expected = [figures(new.labels, each)["log_loss"] for each in (np.full(len(new), 0.05), risks)]
     assert comparison.log_losses == pytest.approx(expected, abs=1e-9)

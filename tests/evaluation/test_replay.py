@@ -5,16 +5,16 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from edrisk import engine
-from edrisk.clean.habits import Habits
+from edrisk.clean.conventions import Conventions
 from edrisk.clean.rules import Rules
 from edrisk.clean.site import clean
+from edrisk.core.resources import RULES
 from edrisk.evaluation.alerts import alert_figures, band_cuts, recalibrated
 from edrisk.evaluation.replay import assign_periods, replay, run_times
 from edrisk.extract.scope import Scope
 from edrisk.extract.staging import stage_source
 from edrisk.models.calibration import Calibrator, to_risk
-from edrisk.resources import RULES
+from edrisk.runtime import engine
 from edrisk.settings.config import BandCuts, Bands, Settings
 from edrisk.snapshots import build
 
@@ -65,7 +65,7 @@ def cleaned_at(tmp_path_factory):
         path = tmp_path_factory.mktemp("staged") / "staged.duckdb"
         stage_source(site, Scope(as_of, None), path, site="main", base=folder, timezone="UTC")
         db = engine.connect(path)
-        clean(db, rules, site, as_of, Habits(longest_stay=LONGEST_STAY))
+        clean(db, rules, site, as_of, Conventions(longest_stay=LONGEST_STAY))
         return db
 
     return connect

@@ -7,7 +7,7 @@ import pytest
 
 from edrisk.extract.scope import Scope
 from edrisk.extract.staging import stage_source
-from edrisk.extract.tables import TABLES
+from edrisk.schemas.source import TABLES
 from edrisk.settings.source import Source
 from tests.servers import load_table
 

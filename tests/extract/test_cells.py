@@ -3,7 +3,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import as_id, as_text
 
 

@@ -8,10 +8,10 @@ from unittest.mock import MagicMock
 import polars as pl
 import pytest
 
-from edrisk.errors import SourceUnavailable
+from edrisk.core.errors import SourceUnavailable
 from edrisk.extract.databases.urls import open_database
 from edrisk.extract.feed import Feed
-from edrisk.extract.tables import TABLES
+from edrisk.schemas.source import TABLES
 from edrisk.settings.source import TableSource
 
 

@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 import sqlalchemy as sa
 
-from edrisk.errors import EdriskError, SourceUnavailable
+from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.databases.row_server import to_series
 from edrisk.extract.feed import Feed
 from edrisk.extract.scope import Scope, Window

@@ -4,11 +4,11 @@ from random import Random
 
 import pytest
 
-from edrisk.engine import connect
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract import delimited
 from edrisk.extract.files import file_faults, open_file
 from edrisk.extract.rows import UNREADABLE
+from edrisk.runtime.engine import connect
 
 VISITS = "visit_id,patient_id,arrived_at,departed_at,age,complaint"
 LABS = "test_id,item,value,unit,resulted_at"

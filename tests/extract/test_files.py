@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 import xlsxwriter
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.files import read_text_table
 
 CLEAN = 'id,note,value\n007,"a, b",5\n008,Ménière,6\n'

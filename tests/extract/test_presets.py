@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from edrisk.extract.scope import Scope, Window
-from edrisk.extract.tables import TABLES
+from edrisk.schemas.source import TABLES
 from tests.servers import execute, load_table
 
 DATA = Path(__file__).parents[3] / "shared" / "data"

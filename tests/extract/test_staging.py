@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 from pydantic import ValidationError
 
-from edrisk.errors import EdriskError
-from edrisk.extract.tables import TABLES
+from edrisk.core.errors import EdriskError
+from edrisk.schemas.source import TABLES
 from edrisk.settings.source import Source
 
 IN_UTC = datetime(2021, 3, 14, 2, 15)

@@ -5,7 +5,7 @@ from random import Random
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.times import TimeReader
 
 

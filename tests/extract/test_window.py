@@ -5,7 +5,7 @@ import polars as pl
 
 from edrisk.extract.feed import Feed
 from edrisk.extract.scope import Scope, Window
-from edrisk.extract.tables import TABLES
+from edrisk.schemas.source import TABLES
 
 START, ZONE = datetime(2021, 3, 1), "America/New_York"
 

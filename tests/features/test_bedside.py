@@ -6,7 +6,7 @@ import pytest
 
 from edrisk.features.bedside import derived_values, news2_points
 from edrisk.features.trends import TrendFeatures
-from edrisk.schemas import SnapshotRows, SnapshotValues, polars_schema
+from edrisk.schemas.frames import SnapshotRows, SnapshotValues, polars_schema
 from edrisk.snapshots.frames import Snapshots
 
 CHART = {

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
+from edrisk.core.resources import RULES
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.fuzzy_rules import LEVELS
-from edrisk.resources import RULES
-from edrisk.values.items import Vocabulary
+from edrisk.values.vocabulary import Vocabulary
 
 CORRECTED = FuzzyEvaluator.load(RULES)
 PUBLISHED = FuzzyEvaluator.load(RULES, "published")

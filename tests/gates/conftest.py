@@ -5,19 +5,18 @@ from datetime import timedelta
 
 import pytest
 
-from edrisk import engine
-from edrisk.errors import GateStop
+from edrisk.core.errors import GateStop
+from edrisk.core.storage import read_json
 from edrisk.gates.profile import site_profile
 from edrisk.gates.row_warnings import row_warnings
 from edrisk.gates.waivers import grant
-from edrisk.models import checksums
-from edrisk.run import begin_history, begin_night
-from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.execute import complete, execute_all
-from edrisk.stages.order import CHECK, NIGHT
-from edrisk.storage import read_json
+from edrisk.runner.begin import begin_history, begin_night
+from edrisk.runner.execute import complete, execute_all
+from edrisk.schemas.stage_order import CHECK, NIGHT
 from edrisk.synthetic import warehouse
-from edrisk.workspace import Workspace
+from edrisk.workspace import artifacts
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions import checksums
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, synthetic_tables
 from tests.gates import faults
 
@@ -58,14 +57,14 @@ class Site:
             execute_all(NIGHT[: [stage.name for stage in NIGHT].index("score")], run)
         except GateStop as stop:
             return re.findall(r"^- (\w+):", str(stop), re.MULTILINE), None
-        return [], row_warnings(run, "main", Snapshots.load(run.draft / "snapshots"))
+        return [], row_warnings(run, "main", artifacts.SNAPSHOTS.read(run))
 
     def learn(self, fault):
         """Put the profile of the warehouse with this fault in the model's card."""
         self.suffer(fault)
         run = begin_history(self.workspace, TRAINED_AT, "check")
         execute_all(CHECK, run)
-        with engine.connect(run.database("main")) as db:
+        with artifacts.STAGED.connect(run, "main") as db:
             profile = site_profile(db, TRAINED_AT)
         self.store(profile)
         return profile

@@ -6,13 +6,13 @@ from datetime import UTC, timedelta
 import polars as pl
 import pytest
 
-from edrisk import clock
 from edrisk.analysts.query import query
-from edrisk.errors import EdriskError
-from edrisk.models import checksums
+from edrisk.core.errors import EdriskError
 from edrisk.models.scorer import Scorer
-from edrisk.run import begin_night
-from edrisk.stages import score as score_stage
+from edrisk.runner.begin import begin_night
+from edrisk.runtime import clock
+from edrisk.workspace import artifacts
+from edrisk.workspace.versions import checksums
 from tests.demo_site import LAST_NIGHT
 from tests.gates import faults
 
@@ -74,7 +74,7 @@ def test_a_broken_model_stops_the_night(site, monkeypatch, spoil, check, words):
 
 
 def test_a_lost_row_stops_the_night(site, monkeypatch):
-    monkeypatch.setattr(score_stage, "conform", lambda frame, _: frame[1:] if "status" in frame else frame)
+    monkeypatch.setattr(artifacts, "conform", lambda frame, _: frame[1:] if "status" in frame else frame)
     assert_stopped(site, "one_score_each", "exactly one score: fewer than 10")
 
 

@@ -8,23 +8,23 @@ import polars as pl
 import pytest
 from polars import col
 
-from edrisk.errors import GateStop
-from edrisk.gates import history
+from edrisk.core.errors import GateStop
 from edrisk.gates.arrivals import arrival_facts, learn_arrivals
 from edrisk.gates.scope import Stretch
-from edrisk.gates.usual import UsualArrivals
-from edrisk.models import checksums
 from edrisk.models.scorer import Scorer
-from edrisk.run import begin_history
-from edrisk.stages.execute import execute_all
-from edrisk.stages.order import TRAIN
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute_all
+from edrisk.schemas.profile import ArrivalProfile
+from edrisk.schemas.stage_order import TRAIN
+from edrisk.stages import training_gates
+from edrisk.workspace.versions import checksums
 from tests.demo_site import LAST_NIGHT, TRAINED_AT
 from tests.gates import faults
 from tests.gates.test_facts import DAY, arrivals
 
 HISTORY = Stretch(LAST_NIGHT - timedelta(days=84), LAST_NIGHT)
 # What the release learned of 10 arrivals a day and one Saturday with 300 more.
-INFLATED = UsualArrivals(rates=[10 / 24] * 120 + [35 / 24] * 24 + [10 / 24] * 24, dispersion=3.6)
+INFLATED = ArrivalProfile(rates=[10 / 24] * 120 + [35 / 24] * 24 + [10 / 24] * 24, dispersion=3.6)
 
 
 def stops_after(usual, hours_of_silence):
@@ -111,7 +111,7 @@ def training_stop(site):
     run = begin_history(site.workspace, TRAINED_AT)
     execute_all(TRAIN[:2], run)
     try:
-        history.extraction(run, "main")
+        training_gates.extraction(run, "main")
     except GateStop as stop:
         return str(stop)
     return None

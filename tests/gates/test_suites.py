@@ -7,15 +7,15 @@ import polars as pl
 import pytest
 
 from edrisk.commands.init import create
-from edrisk.errors import EdriskError, GateStop
+from edrisk.core.errors import EdriskError, GateStop
+from edrisk.core.storage import read_json
 from edrisk.gates import frames
 from edrisk.gates.facts import amount, own_frames
 from edrisk.gates.judge import judge
 from edrisk.gates.suites import read_suites
 from edrisk.gates.waivers import grant
-from edrisk.run import begin_history
-from edrisk.storage import read_json
-from edrisk.workspace import Workspace
+from edrisk.runner.begin import begin_history
+from edrisk.workspace.folder import Workspace
 
 MANUAL = Path(__file__).parents[2] / "docs" / "gates.md"
 ADULTS = {

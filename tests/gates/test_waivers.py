@@ -2,9 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.gates.waivers import grant, in_force
-from edrisk.run import begin_history, begin_night
+from edrisk.runner.begin import begin_history, begin_night
 from tests.demo_site import LAST_NIGHT
 from tests.gates import faults
 

@@ -9,12 +9,13 @@ import pytest
 from pydantic import ValidationError
 
 from edrisk.commands.train import train
-from edrisk.errors import EdriskError
-from edrisk.models import checksums, registry
-from edrisk.models.card import CARD, versions
-from edrisk.run import begin_night
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import read_json, write_json
+from edrisk.runner.begin import begin_night
+from edrisk.settings import model_names
 from edrisk.settings.config import Training
-from edrisk.storage import read_json, write_json
+from edrisk.workspace.versions import checksums
+from edrisk.workspace.versions.card import CARD, versions
 from tests.demo_site import LAST_NIGHT, create_workspace
 from tests.evaluation.cohorts import edit
 
@@ -31,7 +32,7 @@ def python(code, **environment):
 
 
 def test_the_published_models_are_always_fitted_and_a_wrong_name_is_refused():
-    assert Training().models == registry.STANDARD
+    assert Training().models == model_names.STANDARD
     assert Training(models=["lstm", "knn", "knn"]).models == ("lr", "knn", "gbm", "fuzzy_xgb_rf", "lstm")
     with pytest.raises(ValidationError, match="there is no model 'svm'; choose among lr, tree"):
         Training(models=["svm"])
@@ -40,7 +41,7 @@ def test_the_published_models_are_always_fitted_and_a_wrong_name_is_refused():
 
 
 def test_only_the_networks_need_the_extra(without_keras):
-    unavailable = {name for name in registry.MODELS if registry.why_unavailable(name)}
+    unavailable = {name for name in model_names.MODELS if model_names.why_unavailable(name)}
     assert unavailable == {"mlp", "cnn", "lstm", "fuzzy_cnn", "embedding_ensemble", "hybrid_vote"}
 
 
@@ -56,7 +57,7 @@ def test_training_without_the_extra_stops_before_it_begins(without_keras, tmp_pa
 def test_a_night_without_the_extra_stops_before_its_first_stage(without_keras, workspace):
     (version,) = versions(workspace)
     card = read_json(workspace.models / version / CARD)
-    card["training"]["models"] = [*registry.STANDARD, "cnn"]
+    card["training"]["models"] = [*model_names.STANDARD, "cnn"]
     write_json(workspace.models / version / CARD, card)
     checksums.record(workspace.models / version)
     with pytest.raises(EdriskError, match=rf"{version} has the model cnn.*edrisk\[deep\]"):
@@ -69,9 +70,8 @@ def test_the_core_never_imports_keras_and_the_users_keras_settings_do_not_matter
     (tmp_path / ".keras" / "keras.json").write_text(json.dumps({"backend": "torch", "floatx": "float16"}))
     code = """
 import pkgutil, sys
-from edrisk.models.registry import MODELS
-from edrisk.stages.order import NIGHT, TRAIN
-for target in ("edrisk.cli:main", *MODELS.values(), *(stage.function for stage in TRAIN + NIGHT)):
+from edrisk.schemas.stage_order import NIGHT, TRAIN
+for target in ("edrisk.cli:main", "edrisk.models.registry", *(stage.function for stage in TRAIN + NIGHT)):
     pkgutil.resolve_name(target)
 print([name for name in ("keras", "jax") if name in sys.modules])
 from edrisk.models.deep import keras

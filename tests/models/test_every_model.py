@@ -10,23 +10,25 @@ import pytest
 from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
-from edrisk import resources
 from edrisk.commands.explain import explain
 from edrisk.commands.train import train
+from edrisk.core import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
-from edrisk.models.card import read_card, versions
 from edrisk.models.hybrid_vote import VOTERS
-from edrisk.models.registry import MODELS, STANDARD
 from edrisk.models.scorer import Scorer
-from edrisk.models.store import load_scorer
-from edrisk.run import begin_history
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute_all
+from edrisk.schemas.stage_order import CHECK
 from edrisk.scoring.reasons import describe
 from edrisk.settings.config import Training
-from edrisk.stages import learn, prepare
+from edrisk.settings.model_names import MODELS, STANDARD
 from edrisk.training import fit
 from edrisk.training.choose import choose
 from edrisk.training.split import split
+from edrisk.workspace.training_data import all_snapshots
+from edrisk.workspace.versions.card import read_card, versions
+from edrisk.workspace.versions.store import load_scorer
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, run_night, synthetic_tables
 from tests.evaluation.cohorts import edit
 
@@ -39,9 +41,8 @@ SETTINGS = Training(missing_limit=0.4, models=tuple(MODELS))
 def snapshots(tmp_path_factory):
     workspace = create_workspace(tmp_path_factory.mktemp("models"), synthetic_tables())
     run = begin_history(workspace, LAST_NIGHT + timedelta(days=5))
-    for stage in (prepare.extract, prepare.clean, prepare.landmark_snapshots):
-        stage(run, "main")
-    everything = learn.all_snapshots(run)
+    execute_all(CHECK, run)
+    everything = all_snapshots(run)
     return everything.take((everything.rows["landmark"] == "2h").to_numpy())
 
 

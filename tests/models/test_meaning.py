@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from edrisk import records
 from edrisk.commands.explain import explain
-from edrisk.errors import EdriskError
-from edrisk.models.card import versions
-from edrisk.workspace import Workspace
+from edrisk.core.errors import EdriskError
+from edrisk.workspace import records
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions.card import versions
 from tests.demo_site import LAST_NIGHT, run_night
 from tests.evaluation.cohorts import copy_model, edit, forget_heart_rate
 

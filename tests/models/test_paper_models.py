@@ -8,20 +8,20 @@ import pytest
 from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
-from edrisk import resources
-from edrisk.errors import EdriskError
+from edrisk.core import resources
+from edrisk.core.errors import EdriskError
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models import networks
 from edrisk.models.attribution import path_contributions
 from edrisk.models.embedding_ensemble import EmbeddingEnsemble
-from edrisk.models.epochs import PATIENCE, plan_lesson
 from edrisk.models.fuzzy_cnn import lasso_selection, rule_levels
 from edrisk.models.fuzzy_stack import FuzzyStack, PlainStack
 from edrisk.models.hybrid_vote import VOTERS, HybridVote
 from edrisk.models.neighbours import NearestNeighbours
+from edrisk.models.network_training import PATIENCE, plan_lesson
+from edrisk.runtime.threads import side_by_side
 from edrisk.settings.config import Training
-from edrisk.threads import side_by_side
 from edrisk.training.fit import fit_inputs
 from tests.evaluation.cohorts import snapshots_of
 

@@ -8,17 +8,17 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
-from edrisk.analysts.views import Outcomes
 from edrisk.evaluation.metrics import Estimate
-from edrisk.models.card import read_card, versions
 from edrisk.monitoring.drift import measure_drift
 from edrisk.monitoring.findings import find
 from edrisk.monitoring.nights import outcomes_file, published_nights
 from edrisk.monitoring.performance import Yield, auroc_of, by_status, yield_of
 from edrisk.monitoring.verdict import reasons_to_retrain
 from edrisk.reports.monitoring_page import hidden_parts, write_monitoring_page
-from edrisk.schemas import polars_schema
+from edrisk.schemas.frames import polars_schema
+from edrisk.schemas.views import Outcomes
 from edrisk.snapshots.frames import Snapshots
+from edrisk.workspace.versions.card import read_card, versions
 from tests.demo_site import TRAINED_AT
 from tests.stored_runs import store_night
 

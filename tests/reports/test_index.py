@@ -7,8 +7,8 @@ import sys
 import polars as pl
 import pytest
 
-from edrisk import clock
 from edrisk.reports import ledger
+from edrisk.runtime import clock
 from edrisk.stages.report import refresh, restore_pages, write_run_page
 from tests.browser import open_pages
 from tests.stored_runs import bare_workspace, check, day, store_night

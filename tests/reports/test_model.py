@@ -4,11 +4,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from edrisk.evaluation.evidence import EVIDENCE
-from edrisk.models.card import Comparison, read_card, versions
+from edrisk.core.storage import read_json, write_json
 from edrisk.reports import charts, page
 from edrisk.reports.model import withheld, write_model_report
-from edrisk.storage import read_json, write_json
+from edrisk.workspace.versions.card import EVIDENCE, Comparison, read_card, versions
 from tests.evaluation.cohorts import copy_model
 
 

@@ -13,7 +13,7 @@ import pytest
 from edrisk.commands.monitor import monitor
 from edrisk.commands.night import night
 from edrisk.commands.train import train
-from edrisk.errors import GateStop
+from edrisk.core.errors import GateStop
 from edrisk.synthetic import warehouse
 from tests.browser import open_pages
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, synthetic_tables

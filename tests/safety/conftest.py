@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.safety.bands import in_force
 from edrisk.settings.config import BandCuts, Bands
 from tests.safety.ward import WELL, Ward

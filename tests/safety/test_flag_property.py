@@ -6,9 +6,9 @@ import tomllib
 
 import pytest
 
-from edrisk import resources
 from edrisk.commands.train import train
-from edrisk.workspace import Workspace
+from edrisk.core import resources
+from edrisk.workspace.folder import Workspace
 from tests.demo_site import SHARED_DATA
 from tests.safety.ward import Ward
 from tests.stored.make import ARCHIVE

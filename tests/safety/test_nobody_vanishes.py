@@ -4,10 +4,10 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.synthetic import warehouse
 from tests.demo_site import LAST_NIGHT, run_night
-from tests.onboarding.pipeline import patients_since
+from tests.pipeline import patients_since
 from tests.safety.ward import Ward
 
 pytestmark = pytest.mark.slow

@@ -4,12 +4,12 @@ from datetime import timedelta
 
 import polars as pl
 
-from edrisk.extract.tables import TABLES
-from edrisk.records import RISKS
-from edrisk.run import begin_night
-from edrisk.stages.ending import withdraw
-from edrisk.stages.execute import execute_all
-from edrisk.stages.order import NIGHT
+from edrisk.runner.begin import begin_night
+from edrisk.runner.cleanup import withdraw
+from edrisk.runner.execute import execute_all
+from edrisk.schemas.source import TABLES
+from edrisk.schemas.stage_order import NIGHT
+from edrisk.workspace import artifacts
 from tests.demo_site import LAST_NIGHT
 
 WELL = {
@@ -79,6 +79,6 @@ def risks_without_gates(workspace):
     try:
         stages = NIGHT[: [stage.name for stage in NIGHT].index("score") + 1]
         execute_all([stage for stage in stages if not stage.name.startswith("gate_")], run)
-        return pl.read_parquet(run.draft / RISKS)
+        return artifacts.RISKS.read(run)
     finally:
         withdraw(run)

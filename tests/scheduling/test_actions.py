@@ -5,12 +5,12 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError, SourceUnavailable
-from edrisk.records import read_record
-from edrisk.run import Run
+from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.scheduling import actions
+from edrisk.workspace.records import read_record
+from edrisk.workspace.run import Run
 from tests.demo_site import LAST_NIGHT
-from tests.stages import toys
+from tests.runner import toys
 
 pytestmark = pytest.mark.slow
 

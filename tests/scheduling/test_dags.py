@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from edrisk import resources
 from edrisk.commands.backfill import nights_between
-from edrisk.errors import EdriskError
-from edrisk.stages.order import NIGHT, TRAIN
-from edrisk.workspace import Workspace
+from edrisk.core import resources
+from edrisk.core.errors import EdriskError
+from edrisk.schemas.stage_order import NIGHT, TRAIN
+from edrisk.workspace.folder import Workspace
 from tests.airflow_home import environment
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("airflow_home")]

@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
-from edrisk.models.card import ItemName
 from edrisk.safety.bands import by_risk
+from edrisk.schemas.profile import ItemName
 from edrisk.scoring.reasons import _checked, _measured, top_reasons
 from edrisk.scoring.scores import is_extrapolated
 from edrisk.settings.config import BandCuts

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from edrisk import clock
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
+from edrisk.runtime import clock
 from edrisk.settings.config import Settings
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 
 SOURCE = 'sources.main.location = "warehouse"\n'
 

@@ -3,7 +3,7 @@ import random
 import polars as pl
 import pytest
 
-from edrisk.extract.tables import TABLES
+from edrisk.schemas.source import TABLES
 from tests.snapshots.plain import plain_snapshots
 from tests.snapshots.timeline import at, fill_visit, random_timeline
 

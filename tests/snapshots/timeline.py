@@ -7,13 +7,14 @@ from functools import cache
 
 import polars as pl
 
-from edrisk import engine, resources
-from edrisk.clean.habits import Habits
+from edrisk.clean.conventions import Conventions
 from edrisk.clean.rules import Rules
 from edrisk.clean.site import clean
+from edrisk.core import resources
 from edrisk.extract.scope import Scope
 from edrisk.extract.staging import stage_source
-from edrisk.extract.tables import TABLES
+from edrisk.runtime import engine
+from edrisk.schemas.source import TABLES
 from edrisk.settings.config import Outcome, Site
 from edrisk.snapshots import build
 
@@ -68,7 +69,7 @@ class Timeline:
         site, staged = Site(location="source", longest_stay="100d"), folder / "staged.duckdb"
         stage_source(site, Scope(at(as_of)), staged, site="main", base=folder, timezone="UTC")
         with engine.connect(staged) as db:
-            clean(db, rules(), site, at(as_of), Habits())
+            clean(db, rules(), site, at(as_of), Conventions())
             yield db
 
     def snapshots(self, folder, as_of=10_000, landmarks=LANDMARKS):

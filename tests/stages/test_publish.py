@@ -4,12 +4,12 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from edrisk.errors import Crash, EdriskError, GateStop
-from edrisk.records import PUBLISHED, read_record
-from edrisk.run import begin_night
-from edrisk.stages.execute import complete, execute, finish
+from edrisk.core.errors import Crash, EdriskError, GateStop
+from edrisk.runner.begin import begin_night
+from edrisk.runner.execute import complete, execute, finish
+from edrisk.workspace.records import PUBLISHED, read_record
 from tests.demo_site import LAST_NIGHT
-from tests.stages import toys
+from tests.runner import toys
 
 pytestmark = pytest.mark.slow
 

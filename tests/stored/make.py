@@ -14,8 +14,8 @@ import polars as pl
 
 from edrisk.commands.monitor import monitor
 from edrisk.commands.train import train
-from edrisk.models.registry import MODELS
-from edrisk.storage import remove
+from edrisk.core.storage import remove
+from edrisk.settings.model_names import MODELS
 from edrisk.synthetic import warehouse
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, run_night
 

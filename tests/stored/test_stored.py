@@ -6,14 +6,14 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from edrisk import engine
 from edrisk.analysts.query import query
 from edrisk.commands.explain import explain
-from edrisk.errors import EdriskError
-from edrisk.models.card import CARD
-from edrisk.records import read_record
-from edrisk.run import begin_night
-from edrisk.workspace import Workspace
+from edrisk.core.errors import EdriskError
+from edrisk.runner.begin import begin_night
+from edrisk.runtime import engine
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import read_record
+from edrisk.workspace.versions.card import CARD
 from tests.demo_site import LAST_NIGHT, run_night
 from tests.stored.make import ARCHIVE
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
-from edrisk.study.flat.cohort import read_cohort
+from edrisk.study.flat.load import read_cohort
 from edrisk.study.flat.options import FileOptions
 
 

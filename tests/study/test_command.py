@@ -3,7 +3,7 @@ import pytest
 from typer.testing import CliRunner
 
 from edrisk.cli import app
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.study.figures import METRICS
 from tests.browser import open_pages
 

@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
-from edrisk.models.registry import why_unavailable
+from edrisk.core.errors import EdriskError
+from edrisk.settings.model_names import why_unavailable
 from edrisk.study import cross_validation
 from edrisk.study.conduct import conduct
 from edrisk.study.design import Design, Variant

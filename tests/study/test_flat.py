@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.study.flat import table
-from edrisk.study.flat.cohort import read_cohort
+from edrisk.study.flat.load import read_cohort
 from edrisk.study.flat.options import FileOptions
 from tests.demo_site import SHARED_DATA
 

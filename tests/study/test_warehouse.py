@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from edrisk import locks
 from edrisk.study import ed_paper
 from edrisk.study.conduct import conduct
 from edrisk.study.design import Design
 from edrisk.study.outputs import write_outputs
 from edrisk.study.warehouse import ARREST, read_cohort
+from edrisk.workspace import locks
 from tests.demo_site import create_workspace
 
 AS_OF = datetime(2026, 1, 1, tzinfo=UTC)

@@ -5,12 +5,12 @@ import tomllib
 import polars as pl
 import pytest
 
-from edrisk.resources import RULES
+from edrisk.core.resources import RULES
 from edrisk.synthetic import catalogue
 from edrisk.text.events import EventRules
 from edrisk.text.terms import TermRules
-from edrisk.values.items import Vocabulary
 from edrisk.values.results import NO_RESULT, ValueRules
+from edrisk.values.vocabulary import Vocabulary
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import polars.selectors as cs
 import pytest
 from polars.testing import assert_frame_equal
 
-from edrisk.errors import EdriskError
-from edrisk.extract.tables import TABLES
+from edrisk.core.errors import EdriskError
+from edrisk.schemas.source import TABLES
 from edrisk.synthetic.warehouse import generate, write
 
 NIGHTS = [datetime(2026, 3, 1) + timedelta(hours=19 * step, minutes=step, seconds=30) for step in range(9)]

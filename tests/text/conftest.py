@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from edrisk.resources import RULES
+from edrisk.core.resources import RULES
 from edrisk.text.events import EventRules
 from edrisk.text.terms import TermRules
 

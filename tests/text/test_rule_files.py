@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.text.events import EventRules
 from edrisk.text.terms import TermRules
 

@@ -5,7 +5,7 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edrisk.resources import RULES
+from edrisk.core.resources import RULES
 
 FUZZY_TERMS = [
     "past cardiac arrest", "myocardial infarction", "old myocardial infarction", "family history of sudden death",

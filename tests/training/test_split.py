@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.models.folds import patient_folds
 from edrisk.settings.config import Training
 from edrisk.training.split import PARTS, assign_parts, split

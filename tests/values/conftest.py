@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from edrisk.resources import RULES
+from edrisk.core.resources import RULES
 
 
 @pytest.fixture

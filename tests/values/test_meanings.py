@@ -8,8 +8,8 @@ import pytest
 
 from edrisk.clean.meanings import interpret
 from edrisk.clean.rules import Rules
-from edrisk.errors import EdriskError
-from edrisk.resources import RULES
+from edrisk.core.errors import EdriskError
+from edrisk.core.resources import RULES
 from edrisk.settings.config import Site
 
 BP, SAT, HR, RR, K, GLUCOSE = "BP", "SpO2", "HR", "RR", "K|mmol/L", "Glucose|mmol/L"

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.values.people import read_age, read_sex, read_triage
 
 

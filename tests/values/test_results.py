@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edrisk.errors import EdriskError
-from edrisk.resources import RULES
+from edrisk.core.errors import EdriskError
+from edrisk.core.resources import RULES
 from edrisk.values.results import ValueRules, decimal_mark
 
 VALUES = ValueRules.load(RULES)

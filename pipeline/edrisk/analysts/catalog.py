@@ -7,12 +7,12 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from edrisk import engine
-from edrisk.analysts.views import VIEWS, DatedRiskScores, Outcomes
-from edrisk.resources import read_sql
-from edrisk.schemas import Frame, ModelScores, polars_schema
-from edrisk.storage import atomically
-from edrisk.workspace import Workspace
+from edrisk.core.resources import read_sql
+from edrisk.core.storage import atomically
+from edrisk.runtime import engine
+from edrisk.schemas.frames import Frame, ModelScores, polars_schema
+from edrisk.schemas.views import VIEWS, DatedRiskScores, Outcomes
+from edrisk.workspace.folder import Workspace
 
 _FILES: dict[str, tuple[str, type[Frame]]] = {
     "risk_scores": ("risk/risk_scores/*/*.parquet", DatedRiskScores),

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from edrisk.analysts.views import VIEWS
+from edrisk.schemas.views import VIEWS
 
 _HEAD = """# Data dictionary
 

@@ -7,11 +7,11 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from edrisk import engine
 from edrisk.analysts.catalog import create_views
-from edrisk.analysts.views import VIEWS
-from edrisk.errors import EdriskError
-from edrisk.workspace import Workspace
+from edrisk.core.errors import EdriskError
+from edrisk.runtime import engine
+from edrisk.schemas.views import VIEWS
+from edrisk.workspace.folder import Workspace
 
 _READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
 # Some of the others write files, such as enable_logging, or run SQL that is hidden in a string.

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from duckdb import DuckDBPyConnection
 
-from edrisk import clock
-from edrisk.engine import set_variables
+from edrisk.runtime import clock
+from edrisk.runtime.engine import set_variables
 
 _STALE_AFTER = timedelta(days=7)
 _COUNTS = """

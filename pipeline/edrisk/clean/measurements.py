@@ -7,9 +7,9 @@ from duckdb import DuckDBPyConnection
 
 from edrisk.clean.meanings import DecimalMarks, interpret
 from edrisk.clean.rules import Rules
-from edrisk.engine import lookups
-from edrisk.errors import EdriskError
-from edrisk.resources import read_sql
+from edrisk.core.errors import EdriskError
+from edrisk.core.resources import read_sql
+from edrisk.runtime.engine import lookups
 from edrisk.settings.config import Site
 
 MAX_ITEM_NAMES = 100_000

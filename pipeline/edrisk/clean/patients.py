@@ -8,7 +8,7 @@ from operator import itemgetter
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import lookups
+from edrisk.runtime.engine import lookups
 
 # What registration desks write for a patient whom they cannot identify.
 STAND_IN_ID = (

@@ -4,9 +4,9 @@ from duckdb import DuckDBPyConnection
 
 from edrisk.clean.rules import Rules
 from edrisk.clean.visits import is_feed_fault
-from edrisk.engine import column, lookups
-from edrisk.errors import EdriskError
-from edrisk.resources import read_sql
+from edrisk.core.errors import EdriskError
+from edrisk.core.resources import read_sql
+from edrisk.runtime.engine import column, lookups
 
 
 def clean_records(db: DuckDBPyConnection, rules: Rules) -> None:

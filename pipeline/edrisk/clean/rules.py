@@ -6,8 +6,8 @@ from pathlib import Path
 
 from edrisk.text.events import EventRules
 from edrisk.text.terms import TermRules
-from edrisk.values.items import Vocabulary
 from edrisk.values.results import ValueRules
+from edrisk.values.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

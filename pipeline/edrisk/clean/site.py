@@ -4,12 +4,12 @@ from datetime import datetime
 
 from duckdb import DuckDBPyConnection
 
-from edrisk.clean.habits import Habits
+from edrisk.clean.conventions import Conventions
 from edrisk.clean.measurements import clean_measurements
 from edrisk.clean.records import clean_records
 from edrisk.clean.rules import Rules
 from edrisk.clean.visits import SHORTEST_STAY_LIMIT, abandon_unclosed, clean_visits, leave_out, stay_limit
-from edrisk.engine import set_variables
+from edrisk.runtime.engine import set_variables
 from edrisk.settings.config import Site
 
 
@@ -18,22 +18,22 @@ def clean(
     rules: Rules,
     site: Site,
     as_of: datetime,
-    habits: Habits,
+    conventions: Conventions,
     window_start: datetime | None = None,
-) -> Habits:
-    """Add the clean tables, holding nothing from after the as-of. Return `habits`, completed from these rows.
+) -> Conventions:
+    """Add the clean tables, holding nothing from after the as-of. Return `conventions`, completed from these rows.
 
     With a night's `window_start`, visits whose own times are faulty are placed by their other rows.
     """
-    longest_stay = site.longest_stay or habits.longest_stay
+    longest_stay = site.longest_stay or conventions.longest_stay
     set_variables(db, as_of=as_of, window_start=window_start, longest_stay=longest_stay or SHORTEST_STAY_LIMIT)
     # One transaction, so that a retried task starts from the raw rows again.
     db.begin()
     clean_visits(db, site)
     longest_stay = longest_stay or stay_limit(db)
     abandon_unclosed(db, longest_stay)
-    marks = clean_measurements(db, rules, site, habits.decimal_marks)
+    marks = clean_measurements(db, rules, site, conventions.decimal_marks)
     clean_records(db, rules)
     leave_out(db, site.leave_out)
     db.commit()
-    return Habits(decimal_marks=marks, longest_stay=longest_stay)
+    return Conventions(decimal_marks=marks, longest_stay=longest_stay)

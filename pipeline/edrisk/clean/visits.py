@@ -7,9 +7,9 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.clean.patients import STAND_IN_ID, part_strangers
-from edrisk.engine import column, lookups, scalar, set_variables
-from edrisk.errors import EdriskError
-from edrisk.resources import read_sql
+from edrisk.core.errors import EdriskError
+from edrisk.core.resources import read_sql
+from edrisk.runtime.engine import column, lookups, scalar, set_variables
 from edrisk.settings.config import LeaveOut, Site
 from edrisk.values.people import OLDEST_AGE, read_age, read_sex, read_triage
 

@@ -8,14 +8,15 @@ from datetime import date, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from edrisk import clock, faults, progress
-from edrisk.errors import EdriskError, GateStop
-from edrisk.run import require_sites
+from edrisk.core import progress, redaction
+from edrisk.core.errors import EdriskError, GateStop
+from edrisk.runner.execute import complete, refresh_reports
+from edrisk.runner.prefetch import Prefetcher
+from edrisk.runtime import clock
+from edrisk.schemas.stage_order import NIGHT
 from edrisk.settings.config import Settings
-from edrisk.stages.execute import complete, refresh_reports
-from edrisk.stages.head_start import HeadStart
-from edrisk.stages.order import NIGHT
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import require_sites
 
 log = logging.getLogger("edrisk")
 
@@ -30,7 +31,7 @@ def backfill(folder: Path, first: str, last: str, sites: Sequence[str] = (), rep
     try:
         for site in dict.fromkeys(sites or settings.sources):
             tally: Counter[str] = Counter(published=0)
-            with faults.collected(failures, f"{site}: "), progress.shown():
+            with redaction.collected(failures, f"{site}: "), progress.shown():
                 _fill(workspace, settings, site, nights, replace, tally, failures)
             print(f"{site}: " + ", ".join(f"{number:,} {outcome}" for outcome, number in tally.items()))
     finally:
@@ -76,7 +77,7 @@ def _fill(
     missing = [as_of for as_of in nights if replace or not workspace.has_night(site, as_of, zone)]
     if len(missing) < len(nights):
         tally["published before"] = len(nights) - len(missing)
-    with closing(HeadStart(NIGHT, workspace, site, replace)) as head_start:
+    with closing(Prefetcher(NIGHT, workspace, site, replace)) as prefetcher:
         for as_of, following in progress.track(list(pairwise([*missing, None])), f"Nights of {site}"):
             assert as_of
             # A live run or another backfill may have got there since.
@@ -85,7 +86,7 @@ def _fill(
                 continue
             log.info("%s: the night of %s", site, clock.show(as_of, zone))
             try:
-                complete(NIGHT, head_start.begin(as_of, following), refreshes=False)
+                complete(NIGHT, prefetcher.begin(as_of, following), refreshes=False)
             except GateStop as stop:
                 tally["stopped"] += 1
                 failures.append(GateStop(f"{clock.show(as_of, zone)}: {stop}"))

@@ -5,17 +5,17 @@ import shlex
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from edrisk import clock
 from edrisk.analysts.query import query
 from edrisk.commands.init import create, machine_zone
 from edrisk.commands.night import night
-from edrisk.commands.output import print_table
 from edrisk.commands.train import train
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
+from edrisk.core.output import print_table
+from edrisk.core.storage import remove
+from edrisk.runtime import clock
 from edrisk.settings.config import Settings, Site
-from edrisk.storage import remove
 from edrisk.synthetic import warehouse
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 
 log = logging.getLogger("edrisk")
 

@@ -9,14 +9,17 @@ from typing import Any
 
 import polars as pl
 
-from edrisk import clock, records
-from edrisk.commands.output import print_table
-from edrisk.errors import EdriskError
-from edrisk.models.card import Card, ItemName, read_card
+from edrisk.core.errors import EdriskError
+from edrisk.core.output import print_table
+from edrisk.core.storage import read_json
+from edrisk.runtime import clock
+from edrisk.schemas.profile import ItemName
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import Settings
-from edrisk.storage import read_json
-from edrisk.workspace import Workspace, stamp
+from edrisk.snapshots.frames import Snapshots
+from edrisk.workspace import artifacts, records
+from edrisk.workspace.folder import Workspace, stamp
+from edrisk.workspace.versions.card import Card, read_card
 
 # Contributions that round to 0.000 log-odds share one row.
 SMALLEST_LISTED = 0.0005
@@ -43,8 +46,8 @@ def explain(folder: Path, visit_id: str, as_of: str | None, site: str | None, ru
     card = read_card(workspace, row["model_version"])
 
     _print_published(row, card, zone, shown.is_standing)
-    if (folder / records.NOTES).exists():
-        _print_entries(_read(folder / records.NOTES, visit_id=visit_id), zone)
+    if (artifacts.NOTES.kept_in(folder)).exists():
+        _print_entries(_read(artifacts.NOTES.kept_in(folder), visit_id=visit_id), zone)
     if row["status"] == "unscored":
         print("\nThe visit's rows allowed no risk. It may well be in the department.")
     elif row["risk"] is None:
@@ -106,7 +109,7 @@ def _publications(standing: Path, marks: list[Path], visit_id: str) -> list[Publ
 
     current = pl.read_parquet_metadata(standing)["run_id"]
     replaced = sorted((mark for mark in marks if mark.parent.name != current), key=_published_at)
-    earlier = [Publication(mark.parent.name, False, row(mark.with_name("risk_scores.parquet"))) for mark in replaced]
+    earlier = [Publication(mark.parent.name, False, row(artifacts.RISKS.kept_in(mark.parent))) for mark in replaced]
     return [*earlier, Publication(current, True, row(standing))]
 
 
@@ -153,10 +156,11 @@ def _print_entries(notes: pl.DataFrame, zone: str) -> None:
 
 
 def _print_inputs(folder: Path, visit_id: str, card: Card) -> None:
-    visit = _read(folder / "snapshots" / "rows.parquet", visit_id=visit_id).row(0, named=True)
+    visit = _read(Snapshots.files(artifacts.SNAPSHOTS.kept_in(folder)).rows, visit_id=visit_id).row(0, named=True)
+    files = Snapshots.files(artifacts.SNAPSHOTS.kept_in(folder))
     values, terms, contributions = (
-        _read(folder / f"{name}.parquet", snapshot=visit["snapshot"])
-        for name in ("snapshots/values", "snapshots/terms", "contributions")
+        _read(path, snapshot=visit["snapshot"])
+        for path in (files.values, files.terms, artifacts.CONTRIBUTIONS.kept_in(folder))
     )
     _print_contributions(contributions, card.champion)
 
@@ -186,7 +190,7 @@ def _print_inputs(folder: Path, visit_id: str, card: Card) -> None:
     else:
         print("\nNothing had been measured.")
 
-    completed = pl.read_parquet(folder / "completed.parquet", glob=False).row(visit["snapshot"], named=True)
+    completed = pl.read_parquet(artifacts.COMPLETED.kept_in(folder), glob=False).row(visit["snapshot"], named=True)
     imputed = []
     for variable, value in completed.items():
         item = variable.removeprefix("item:")

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 import tzlocal
 from pydantic import ValidationError
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import atomically
 from edrisk.settings.config import Site
 from edrisk.settings.source import is_url
-from edrisk.storage import atomically
-from edrisk.workspace import Workspace, keep_files_private
+from edrisk.workspace.folder import Workspace, keep_files_private
 
 _TEMPLATE = """\
 # docs/settings.md lists every setting. Passwords never go in this file.

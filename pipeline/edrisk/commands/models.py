@@ -6,16 +6,16 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from edrisk import clock
-from edrisk.commands.output import print_table
-from edrisk.errors import EdriskError
-from edrisk.models import promotions
-from edrisk.models.card import change_of_meaning, changed_rules, read_card, versions
+from edrisk.core.errors import EdriskError
+from edrisk.core.output import print_table
 from edrisk.reports.model import refresh_model_reports
+from edrisk.runtime import clock
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import Settings
 from edrisk.stages.report import refresh
-from edrisk.workspace import Workspace, keep_files_private
+from edrisk.workspace.folder import Workspace, keep_files_private
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import change_of_meaning, changed_rules, read_card, versions
 
 log = logging.getLogger("edrisk")
 NO_REASON = "No reason was given."

@@ -3,11 +3,12 @@
 import logging
 from pathlib import Path
 
-from edrisk import clock, faults, progress
-from edrisk.errors import EdriskError
+from edrisk.core import progress, redaction
+from edrisk.core.errors import EdriskError
 from edrisk.monitoring.summary import read_summary
-from edrisk.monitoring.update import monitor_site
-from edrisk.workspace import Workspace
+from edrisk.runner.monitor import monitor_site
+from edrisk.runtime import clock
+from edrisk.workspace.folder import Workspace
 
 log = logging.getLogger("edrisk")
 
@@ -20,7 +21,7 @@ def monitor(folder: Path, as_of: str | None) -> None:
     failures: list[EdriskError] = []
     for site in settings.sources:
         counts = None
-        with faults.collected(failures), progress.shown():
+        with redaction.collected(failures), progress.shown():
             counts = monitor_site(workspace, site, moment)
         if counts is None:
             continue

@@ -6,15 +6,17 @@ from pathlib import Path
 
 import polars as pl
 
-from edrisk import clock, faults, progress
-from edrisk.errors import EdriskError
+from edrisk.core import progress, redaction
+from edrisk.core.errors import EdriskError
 from edrisk.gates.waivers import grant
-from edrisk.run import begin_night, refusal_recorded, require_sites
-from edrisk.schemas import BANDS
+from edrisk.runner.begin import begin_night, refusal_recorded
+from edrisk.runner.execute import complete
+from edrisk.runtime import clock
+from edrisk.schemas.frames import BANDS
+from edrisk.schemas.stage_order import NIGHT
 from edrisk.settings.config import Settings
-from edrisk.stages.execute import complete
-from edrisk.stages.order import NIGHT
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import require_sites
 
 
 def night(
@@ -33,7 +35,7 @@ def night(
     require_sites(settings, sites)
     failures: list[EdriskError] = []
     for site in sites or settings.sources:
-        with faults.collected(failures):
+        with redaction.collected(failures):
             run = begin_night(workspace, site, moment)
             with refusal_recorded(run):
                 grant(run, waive, reason, until=until, by=by)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from edrisk.analysts.catalog import is_catalog, write_catalog
 from edrisk.analysts.query import query
-from edrisk.commands.output import for_spreadsheets, print_table
-from edrisk.errors import EdriskError
-from edrisk.storage import require_plain
-from edrisk.workspace import Workspace
+from edrisk.core.errors import EdriskError
+from edrisk.core.output import for_spreadsheets, print_table
+from edrisk.core.storage import require_plain
+from edrisk.workspace.folder import Workspace
 
 
 def sql(folder: Path, text: str, output: str) -> None:

@@ -9,16 +9,17 @@ from pathlib import Path
 
 import polars as pl
 
-from edrisk import clock, progress
-from edrisk.commands.output import print_table
+from edrisk.core import progress
+from edrisk.core.output import print_table
+from edrisk.runtime import clock
 from edrisk.study import outputs, warehouse
 from edrisk.study.cohort import Cohort
 from edrisk.study.conduct import Study, conduct
 from edrisk.study.design import Design, model_names, usual_repeats
 from edrisk.study.figures import METRICS
-from edrisk.study.flat import cohort as flat
+from edrisk.study.flat import load as flat
 from edrisk.study.flat.options import FileOptions
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 
 log = logging.getLogger("edrisk")
 # A narrower terminal would fold every cell, so it gets only these beside the AUROC.

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import polars as pl
 
-from edrisk import clock, progress
-from edrisk.commands.output import print_table
+from edrisk.core import progress
+from edrisk.core.output import print_table
 from edrisk.gates.waivers import grant
-from edrisk.models import promotions
-from edrisk.models.card import Card, read_card, versions
-from edrisk.run import begin_history, refusal_recorded
-from edrisk.stages.execute import complete
-from edrisk.stages.order import TRAIN
-from edrisk.workspace import Workspace
+from edrisk.runner.begin import begin_history, refusal_recorded
+from edrisk.runner.execute import complete
+from edrisk.runtime import clock
+from edrisk.schemas.stage_order import TRAIN
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import Card, read_card, versions
 
 
 def train(

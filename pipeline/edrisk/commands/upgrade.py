@@ -5,11 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from edrisk.clean.rules import Rules
+from edrisk.core.storage import atomically
 from edrisk.safety.red_flags import RedFlags
 from edrisk.stages.report import refresh
-from edrisk.storage import atomically
-from edrisk.upgrade.risk_tables import upgrade_risk_tables
-from edrisk.workspace import Workspace, keep_files_private
+from edrisk.workspace.folder import Workspace, keep_files_private
+from edrisk.workspace.upgrade.risk_tables import upgrade_risk_tables
 
 
 def upgrade(folder: Path) -> None:

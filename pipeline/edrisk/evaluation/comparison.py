@@ -6,20 +6,23 @@ import numpy as np
 import polars as pl
 from scipy.special import logit
 
-from edrisk import engine
-from edrisk.clean.habits import Habits
+from edrisk.clean.conventions import Conventions
 from edrisk.evaluation.metrics import ratios
-from edrisk.evaluation.other_model import inputs_for
 from edrisk.evaluation.performance import sizes
+from edrisk.evaluation.stored_model import inputs_for
 from edrisk.models.calibration import log_losses
-from edrisk.models.card import Card, Comparison, change_of_meaning
-from edrisk.models.store import load_scorer
-from edrisk.run import Run
+from edrisk.runtime import engine
 from edrisk.settings.config import Training
 from edrisk.snapshots.frames import PATIENT, Snapshots
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Run
+from edrisk.workspace.versions.card import Card, Comparison, change_of_meaning
+from edrisk.workspace.versions.store import load_scorer
 
 
-def compare(run: Run, current: Card, test: Snapshots, risks: np.ndarray, habits: Mapping[str, Habits]) -> Comparison:
+def compare(
+    run: Run, current: Card, test: Snapshots, risks: np.ndarray, conventions: Mapping[str, Conventions]
+) -> Comparison:
     """`risks` are the candidate's from before its refit, since the refit learns from these very patients."""
     own_rules = run.workspace.rules_of(current.version)
     if change := change_of_meaning(current.outcome, run.settings.outcome, own_rules, run.rules):
@@ -31,7 +34,7 @@ def compare(run: Run, current: Card, test: Snapshots, risks: np.ndarray, habits:
     theirs = np.full(len(test), np.nan)
     for site in run.plan.sites:
         if (rows := is_new & (test.rows["site"] == site).to_numpy()).any():
-            inputs = inputs_for(current, run, site, test.take(rows), habits[site])
+            inputs = inputs_for(current, run, site, test.take(rows), conventions[site])
             theirs[rows] = load_scorer(run.workspace, current.version).risk(inputs, current.champion)
     paired = (test.labels[is_new], risks[is_new], theirs[is_new], test.patients[is_new])
     return judge(current.version, *paired, run.settings.training)
@@ -74,7 +77,7 @@ def _is_new_to(current: Card, run: Run, test: Snapshots) -> np.ndarray:
     """At a site that the current model serves, and with no visit anywhere by the end of its training."""
     seen = []
     for site in run.plan.sites:
-        with engine.connect(run.database(site)) as db:
+        with artifacts.STAGED.connect(run, site) as db:
             engine.set_variables(db, learned_through=current.learned_through)
             visits = db.sql(
                 "SELECT visit_id, patient_id FROM visits WHERE arrived_at <= getvariable('learned_through')"

@@ -6,11 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from edrisk.storage import write_json
-
-EVIDENCE = "evidence.json"
-# The part of the card that evaluation decides, on its way there.
-FINDINGS = "evaluation.json"
+from edrisk.core.storage import write_json
 
 
 def write_aggregates(path: Path, content: dict[str, Any]) -> None:

@@ -8,9 +8,9 @@ from itertools import pairwise
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk import clock
-from edrisk.engine import lookups, set_variables
-from edrisk.resources import read_sql
+from edrisk.core.resources import read_sql
+from edrisk.runtime import clock
+from edrisk.runtime.engine import lookups, set_variables
 from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import PATIENT

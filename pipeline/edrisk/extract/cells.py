@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 
 MAX_CELL_BYTES = 10_000_000
 # How database and statistics tools export a null. NA is also sodium, so it counts in ids and times only.

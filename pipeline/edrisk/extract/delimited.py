@@ -7,7 +7,7 @@ from typing import TextIO
 
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import MAX_CELL_BYTES
 from edrisk.extract.rows import RowShape
 

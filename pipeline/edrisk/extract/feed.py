@@ -7,15 +7,15 @@ from decimal import Decimal
 
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import as_id, as_text, without_trailing_zeros
 from edrisk.extract.files import name_key
 from edrisk.extract.store import PADDED, Column, Store
-from edrisk.extract.tables import Table, sql_type
 from edrisk.extract.times import TimeReader
+from edrisk.schemas.source import Table, sql_type
+from edrisk.schemas.tables import STAGED_TYPES
 from edrisk.settings.source import TableSource
 
-_TYPES: dict[str, pl.DataType] = {"TIMESTAMP": pl.Datetime("us"), "DATE": pl.Date(), "VARCHAR": pl.String()}
 # No zone is further from UTC, so bounds this wide hold however the server understands a time.
 _ANY_OFFSET = timedelta(hours=15)
 _WHOLE = r"-?(0|[1-9][0-9]{0,37})"
@@ -75,7 +75,7 @@ class Feed:
         self._columns = _match_columns(table, store.describe(self._relation, table.name), settings.columns, section)
         self.supplied = [name for name in table.columns if name in self._columns]
         self.times = [name for name in table.columns if sql_type(name) != "VARCHAR"]
-        self.schema = {name: _TYPES[sql_type(name)] for name in table.columns}
+        self.schema = {name: STAGED_TYPES[sql_type(name)] for name in table.columns}
         self.schema |= {unread(name): pl.String() for name in self.times}
         self._time_reader = TimeReader(timezone, settings.date_order, table=table.name, section=section)
         self._has_tidy_ids: dict[str, bool] = {}

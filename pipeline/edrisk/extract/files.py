@@ -19,11 +19,11 @@ import duckdb
 import fastexcel
 import polars as pl
 
-from edrisk.engine import connect, literal
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import MAX_CELL_BYTES, as_text
 from edrisk.extract.delimited import MAX_LINE, RowCopier, broken_line, too_long
 from edrisk.extract.rows import RowShape
+from edrisk.runtime.engine import connect, literal
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", *EXCEL)

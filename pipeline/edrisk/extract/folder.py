@@ -9,11 +9,11 @@ from uuid import uuid4
 import duckdb
 import polars as pl
 
-from edrisk.engine import connect, literal
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.files import SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
 from edrisk.extract.store import Column, Kind, MissingTable, Store, subquery
-from edrisk.extract.tables import Table
+from edrisk.runtime.engine import connect, literal
+from edrisk.schemas.source import Table
 from edrisk.settings.source import TableSource
 
 _BATCH_ROWS = 250_000

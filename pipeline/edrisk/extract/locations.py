@@ -3,12 +3,12 @@
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
+from edrisk.core.resources import SQL, read_sql
 from edrisk.extract.feed import Feed
 from edrisk.extract.folder import Folder
 from edrisk.extract.store import MissingTable, Store
-from edrisk.extract.tables import TABLES
-from edrisk.resources import SQL, read_sql
+from edrisk.schemas.source import TABLES
 from edrisk.settings.connections import resolve
 from edrisk.settings.source import Source, TableSource, is_url
 

@@ -13,16 +13,16 @@ from tempfile import TemporaryDirectory
 import duckdb
 import polars as pl
 
-from edrisk.engine import connect
-from edrisk.errors import SourceUnavailable
+from edrisk.core.errors import SourceUnavailable
+from edrisk.core.progress import track
+from edrisk.core.resources import read_sql
 from edrisk.extract.feed import Feed
 from edrisk.extract.locations import open_feeds
 from edrisk.extract.rejects import Sieve
 from edrisk.extract.scope import Scope
-from edrisk.extract.tables import TABLES, sql_type
 from edrisk.extract.window import read_window
-from edrisk.progress import track
-from edrisk.resources import read_sql
+from edrisk.runtime.engine import connect
+from edrisk.schemas.source import TABLES, sql_type
 from edrisk.settings.source import Source
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from typing import Literal
 
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.files import quote
-from edrisk.extract.tables import Table
+from edrisk.schemas.source import Table
 from edrisk.settings.source import TableSource
 
 # A "time" is a wall-clock time and an "instant" knows its zone. A "decimal" may travel as text.

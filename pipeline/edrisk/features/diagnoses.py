@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from sklearn.decomposition import PCA
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 from edrisk.features.screen import FEWEST_VISITS
 from edrisk.snapshots.frames import Snapshots
 
@@ -16,7 +16,7 @@ def conditions(snapshots: Snapshots) -> pl.DataFrame:
     return snapshots.terms.filter(is_condition).select("snapshot", "term").unique()
 
 
-class DiagnosisReducer(Estimator):
+class DiagnosisReducer(Estimator, stored_as="diagnoses"):
     """Keeps the terms that more than `prevalence` of the visits have, in either class."""
 
     def __init__(self, prevalence: float = 0.05, variance: float = 0.98) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import cohen_kappa_score, r2_score
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 from edrisk.features.forests import grow_forest
-from edrisk.threads import side_by_side
+from edrisk.runtime.threads import side_by_side
 
 HELD_OUT_SHARE = 0.2
 # More rows no longer improve forests of this size, and the cap keeps their cost flat as history grows.
@@ -56,7 +56,7 @@ def _standardised(rows: np.ndarray) -> np.ndarray:
     return (rows - rows.mean(axis=0, dtype=float)) / np.where(deviation > 0, deviation, 1)
 
 
-class ForestImputer(Estimator):
+class ForestImputer(Estimator, stored_as="imputer"):
     """One forest per variable, on the others filled with their mean or mode.
 
     A forest whose held-out R² or κ is not above `floor` gives way to the mean or mode.

@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from edrisk.estimator import Estimator
 from edrisk.features.diagnoses import DiagnosisReducer
+from edrisk.features.estimator import Estimator
 from edrisk.features.impute import ForestImputer
 from edrisk.features.scale import Scaler
 from edrisk.features.screen import MissingnessScreen
@@ -15,7 +15,7 @@ from edrisk.snapshots.frames import Snapshots
 DIAGNOSES = "diagnoses"
 
 
-class Recipe(Estimator):
+class Recipe(Estimator, stored_as="recipe"):
     """Joins a fitted screen, imputer and reducer into one scaled matrix."""
 
     def __init__(self, screen: MissingnessScreen, imputer: ForestImputer, reducer: DiagnosisReducer) -> None:

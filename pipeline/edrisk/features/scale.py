@@ -4,12 +4,12 @@ from typing import Self
 
 import numpy as np
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 
 SKEWED = 1.5
 
 
-class Scaler(Estimator):
+class Scaler(Estimator, stored_as="scaler"):
     """Clips to the range seen in training, takes logarithms of long-tailed columns, and standardises.
 
     Clipping keeps one wild value from carrying a linear model's risk to 0 or 1.

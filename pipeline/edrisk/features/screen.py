@@ -4,7 +4,7 @@ from typing import Self
 
 import polars as pl
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 from edrisk.snapshots.frames import Snapshots
 
 VISIT_VARIABLES = ("age", "sex", "triage_level", "hours_since_arrival", "has_departed")
@@ -13,7 +13,7 @@ FEWEST_VISITS = 10
 MOST_CATEGORIES = 12
 
 
-class MissingnessScreen(Estimator):
+class MissingnessScreen(Estimator, stored_as="screen"):
     """Missingness is counted per visit, as in the paper, so that early landmarks do not screen the labs out."""
 
     def __init__(self, limit: float = 0.8) -> None:

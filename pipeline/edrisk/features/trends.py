@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from edrisk.estimator import Estimator
 from edrisk.features.bedside import RETIRED, derived_values
+from edrisk.features.estimator import Estimator
 from edrisk.features.screen import FEWEST_VISITS
 from edrisk.snapshots.frames import Snapshots
 
@@ -36,7 +36,7 @@ def _indicators(snapshots: Snapshots) -> pl.DataFrame:
     )
 
 
-class TrendFeatures(Estimator):
+class TrendFeatures(Estimator, stored_as="trends"):
     def fit(self, snapshots: Snapshots, y: object = None) -> Self:
         visits = snapshots.latest()
         enough_courses = max(FEWEST_COURSES, SMALLEST_COURSE_SHARE * len(visits))

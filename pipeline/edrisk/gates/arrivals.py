@@ -4,11 +4,11 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 from scipy.special import chdtrc
 
-from edrisk.engine import column, scalar
 from edrisk.extract.scope import LONGEST_SILENCE
 from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
 from edrisk.gates.scope import HOUR, Stretch, hours_into_week
-from edrisk.gates.usual import UsualArrivals
+from edrisk.runtime.engine import column, scalar
+from edrisk.schemas.profile import ArrivalProfile
 
 # Holidays and weather move any department's day by a tenth.
 LEAST_DISPERSION = 0.01
@@ -35,11 +35,11 @@ def _hours_of_week(stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
     return np.floor(hours_into_week(stretch.until) - hours_ago).astype(int) % 168
 
 
-def learn_arrivals(times: np.ndarray, stretch: Stretch) -> UsualArrivals:
+def learn_arrivals(times: np.ndarray, stretch: Stretch) -> ArrivalProfile:
     """A daily rhythm times a weekly one, which a small site can estimate where it could not 168 hours."""
     days = int(stretch.hours // 24)
     if days < 7:
-        return UsualArrivals()
+        return ArrivalProfile()
     daily = np.bincount((times[times < days * 24] // 24).astype(int), minlength=days)
     slots = _hours_of_week(stretch, np.arange(days * 24) + 0.5).reshape(days, 24)
     is_ordinary = _are_ordinary(daily)
@@ -53,7 +53,7 @@ def learn_arrivals(times: np.ndarray, stretch: Stretch) -> UsualArrivals:
     rates = (weight * week + (1 - weight) * smooth).ravel()
     expected = rates[slots].sum(axis=1)
     dispersion = ((daily - expected) ** 2 - expected).sum() / max((expected**2).sum(), 1e-9)
-    return UsualArrivals(rates=rates.round(3).tolist(), dispersion=round(max(dispersion, 0), 4), is_robust=True)
+    return ArrivalProfile(rates=rates.round(3).tolist(), dispersion=round(max(dispersion, 0), 4), is_robust=True)
 
 
 def _are_ordinary(daily: np.ndarray) -> np.ndarray:
@@ -65,39 +65,39 @@ def _are_ordinary(daily: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs(residuals) <= OUTLYING * max(1.4826 * np.median(np.abs(residuals)), 1))
 
 
-def _ordinary(usual: UsualArrivals) -> UsualArrivals:
+def _ordinary(usual: ArrivalProfile) -> ArrivalProfile:
     """Figures that were learned with the surges in, less what one surge adds: to the spread, and to its weekday."""
     if usual.is_robust or usual.dispersion <= MOST_DISPERSION:
         return usual
     week = np.reshape(usual.rates, (7, 24))
     days = week.sum(axis=1, keepdims=True)
     rates = week * np.minimum(np.median(days) / np.maximum(days, 1e-9), 1)
-    return UsualArrivals(rates=rates.ravel().tolist(), dispersion=MOST_DISPERSION, is_robust=True)
+    return ArrivalProfile(rates=rates.ravel().tolist(), dispersion=MOST_DISPERSION, is_robust=True)
 
 
-def for_period(usual: UsualArrivals, hours: float) -> UsualArrivals:
+def for_period(usual: ArrivalProfile, hours: float) -> ArrivalProfile:
     """A surge also bends the rhythm within the day, so shorter periods need the wide spread that came with it."""
     return _ordinary(usual) if hours >= 24 else usual
 
 
-def hourly_rates(usual: UsualArrivals, stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
+def hourly_rates(usual: ArrivalProfile, stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
     return np.asarray(np.array(usual.rates)[_hours_of_week(stretch, hours_ago)])
 
 
-def expected_arrivals(usual: UsualArrivals, stretch: Stretch, hours: float, ago: float = 0) -> float:
+def expected_arrivals(usual: ArrivalProfile, stretch: Stretch, hours: float, ago: float = 0) -> float:
     return float(hourly_rates(usual, stretch, ago + (np.arange(round(hours * 10)) + 0.5) / 10).sum() / 10)
 
 
-def variance_of(mean: float, usual: UsualArrivals, hours: float) -> float:
+def variance_of(mean: float, usual: ArrivalProfile, hours: float) -> float:
     """Days vary each by itself, so over a longer time their differences even out."""
     return mean + max(usual.dispersion, LEAST_DISPERSION) * mean**2 / max(hours / 24, 1)
 
 
-def chance_of_as_few(count: int, mean: float, usual: UsualArrivals, hours: float = 24) -> float:
+def chance_of_as_few(count: int, mean: float, usual: ArrivalProfile, hours: float = 24) -> float:
     return chance_of_at_most(count, mean, variance_of(mean, usual, hours))
 
 
-def chance_of_as_many(count: int, mean: float, usual: UsualArrivals, hours: float = 24) -> float:
+def chance_of_as_many(count: int, mean: float, usual: ArrivalProfile, hours: float = 24) -> float:
     return 1 - chance_of_as_few(count - 1, mean, usual, hours) if count else 1
 
 
@@ -111,7 +111,7 @@ def in_words(hours: float, ago: float) -> str:
     return f"the {hours:g} hours that ended {ago:g} hours ago" if ago else f"the last {hours:.3g} hours"
 
 
-def arrival_facts(times: np.ndarray, usual: UsualArrivals, stretch: Stretch, silence: float) -> list[Fact]:
+def arrival_facts(times: np.ndarray, usual: ArrivalProfile, stretch: Stretch, silence: float) -> list[Fact]:
     """`chance` is that of so few arrivals, or of so many where there are more than usual."""
     facts = []
     judged = [(min(hours, stretch.hours), ago) for hours, ago in periods(stretch)]
@@ -127,7 +127,7 @@ def arrival_facts(times: np.ndarray, usual: UsualArrivals, stretch: Stretch, sil
     return facts
 
 
-def rhythm_facts(times: np.ndarray, usual: UsualArrivals, stretch: Stretch) -> list[Fact]:
+def rhythm_facts(times: np.ndarray, usual: ArrivalProfile, stretch: Stretch) -> list[Fact]:
     """The shift of the usual day that explains the last day's arrivals best.
 
     `chance` bounds the likelihood ratio's tail. `fit` is low where no shift explains them, as after a major accident.

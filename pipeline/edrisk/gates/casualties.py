@@ -15,7 +15,7 @@ from scipy.special import xlogy
 from edrisk.gates.arrivals import chance_of_as_few, chance_of_as_many, expected_arrivals, for_period, hourly_rates
 from edrisk.gates.facts import Fact, rate, share
 from edrisk.gates.scope import Stretch, look_at
-from edrisk.gates.usual import Profile, UsualArrivals
+from edrisk.schemas.profile import ArrivalProfile, Profile
 
 FEWEST = 5
 IDENTITY = ("age", "sex", "patient_id")
@@ -56,7 +56,7 @@ def _are_on_top(chance_of_the_others: float, chance_of_everyone: float) -> bool:
     return chance_of_the_others > min(chance_of_everyone, 0.05)
 
 
-def _bursts(hours_ago: np.ndarray, usual: UsualArrivals, stretch: Stretch) -> tuple[np.ndarray, float]:
+def _bursts(hours_ago: np.ndarray, usual: ArrivalProfile, stretch: Stretch) -> tuple[np.ndarray, float]:
     """Which arrivals belong to a burst, and how many are usual in the rest of the window."""
     steps = (hours_ago * _STEPS_AN_HOUR).astype(int)
     middles = (np.arange(int(stretch.hours + HOURS_BEFORE_WINDOW) * _STEPS_AN_HOUR) + 0.5) / _STEPS_AN_HOUR
@@ -88,7 +88,7 @@ def _strongest_burst(counts: np.ndarray, means: np.ndarray, is_taken: np.ndarray
             candidates.append((gains.max(), int(gains.argmax()), length))
     gain, start, length = max(candidates, default=(0, 0, 0))
     span = slice(start, start + length)
-    is_burst = gain > 0 and chance_of_as_many(int(counts[span].sum()), means[span].sum(), UsualArrivals()) < UNLIKELY
+    is_burst = gain > 0 and chance_of_as_many(int(counts[span].sum()), means[span].sum(), ArrivalProfile()) < UNLIKELY
     return span if is_burst else None
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import column, scalar
 from edrisk.gates.arrivals import (
     MOST_DISPERSION,
     arrival_times,
@@ -15,12 +14,13 @@ from edrisk.gates.arrivals import (
     for_period,
     hourly_rates,
 )
-from edrisk.gates.earlier import earlier_risks
 from edrisk.gates.facts import RAREST, Fact, few, rate, volume
 from edrisk.gates.feeds import AGE_EDGES, HIGHEST_CHANCE
+from edrisk.gates.previous_nights import earlier_risks
 from edrisk.gates.scope import Stretch
-from edrisk.gates.usual import Profile, UsualArrivals, UsualCensus
-from edrisk.run import Run
+from edrisk.runtime.engine import column, scalar
+from edrisk.schemas.profile import ArrivalProfile, CensusProfile, Profile
+from edrisk.workspace.run import Run
 
 # A day gives about this many separate chances of finding the department empty.
 SPELLS_A_DAY = 4
@@ -29,14 +29,14 @@ FEWEST_DAYS = 28
 CLOSED = 0.05
 
 
-def learn_census(db: DuckDBPyConnection, stretch: Stretch) -> UsualCensus | None:
+def learn_census(db: DuckDBPyConnection, stretch: Stretch) -> CensusProfile | None:
     # The first day of a history begins with nobody present.
     if (days := int(stretch.hours // 24) - 1) < FEWEST_DAYS:
         return None
     stays = db.sql("SELECT epoch(arrived_at) AS came, epoch(ended_at) AS went FROM stays").fetchnumpy()
     hours = int(stretch.until.timestamp() - 1) // 3600 - np.arange(days * 24)
     came, went = (np.searchsorted(np.sort(stays[name]), hours * 3600, "right") for name in ("came", "went"))
-    return UsualCensus(days=days, empty_days=np.bincount(hours[came == went] % 24, minlength=24).tolist())
+    return CensusProfile(days=days, empty_days=np.bincount(hours[came == went] % 24, minlength=24).tolist())
 
 
 def expected_present(profile: Profile, stretch: Stretch) -> float:
@@ -84,11 +84,13 @@ def present_facts(
 
 
 def count_present(db: DuckDBPyConnection) -> int:
-    return int(scalar(db, "SELECT count(*) FROM stays WHERE departed_at IS NULL AND abandoned_at IS NULL"))
+    """Where every stay has ended, a patient whom no time places may be the only one present."""
+    placed = scalar(db, "SELECT count(*) FROM stays WHERE departed_at IS NULL AND abandoned_at IS NULL")
+    return int(placed or min(len(db.table("unplaced_visits")), 1))
 
 
 def _chance_of_so_few(present: int, expected: float, profile: Profile, stretch: Stretch) -> float:
-    chance = chance_of_as_few(present, expected, UsualArrivals())
+    chance = chance_of_as_few(present, expected, ArrivalProfile())
     if not (census := profile.census):
         # A clinic sends everyone home when it closes, which the lengths of its stays do not show.
         quietest = min(expected_arrivals(profile.arrivals, stretch, 1, ago) for ago in (0, 1))

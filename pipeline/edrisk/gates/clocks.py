@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk import clock
-from edrisk.gates.earlier import last_arrivals
+from edrisk.core.resources import read_sql
 from edrisk.gates.facts import Fact, rate
-from edrisk.gates.usual import Profile, UsualClock
-from edrisk.resources import read_sql
-from edrisk.run import Run
+from edrisk.gates.previous_nights import last_arrivals
+from edrisk.runtime import clock
+from edrisk.schemas.profile import ClockProfile, Profile
+from edrisk.workspace.run import Run
 
 FEWEST_VISITS = 30
 # A shift that began during the day shows in the latest arrivals only.
@@ -23,14 +23,14 @@ def delays(db: DuckDBPyConnection) -> dict[str, pl.DataFrame]:
     return {name: rows for (name,), rows in parts.items()}
 
 
-def learn_clocks(db: DuckDBPyConnection) -> dict[str, UsualClock]:
+def learn_clocks(db: DuckDBPyConnection) -> dict[str, ClockProfile]:
     clocks = {}
     for name, rows in delays(db).items():
         # A night sees no longer delays than this.
         delay = rows.filter(pl.col("delay") <= max(PERIODS))["delay"].to_numpy()
         if len(delay) >= FEWEST_VISITS:
             early, late = min(np.quantile(delay, 0.1) - 1, -0.25), np.median(delay) + 2
-            clocks[name] = UsualClock(
+            clocks[name] = ClockProfile(
                 early=round(early, 2),
                 late=round(late, 2),
                 # Recent arrivals have only their quickest rows yet, among which the early ones weigh more.

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import lookups, set_variables
+from edrisk.core.resources import read_sql
 from edrisk.gates.arrivals import arrival_times, expected_arrivals, for_period, in_words, periods, variance_of
 from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
 from edrisk.gates.frames import FEEDS
 from edrisk.gates.scope import Stretch, hours_into_week
-from edrisk.gates.usual import Profile, UsualFeed
-from edrisk.resources import read_sql
+from edrisk.runtime.engine import lookups, set_variables
+from edrisk.schemas.profile import FeedProfile, Profile
 
 STEP, SLOTS = 3, 56
 # No row is taken as certain, so that a few patients without one never stop a night.
@@ -48,7 +48,7 @@ def _slot(stretch: Stretch) -> int:
     return int(hours_into_week(stretch.until) // STEP)
 
 
-def learn_feeds(db: DuckDBPyConnection, stretch: Stretch) -> dict[str, UsualFeed]:
+def learn_feeds(db: DuckDBPyConnection, stretch: Stretch) -> dict[str, FeedProfile]:
     """Replays the history as if a night had run every three hours."""
     counts = _counts(db, range(int(stretch.hours - 24) // STEP))
     chances = (
@@ -67,7 +67,7 @@ def learn_feeds(db: DuckDBPyConnection, stretch: Stretch) -> dict[str, UsualFeed
         .sort("slot")
     )
     return {
-        feed: UsualFeed(
+        feed: FeedProfile(
             chances=dict(chances.filter(feed=feed).select("kind", "chance").rows()),
             lulls=dict(lulls.filter(feed=feed).select("slot", "factor").rows()),
         )

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from edrisk.core.resources import read_sql
 from edrisk.gates.facts import RAREST, Fact, chance_of_at_most, few, rate
 from edrisk.gates.scope import Stretch
-from edrisk.gates.usual import UsualClock
-from edrisk.resources import read_sql
+from edrisk.schemas.profile import ClockProfile
 from edrisk.settings.config import Settings
 
 # Such a clock writes noon and midnight as 12, or more rarely as 0.
@@ -25,7 +25,7 @@ def half_day_facts(
     settings: Settings,
     site: str,
     stretch: Stretch,
-    clocks: Mapping[str, UsualClock],
+    clocks: Mapping[str, ClockProfile],
     casualties: pl.Series | None = None,
 ) -> list[Fact]:
     """A fact per column that keeps to one half of the day. `chance` is that of its doing so on a sound clock."""

@@ -16,12 +16,13 @@ from great_expectations.data_context.types.base import (
 from great_expectations.expectations.expectation import ColumnMapExpectation, Expectation
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
-from edrisk.errors import EdriskError, GateStop
+from edrisk.core.errors import EdriskError, GateStop
+from edrisk.core.storage import write_json
 from edrisk.gates import waivers
 from edrisk.gates.facts import Fact, few
 from edrisk.gates.suites import Check, checks_of, frames_of, schema
-from edrisk.run import Counts, Run
-from edrisk.storage import write_json
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Counts, Run
 
 log = logging.getLogger("edrisk")
 MOST_QUOTED = 4
@@ -63,7 +64,7 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
             stops.append(f"- {name}: {seen}\n  Why it matters: {check.description}\n  To do: {remedy}{way_on}")
         elif not passed:
             log.warning("%s: %s %s", name, seen, remedy)
-    write_json(run.draft / "gates" / f"{gate}.{site or 'all'}.json", {"gate": gate, "site": site, "results": results})
+    write_json(artifacts.GATE_RESULTS.path(run, site or "all", gate), {"gate": gate, "site": site, "results": results})
     if stops:
         raise GateStop("\n".join([f"The {gate} gate stopped the run{f' of {site}' if site else ''}.", *stops]))
     counts = {"checks": len(results), "warnings": sum(not result["passed"] for result in results)}

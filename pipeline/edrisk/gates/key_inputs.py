@@ -6,14 +6,14 @@ from statistics import median
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import lookups, scalar
+from edrisk.core.resources import read_sql
 from edrisk.gates.arrivals import PERIODS
 from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
 from edrisk.gates.feeds import HIGHEST_CHANCE
-from edrisk.gates.items import HIGHEST_PRESENCE
+from edrisk.gates.item_shifts import HIGHEST_PRESENCE
 from edrisk.gates.scope import Stretch
-from edrisk.gates.usual import Profile
-from edrisk.resources import read_sql
+from edrisk.runtime.engine import lookups, scalar
+from edrisk.schemas.profile import Profile
 
 VITALS = frozenset(
     {"heart rate", "respiratory rate", "systolic pressure", "oxygen saturation", "temperature", "gcs", "consciousness"}

@@ -5,11 +5,11 @@ from itertools import groupby
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import lookups
 from edrisk.gates.facts import Fact, chance_of_at_most, few, named, volume
 from edrisk.gates.key_inputs import is_key
 from edrisk.gates.scope import Stretch
-from edrisk.gates.usual import LEVELS, Profile
+from edrisk.runtime.engine import lookups
+from edrisk.schemas.profile import LEVELS, Profile
 
 # The profile holds no ages. Even in wide bands or among children, no one age is likelier than this.
 LIKELIEST_AGE = 0.4

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import scalar, set_variables
+from edrisk.core.resources import read_sql
 from edrisk.gates.arrivals import arrival_times, learn_arrivals
 from edrisk.gates.census import learn_census
 from edrisk.gates.clocks import learn_clocks
@@ -14,8 +14,8 @@ from edrisk.gates.feeds import learn_feeds
 from edrisk.gates.rates import count_faults
 from edrisk.gates.repeats import learn_repeats
 from edrisk.gates.scope import look_at_recent_history
-from edrisk.gates.usual import DIGITS, LEVELS, Profile, UsualItem
-from edrisk.resources import read_sql
+from edrisk.runtime.engine import scalar, set_variables
+from edrisk.schemas.profile import DIGITS, LEVELS, ItemProfile, Profile
 
 
 def site_profile(db: DuckDBPyConnection, as_of: datetime) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def site_profile(db: DuckDBPyConnection, as_of: datetime) -> dict[str, Any]:
         feeds=learn_feeds(db, stretch),
         repeats=learn_repeats(db),
         clocks=learn_clocks(db),
-        items={row["item"]: UsualItem(**row) for row in items.sort("item").iter_rows(named=True)},
+        items={row["item"]: ItemProfile(**row) for row in items.sort("item").iter_rows(named=True)},
         terms=dict(db.sql("SELECT kind, list(term ORDER BY term) FROM usual_terms GROUP BY 1 ORDER BY 1").fetchall()),
     )
     profile.rates = {

@@ -3,10 +3,10 @@
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import lookups
+from edrisk.core.resources import read_sql
 from edrisk.gates.facts import Fact, rate
-from edrisk.gates.usual import Profile
-from edrisk.resources import read_sql
+from edrisk.runtime.engine import lookups
+from edrisk.schemas.profile import Profile
 
 # By fact: each subject, the visits affected and the visits that could be.
 Counted = dict[str, list[tuple[str, int, int]]]

@@ -6,7 +6,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
 from edrisk.gates.feeds import AGE_EDGES, FEWEST_OF_A_KIND, HIGHEST_CHANCE
 from edrisk.gates.scope import Stretch
-from edrisk.gates.usual import Profile
+from edrisk.schemas.profile import Profile
 
 # Bands of the length of stay, in hours.
 _STAYS = ((2, 3), (3, 4), (4, 6), (6, 12), (12, 48))

@@ -6,14 +6,13 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri
 
-from edrisk.errors import EdriskError
-from edrisk.evaluation.evidence import EVIDENCE
-from edrisk.gates.earlier import earlier_risks
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import read_json
 from edrisk.gates.facts import Fact, chance_of_at_most, few, log_odds, part, rate
-from edrisk.models.card import Card
-from edrisk.models.registry import PUBLISHED
-from edrisk.run import Run
-from edrisk.storage import read_json
+from edrisk.gates.previous_nights import earlier_risks
+from edrisk.settings.model_names import PUBLISHED
+from edrisk.workspace.run import Run
+from edrisk.workspace.versions.card import EVIDENCE, Card
 
 RECENT_NIGHTS = 28
 # Recent nights are the yardstick once they hold this many visits that tonight's model scored.

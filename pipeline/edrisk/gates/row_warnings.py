@@ -1,17 +1,19 @@
 """Turns the failed checks of a night that went on into a sentence on each row whose risk may be too low."""
 
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from edrisk.core.storage import read_json
 from edrisk.gates import waivers
 from edrisk.gates.key_inputs import is_key
 from edrisk.gates.scope import HOUR
 from edrisk.gates.suites import Meta, checks_of
-from edrisk.gates.usual import Profile
-from edrisk.run import Run
+from edrisk.schemas.profile import Profile
 from edrisk.snapshots.frames import Snapshots
-from edrisk.storage import read_json
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Run
 
 # With more subjects than this, one sentence stands for them all.
 MOST_NAMED = 4
@@ -62,7 +64,7 @@ def _failures(run: Run, site: str) -> list[tuple[Meta, str, dict[str, Any]]]:
             # This gate judges the finished rows, so its waiver is all that can be known of it here.
             failed = {name: [{"subject": ""}] for name in waivers.in_force(run)}
         else:
-            passed = map(read_json, (run.draft / "gates").glob(f"{gate}.{site}.json"))
+            passed = map(read_json, filter(Path.exists, [artifacts.GATE_RESULTS.path(run, site, gate)]))
             failed = {result["check"]: result["failures"] for file in passed for result in file["results"]}
         for meta in (check.meta for check in checks):
             if meta.row_warning:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import scalar, set_variables
-from edrisk.resources import read_sql
+from edrisk.core.resources import read_sql
+from edrisk.runtime.engine import scalar, set_variables
 
 HOUR = timedelta(hours=1)
 # The recent history is a year, or less where that many visits come sooner.

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel, Field, ValidationError
 
-from edrisk import resources
-from edrisk.errors import EdriskError
+from edrisk.core import resources
+from edrisk.core.errors import EdriskError
 from edrisk.gates import frames
-from edrisk.run import Run
 from edrisk.settings.base import Section
 from edrisk.settings.config import Name
+from edrisk.workspace.run import Run
 
 LARGEST_FILE = 1_000_000
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")

@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AwareDatetime, BaseModel
 
-from edrisk import damage
-from edrisk.errors import DamagedFile, EdriskError
+from edrisk.core import damage
+from edrisk.core.errors import DamagedFile, EdriskError
+from edrisk.core.storage import read_as, write_json
 from edrisk.gates.suites import checks_of
-from edrisk.models.promotions import login
-from edrisk.run import Run
-from edrisk.storage import read_as, write_json
+from edrisk.workspace.run import Run
+from edrisk.workspace.versions.promotions import login
 
 LONGEST = timedelta(days=366)
 LONGEST_TEXT = 1_000

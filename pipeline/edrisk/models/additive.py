@@ -8,13 +8,13 @@ from scipy import sparse
 from scipy.special import ndtr, ndtri
 from sklearn.linear_model import LogisticRegression
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 
 # Knots are spaced evenly in normal score, so that the tails, where the risk lies, are resolved.
 _SCORES = np.linspace(-3, 3, 25)
 
 
-class Curves(Estimator):
+class Curves(Estimator, stored_as="curves"):
     """Each feature's effect is linear between its knots, flat beyond them, and 0 where the feature is missing."""
 
     def __init__(self, knots: list[list[float]], heights: list[list[float]], intercept: float) -> None:

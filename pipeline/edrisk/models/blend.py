@@ -16,7 +16,7 @@ ROUNDS = 450
 _NOT_CURVED = ("first", "lowest", "highest", "mean_6h", "change")
 
 
-class Blend(TrendModel):
+class Blend(TrendModel, stored_as="blend"):
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
         events = len(np.unique(patients[y == 1]))
         # A patient's several snapshots are little more evidence than one.

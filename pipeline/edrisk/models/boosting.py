@@ -20,7 +20,7 @@ SETTINGS = {
 }
 
 
-class ExtremeBoosting(MatrixModel):
+class ExtremeBoosting(MatrixModel, stored_as="xgb"):
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
         self.booster_ = xgb.train(SETTINGS | {"seed": self.seed}, xgb.DMatrix(inputs.matrix, y), ROUNDS)
         self.sample_prior_ = float(logit(y.mean()))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_expit
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 
 # No data set supports more certainty than about one in a million.
 WIDEST_LOG_ODDS = 14
@@ -24,7 +24,7 @@ def to_risk(log_odds: np.ndarray) -> np.ndarray:
     return floor + (1 - 2 * floor) * expit(log_odds)
 
 
-class Calibrator(Estimator):
+class Calibrator(Estimator, stored_as="calibrator"):
     """Platt scaling with a positive slope. Unlike isotonic regression it makes no plateaus."""
 
     def fit(self, scores: np.ndarray, y: np.ndarray) -> Self:

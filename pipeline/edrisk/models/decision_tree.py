@@ -15,7 +15,7 @@ SOFTNESS = 0.25
 ROWS_FOR_HALF = 25
 
 
-class DecisionTree(MatrixModel):
+class DecisionTree(MatrixModel, stored_as="tree"):
     """Its thresholds are soft: a row near one goes partly down each side. Hard ones would give only 24 risks."""
 
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from edrisk.features.screen import FEWEST_VISITS, MOST_CATEGORIES
 from edrisk.models.networks import Network
 
 
-class EmbeddingEnsemble(Network):
+class EmbeddingEnsemble(Network, stored_as="embedding_ensemble"):
     """A variable's levels are coded from the commonest, which is 0. The next two codes are "other" and "missing".
 
     A number with only a few whole values, such as a triage level, is both embedded and kept as a number. Any other

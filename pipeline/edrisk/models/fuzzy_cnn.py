@@ -34,7 +34,7 @@ def rule_levels(ages: np.ndarray, scores: np.ndarray) -> pl.Series:
     return pl.Series("level", np.where(is_high, "high", "low"), pl.String)
 
 
-class FuzzyCnn(Network):
+class FuzzyCnn(Network, stored_as="fuzzy_cnn"):
     architecture = "fuzzy_cnn"
 
     def selected(self, inputs: Inputs) -> list[str]:

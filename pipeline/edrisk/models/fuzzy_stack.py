@@ -72,7 +72,7 @@ class Stack(RiskModel):
         return np.column_stack([matrix, sum(margins) / len(margins)])
 
 
-class FuzzyStack(Stack):
+class FuzzyStack(Stack, stored_as="fuzzy_xgb_rf"):
     @classmethod
     def why_not(cls, inputs: Inputs, y: np.ndarray) -> str | None:
         if not inputs.fuzzy.is_known.any():
@@ -88,7 +88,7 @@ class FuzzyStack(Stack):
         return np.column_stack([inputs.fuzzy.memberships.reshape(len(inputs), -1), inputs.fuzzy.b]).astype(np.float32)
 
 
-class PlainStack(Stack):
+class PlainStack(Stack, stored_as="xgb_rf"):
     """Both layers learn from the same features."""
 
     def contributions(self, inputs: Inputs) -> pl.DataFrame:

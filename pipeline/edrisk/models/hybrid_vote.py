@@ -23,7 +23,7 @@ VOTERS: dict[str, type[MatrixModel]] = {
 }
 
 
-class HybridVote(RiskModel):
+class HybridVote(RiskModel, stored_as="hybrid_vote"):
     """The majority gives the verdict. The mean probability breaks a tie, and is the score."""
 
     fewest_patients = max(voter.fewest_patients for voter in VOTERS.values())

@@ -10,7 +10,7 @@ from edrisk.features.inputs import Inputs
 from edrisk.models.protocol import RiskModel, by_subject
 
 
-class Logistic(RiskModel):
+class Logistic(RiskModel, stored_as="lr"):
     is_undersampled = True
 
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:

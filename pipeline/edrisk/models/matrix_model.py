@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.special import logit
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.features.inputs import Inputs
 from edrisk.models.attribution import path_contributions
 from edrisk.models.protocol import RiskModel
-from edrisk.models.registry import name_of
 from edrisk.models.trend import case_control_sample
 
 
@@ -39,9 +38,7 @@ class MatrixModel(RiskModel):
 
     def _require_enough(self, inputs: Inputs, y: np.ndarray) -> None:
         if reason := self.why_not(inputs, y):
-            raise EdriskError(
-                f"The model {name_of(type(self))} cannot be fitted: {reason}. Leave it out of the models."
-            )
+            raise EdriskError(f"The model {self.stored_as} cannot be fitted: {reason}. Leave it out of the models.")
 
     def _matrix(self, inputs: Inputs) -> np.ndarray:
         return inputs.matrix

@@ -35,7 +35,7 @@ def alike_groups(points: np.ndarray, n_groups: int) -> Iterator[np.ndarray]:
     yield from alike_groups(ordered[cut:], n_groups - half)
 
 
-class NearestNeighbours(MatrixModel):
+class NearestNeighbours(MatrixModel, stored_as="knn"):
     """It keeps no patient's row. The k nearest centres vote, each by its size and its nearness."""
 
     fewest_patients = FEWEST_VISITS

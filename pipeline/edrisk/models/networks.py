@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.features.inputs import Inputs
-from edrisk.models.epochs import plan_lesson, train
 from edrisk.models.folds import patient_folds
 from edrisk.models.matrix_model import MatrixModel
-from edrisk.models.registry import name_of, require_available
+from edrisk.models.network_training import plan_lesson, train
+from edrisk.settings.model_names import require_available
 
 if TYPE_CHECKING:
     from edrisk.models.deep.compiled import Compiled
@@ -56,7 +56,7 @@ class Network(MatrixModel):
         # Weights are stored without names, so a Keras that laid them out otherwise would give plausible wrong risks.
         if not np.allclose(self._probe(), self.probe_, atol=1e-3):
             raise EdriskError(
-                f"The stored model {name_of(type(self))} no longer computes what it did in training. Restore its "
+                f"The stored model {self.stored_as} no longer computes what it did in training. Restore its "
                 "folder from a backup, install the Keras and JAX that trained it, or train again."
             )
         return self._outputs(matrix)
@@ -75,21 +75,21 @@ class Network(MatrixModel):
         return np.hstack([np.pad(part, ((0, 0), (0, bucket(part.shape[1]) - part.shape[1]))) for part in parts])
 
     def _network(self) -> "Compiled":
-        require_available([name_of(type(self))], "This run")
+        require_available([self.stored_as], "This run")
         from edrisk.models.deep.compiled import compiled
 
         return compiled(self.architecture, bucket(self.n_numbers_), bucket(self._n_codes))
 
 
-class Perceptron(Network):
+class Perceptron(Network, stored_as="mlp"):
     architecture = "mlp"
 
 
-class Convolutional(Network):
+class Convolutional(Network, stored_as="cnn"):
     architecture = "cnn"
     oversamples_small_sets = True
 
 
-class Recurrent(Network):
+class Recurrent(Network, stored_as="lstm"):
     architecture = "lstm"
     oversamples_small_sets = True

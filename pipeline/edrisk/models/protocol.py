@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 from edrisk.features.inputs import Inputs
 
 

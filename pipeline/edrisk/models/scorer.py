@@ -3,16 +3,17 @@
 import numpy as np
 import polars as pl
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import Recipe
 from edrisk.models.calibration import Calibrator, to_risk
 from edrisk.models.protocol import RiskModel
+from edrisk.models.registry import MODEL_CLASSES
 
 BASELINE = "baseline"
 
 
-class Scorer(Estimator):
+class Scorer(Estimator, stored_as="scorer"):
     """`ratios` gives each model's controls per case in training, or None for the natural ratio."""
 
     def __init__(
@@ -23,6 +24,8 @@ class Scorer(Estimator):
         ratios: dict[str, int | None],
         champion: str,
     ) -> None:
+        if strangers := models.keys() - MODEL_CLASSES.keys():
+            raise ValueError(f"{min(strangers)} is not in models/registry.py, so it could not be read back.")
         self.recipe = recipe
         self.models = models
         self.calibrators = calibrators

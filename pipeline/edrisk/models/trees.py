@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import logit
 
-from edrisk.estimator import Estimator
+from edrisk.features.estimator import Estimator
 from edrisk.features.forests import grow_forest
 from edrisk.features.inputs import Inputs
 from edrisk.models.protocol import RiskModel, by_subject
@@ -16,7 +16,7 @@ REPEATABLE = {"max_bin": 63, "force_col_wise": True, "deterministic": True, "fea
 LOWEST_RELATIVE_RISK = 0.03
 
 
-class GradientBoosting(RiskModel):
+class GradientBoosting(RiskModel, stored_as="gbm"):
     is_undersampled = True
 
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
@@ -40,7 +40,7 @@ class GradientBoosting(RiskModel):
         return by_subject(amounts[:, :-1], inputs.recipe.subjects_)
 
 
-class Forest(Estimator):
+class Forest(Estimator, stored_as="forest"):
     """A probability forest: each leaf holds its share of events, shrunk towards the prevalence."""
 
     def __init__(self, seed: int = 0) -> None:
@@ -80,7 +80,7 @@ def _logit(risks: np.ndarray) -> np.ndarray:
     return logit(risks.clip(1e-9, 1 - 1e-9))
 
 
-class RandomForest(RiskModel):
+class RandomForest(RiskModel, stored_as="rf"):
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         self.forest_ = Forest(self.seed).fit(inputs.matrix, y)
         return self

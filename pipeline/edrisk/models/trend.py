@@ -59,7 +59,7 @@ class TrendModel(RiskModel):
     def _amounts(self, matrix: np.ndarray) -> np.ndarray: ...
 
 
-class TrendBoosting(TrendModel):
+class TrendBoosting(TrendModel, stored_as="trend_xgb"):
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
         settings = {
             "objective": "binary:logistic",

@@ -9,15 +9,16 @@ import polars as pl
 
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
-from edrisk.models.card import Card, read_card
-from edrisk.models.store import load_scorer
 from edrisk.monitoring.nights import Night, read_risks
 from edrisk.monitoring.rereading import Rereader
-from edrisk.records import read_record
 from edrisk.safety.bands import by_risk
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
-from edrisk.workspace import Workspace
+from edrisk.workspace import artifacts
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import read_record
+from edrisk.workspace.versions.card import Card, read_card
+from edrisk.workspace.versions.store import load_scorer
 
 RECENT = timedelta(days=7)
 _MOST_NIGHTS = 7
@@ -40,12 +41,14 @@ class Backdating:
 def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime) -> Backdating:
     workspace, site, found = reader.workspace, reader.site, Backdating()
     recent = (night for night in live if night.as_of >= as_of - RECENT)
-    nights = [night for night in recent if (workspace.runs / night.run_id / "snapshots").exists()][-_MOST_NIGHTS:]
+    nights = [night for night in recent if (artifacts.SNAPSHOTS.kept_in(workspace.runs / night.run_id)).exists()][
+        -_MOST_NIGHTS:
+    ]
     if not nights:
         return found
     records = [read_record(workspace, night.run_id) for night in nights]
     cards = {version: read_card(workspace, version) for version in {night.version for night in nights}}
-    most_lenient = max(cards.values(), key=lambda card: card.sites[site].habits.longest_stay or timedelta(0))
+    most_lenient = max(cards.values(), key=lambda card: card.sites[site].conventions.longest_stay or timedelta(0))
     with reader.staged(most_lenient, min(filter(None, (each.window_start for each in records))), nights[-1].as_of):
         for night, record in zip(nights, records, strict=True):
             assert record.window_start
@@ -54,7 +57,7 @@ def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime)
                 cards[night.version], record.window_start, night.as_of, record.settings.sources[site]
             ) as db:
                 rebuilt = build.at_night(db, site, night.as_of, record.window_start)
-            seen = Snapshots.load(workspace.runs / night.run_id / "snapshots")
+            seen = Snapshots.load(artifacts.SNAPSHOTS.kept_in(workspace.runs / night.run_id))
             kinds = differences(seen, rebuilt)
             different = set().union(*kinds.values())
             found.n_nights += 1

@@ -6,12 +6,13 @@ from datetime import timedelta
 
 import polars as pl
 
-from edrisk.models.card import Card
+from edrisk.core.small_counts import FEWEST_SHOWN
+from edrisk.core.storage import FORMAT_VERSION, atomically
 from edrisk.monitoring.nights import Night, read_risks
-from edrisk.reports.page import FEWEST_SHOWN
 from edrisk.snapshots.frames import Snapshots
-from edrisk.storage import FORMAT_VERSION, atomically
-from edrisk.workspace import Workspace
+from edrisk.workspace import artifacts
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions.card import Card
 
 N_NIGHTS = 28
 CHARTED = timedelta(weeks=26)
@@ -83,7 +84,7 @@ def _sum_night(workspace: Workspace, night: Night) -> pl.DataFrame:
 
     scores = read_risks(workspace.risk_scores / night.file).drop_nulls("risk")
     parts = [sums(scores, "risk", "status", (pl.col("risk") / (1 - pl.col("risk"))).log(), len(scores))]
-    if (folder := workspace.runs / night.run_id / "snapshots").exists():
+    if (folder := artifacts.SNAPSHOTS.kept_in(workspace.runs / night.run_id)).exists():
         snapshots = Snapshots.load(folder)
         people = snapshots.rows.select(_PERSON).unpivot(value_name="number")
         number = pl.col("number").cast(pl.Float64).arcsinh()

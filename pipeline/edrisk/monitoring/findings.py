@@ -7,14 +7,14 @@ from datetime import date, datetime, timedelta
 import polars as pl
 
 from edrisk.evaluation.metrics import Estimate
-from edrisk.models.card import Card, read_card
 from edrisk.monitoring.drift import Drift, measure_drift
 from edrisk.monitoring.nights import Night
 from edrisk.monitoring.outcomes import stored_outcomes
 from edrisk.monitoring.performance import Performance, Yield, auroc_of, by_status, yield_of
 from edrisk.monitoring.summary import Summary
 from edrisk.monitoring.verdict import reasons_to_retrain
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions.card import Card, read_card
 
 # Long enough to gather events, short enough for a recent fault to show, and a bound on the work.
 PERIOD = timedelta(days=365)

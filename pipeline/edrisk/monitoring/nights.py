@@ -8,10 +8,10 @@ from pathlib import Path
 import polars as pl
 from pydantic import BaseModel
 
-from edrisk.errors import EdriskError
-from edrisk.models.card import read_card
-from edrisk.storage import read_json, write_json
-from edrisk.workspace import Workspace, stamp
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import read_json, write_json
+from edrisk.workspace.folder import Workspace, stamp
+from edrisk.workspace.versions.card import read_card
 
 
 class Night(BaseModel):

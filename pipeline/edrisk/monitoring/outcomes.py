@@ -6,18 +6,18 @@ from pathlib import Path
 
 import polars as pl
 
-from edrisk import engine
-from edrisk.analysts.views import Outcomes
-from edrisk.errors import EdriskError
-from edrisk.models.card import Card, read_card
+from edrisk.core.errors import EdriskError
+from edrisk.core.progress import track
+from edrisk.core.resources import read_sql
+from edrisk.core.storage import FORMAT_VERSION, atomically
 from edrisk.monitoring.nights import Night, outcomes_file, read_risks, save_nights
 from edrisk.monitoring.rereading import Rereader
-from edrisk.progress import track
-from edrisk.resources import read_sql
-from edrisk.schemas import conform, polars_schema
+from edrisk.runtime import engine
+from edrisk.schemas.frames import conform, polars_schema
+from edrisk.schemas.views import Outcomes
 from edrisk.settings.config import DEPARTURE, LONGEST_WINDOW
-from edrisk.storage import FORMAT_VERSION, atomically
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions.card import Card, read_card
 
 # Bounds the rows that are staged at once, when a long history is followed for the first time.
 _LONGEST_BATCH = timedelta(days=62)

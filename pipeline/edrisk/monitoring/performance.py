@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from edrisk.evaluation.metrics import Estimate, intervals, ratios
-from edrisk.schemas import BANDS
+from edrisk.schemas.frames import BANDS
 
 # Below this many patients with an event, or without one, no figure is judged.
 FEWEST_EVENTS = 20

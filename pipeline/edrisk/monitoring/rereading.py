@@ -9,15 +9,15 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from edrisk import engine
 from edrisk.clean.rules import Rules
 from edrisk.clean.site import clean
+from edrisk.core.storage import remove
 from edrisk.extract.scope import Scope, Window
 from edrisk.extract.staging import stage_source
-from edrisk.models.card import Card, verified_card
+from edrisk.runtime import engine
 from edrisk.settings.config import Settings, Site
-from edrisk.storage import remove
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions.card import Card, verified_card
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Rereader:
     @contextmanager
     def staged(self, card: Card, start: datetime, end: datetime) -> Iterator[None]:
         """Stage the visits present between these times, and all of their patients' other visits and orders."""
-        longest_stay = self.source.longest_stay or card.sites[self.site].habits.longest_stay
+        longest_stay = self.source.longest_stay or card.sites[self.site].conventions.longest_stay
         assert longest_stay
         try:
             stage_source(
@@ -58,5 +58,5 @@ class Rereader:
         verified_card(self.workspace, card.version)
         rules = Rules.load(self.workspace.rules_of(card.version))
         with engine.connect(shutil.copyfile(self.scratch / "staged.duckdb", self.scratch / "clean.duckdb")) as db:
-            clean(db, rules, source, as_of, card.sites[self.site].habits, start)
+            clean(db, rules, source, as_of, card.sites[self.site].conventions, start)
             yield db

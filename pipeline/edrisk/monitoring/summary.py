@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from edrisk.errors import EdriskError
-from edrisk.storage import read_as, write_json
-from edrisk.workspace import Workspace
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import read_as, write_json
+from edrisk.workspace.folder import Workspace
 
 
 class Summary(BaseModel):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from edrisk import clock
-from edrisk.models import promotions
-from edrisk.models.card import versions
 from edrisk.monitoring.summary import Summary, read_summary
 from edrisk.reports.ledger import Ledger, Line, as_lines
 from edrisk.reports.page import write_page
-from edrisk.workspace import Workspace
+from edrisk.runtime import clock
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import versions
 
 _RECENT = timedelta(days=70)
 _N_LISTED = 10

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from edrisk import damage
+from edrisk.core import damage
+from edrisk.core.storage import read_as, read_json
 from edrisk.monitoring.summary import Summary
-from edrisk.records import RECORD, Record
 from edrisk.reports.ledger import Gate
-from edrisk.storage import read_as, read_json
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import RECORD, Record
 
 # A night must not take longer as the years pass.
 _RECENT = 8

@@ -13,11 +13,12 @@ import polars as pl
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from edrisk import damage, faults
-from edrisk.errors import DamagedFile, EdriskError
-from edrisk.records import PUBLISHED, Record, read_record
-from edrisk.storage import atomically, read_as
-from edrisk.workspace import Workspace
+from edrisk.core import damage, redaction
+from edrisk.core.errors import DamagedFile, EdriskError
+from edrisk.core.storage import atomically, read_as
+from edrisk.workspace import artifacts
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import PUBLISHED, Record, read_record
 
 log = logging.getLogger("edrisk")
 # A record that says `done`, of a night whose rename has not happened, or not yet.
@@ -83,7 +84,7 @@ def as_lines(frame: pl.DataFrame) -> list[Line]:
 
 
 def read_checks(workspace: Workspace, run_id: str) -> list[dict[str, Any]]:
-    gates = (read_as(path, Gate) for path in sorted((workspace.runs / run_id / "gates").glob("[!.]*.json")))
+    gates = (read_as(path, Gate) for path in artifacts.GATE_RESULTS.all_kept_in(workspace.runs / run_id))
     return [{**result.model_dump(), "gate": gate.gate, "site": gate.site} for gate in gates for result in gate.results]
 
 
@@ -131,7 +132,7 @@ def updated(workspace: Workspace) -> Iterator[Ledger]:
             read.append(summarise(workspace, read_record(workspace, run_id), read_checks(workspace, run_id)))
         except UNREADABLE as error:
             if (workspace.runs / run_id).is_dir():
-                log.warning("Run %s is left out of the reports. %s", run_id, faults.describe(error))
+                log.warning("Run %s is left out of the reports. %s", run_id, redaction.describe(error))
                 unreadable.append(run_id)
     fresh = pl.DataFrame(read, _SCHEMA, orient="row")
     lines = pl.concat([settled, fresh]).sort("as_of", "started_at")

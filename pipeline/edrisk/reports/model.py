@@ -6,15 +6,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from edrisk.errors import EdriskError
-from edrisk.evaluation.evidence import EVIDENCE
-from edrisk.models import promotions
-from edrisk.models.card import Card, read_card
+from edrisk.core.errors import EdriskError
+from edrisk.core.small_counts import FEWEST_SHOWN, is_small
+from edrisk.core.storage import read_json
 from edrisk.reports.charts import Axis, Series, plot
-from edrisk.reports.page import FEWEST_SHOWN, is_small, write_page
+from edrisk.reports.page import write_page
 from edrisk.settings.base import format_duration
-from edrisk.storage import read_json
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import EVIDENCE, Card, read_card
 
 log = logging.getLogger("edrisk")
 _WORDS = {

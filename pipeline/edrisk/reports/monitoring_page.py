@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 from markupsafe import Markup
 
+from edrisk.core.small_counts import MISSING, is_small
 from edrisk.monitoring import drift, verdict
 from edrisk.monitoring.backdating import Backdating
 from edrisk.monitoring.findings import PERIOD, Findings
@@ -14,10 +15,10 @@ from edrisk.monitoring.performance import FEWEST_EVENTS, Yield
 from edrisk.monitoring.summary import Summary
 from edrisk.reports.charts import Axis, Series, plot
 from edrisk.reports.model import withheld
-from edrisk.reports.page import MISSING, is_small, write_page
+from edrisk.reports.page import write_page
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import Settings
-from edrisk.workspace import Workspace
+from edrisk.workspace.folder import Workspace
 
 _N_CHARTED, _N_LISTED = 4, 12
 

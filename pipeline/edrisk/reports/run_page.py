@@ -5,11 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from edrisk.records import RISKS, Record, Step, read_record
+from edrisk.core.small_counts import HIDDEN, count, is_small
 from edrisk.reports import ledger
-from edrisk.reports.page import HIDDEN, count, is_small, write_page
-from edrisk.schemas import BANDS, STATUSES
-from edrisk.workspace import Workspace
+from edrisk.reports.page import write_page
+from edrisk.schemas.frames import BANDS, STATUSES
+from edrisk.workspace import artifacts
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import Record, Step, read_record
 
 _NOT_PEOPLE = ("variables", "kept", "forests", "components", "candidates", "promoted")
 # The sums of breakdowns on the same page. A small count would follow from them by subtraction.
@@ -43,7 +45,7 @@ def write_run_page(workspace: Workspace, run_id: str) -> Path:
 
 
 def _bands(folder: Path, statuses: dict[str, int]) -> dict[str, str]:
-    scored = pl.scan_parquet(folder / RISKS, glob=False).drop_nulls("risk")
+    scored = pl.scan_parquet(artifacts.RISKS.kept_in(folder), glob=False).drop_nulls("risk")
     found = dict(scored.group_by(pl.col("risk_band").fill_null("none")).len().collect().iter_rows())
     counts = {band: found.get(band, 0) for band in (*reversed(BANDS), "none")}
     shown = {band: count(number) for band, number in counts.items()}
@@ -59,7 +61,7 @@ def _rejects(folder: Path) -> list[tuple[Any, ...]]:
     keys = ("source_table", "column_name", "reason")
     return [
         (path.name.split(".")[1], *row)
-        for path in sorted(folder.glob("rejects.*.parquet"))
+        for path in artifacts.REJECTS.all_kept_in(folder)
         for row in pl.scan_parquet(path, glob=False).group_by(keys).len().sort(keys).collect().iter_rows()
     ]
 

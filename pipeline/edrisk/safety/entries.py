@@ -5,8 +5,8 @@ from duckdb import DuckDBPyConnection
 
 from edrisk.clean.meanings import DecimalMarks, interpret
 from edrisk.clean.rules import Rules
-from edrisk.engine import lookups
-from edrisk.resources import read_sql
+from edrisk.core.resources import read_sql
+from edrisk.runtime.engine import lookups
 from edrisk.safety.red_flags import ADULT, RedFlags
 from edrisk.settings.config import Site
 from edrisk.values.consciousness import consciousness_level

@@ -6,11 +6,11 @@ from datetime import datetime
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import set_variables
+from edrisk.runtime.engine import set_variables
 from edrisk.safety.entries import latest_entries
 from edrisk.safety.findings import FLAG, WARNING, complaint_flags, findings
 from edrisk.safety.red_flags import RedFlags
-from edrisk.schemas import Notes, polars_schema
+from edrisk.schemas.frames import Notes, polars_schema
 
 # Whoever has left after their event, or has died, needs no flag. A result that comes back after the patient has left
 # is what a laboratory phones through, so it counts.

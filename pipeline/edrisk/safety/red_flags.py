@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import Field, PositiveFloat, model_validator
 
 from edrisk.clean.rules import value_rules
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.settings.base import Section, read_toml
 
 RED_FLAGS = "red_flags.toml"

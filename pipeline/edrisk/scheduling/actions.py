@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from edrisk import clock, records
-from edrisk.errors import EdriskError
-from edrisk.models import promotions
-from edrisk.run import PLAN, Counts, Run, begin_history, begin_night, refusal_recorded
-from edrisk.stages import ending, execute
-from edrisk.stages.order import NIGHT, TRAIN, WAIT, Stage
-from edrisk.workspace import Workspace
+from edrisk.core.errors import EdriskError
+from edrisk.runner import cleanup, execute
+from edrisk.runner.begin import begin_history, begin_night, refusal_recorded
+from edrisk.runtime import clock
+from edrisk.schemas.stage_order import NIGHT, TRAIN, WAIT, Stage
+from edrisk.workspace import records
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import PLAN, Counts, Run
+from edrisk.workspace.versions import promotions
 
 log = logging.getLogger("edrisk")
 _START_AGAIN = "Clear the task `begin` with everything downstream of it, or trigger a new run."
@@ -95,14 +97,14 @@ def report(workspace: Workspace, run_id: str) -> str:
 
     run = Run(workspace, run_id)
     with run.sign_of_life:
-        ending.end(run)
+        cleanup.end(run)
     write_run_page(workspace, run_id)
     refresh(workspace)
     return str(workspace.reports / "index.html")
 
 
 def monitor(workspace: Workspace, site: str, started: str, as_of: str | None = None) -> Counts:
-    from edrisk.monitoring.update import monitor_site
+    from edrisk.runner.monitor import monitor_site
 
     moment = clock.resolve_as_of(as_of, workspace.settings(), datetime.fromisoformat(started))
     return monitor_site(workspace, site, moment)

@@ -11,14 +11,14 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, chain, task, task_group
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.scheduling.alerts import Alert, Notifier, email
 from edrisk.scheduling.launcher import Launcher
 from edrisk.scheduling.outline import Outline
 from edrisk.scheduling.tasks import MODEL, RISK_SCORES, SITES, Tasks
+from edrisk.schemas.stage_order import NIGHT, PUBLISH, TRAIN, WAIT, Stage
 from edrisk.settings.base import read_toml
 from edrisk.settings.operations import MANUAL
-from edrisk.stages.order import NIGHT, TRAIN, WAIT, Stage
 
 _TEXT, _TEXTS = ["null", "string"], ["null", "array"]
 
@@ -77,7 +77,7 @@ def _nightly(tasks: Tasks, defaults: dict[str, Any]) -> DAG:
             begin = _task("begin", tasks.begin, site)
             waits = [_sensor(tasks, site)] if any(source.readiness for source in outline.sources.values()) else []
             stages = [_stage(tasks, stage, site) for stage in NIGHT[:-1]]
-            publish = _stage(tasks, NIGHT[-1], site, outlets=[RISK_SCORES])
+            publish = _stage(tasks, PUBLISH, site, outlets=[RISK_SCORES])
             # A teardown runs whatever happened, and its own outcome is not the run's.
             chain(begin, *waits, *stages, publish, _task("report", tasks.report, site).as_teardown())
 

@@ -10,7 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from edrisk.scheduling.launcher import Launcher, PassingFault
 from edrisk.scheduling.outline import Outline
-from edrisk.stages.order import NIGHT, WAIT
+from edrisk.schemas.stage_order import PUBLISH, WAIT
 
 log = logging.getLogger("airflow.task")
 
@@ -65,7 +65,7 @@ class Tasks:
         connections = self.outline.sources[site].connections if site else ()
         run_id = _run_id()
         counts: dict[str, int] = self.launch("stage", connections, run_id=run_id, name=name, site=site)
-        if name == NIGHT[-1].name:
+        if name == PUBLISH.name:
             get_current_context()["outlet_events"][RISK_SCORES].extra = self.launch("published", run_id=run_id) | counts
         return counts
 

@@ -6,11 +6,11 @@ import os
 import sys
 import threading
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import TextIO
 
-from edrisk import collector, faults, limits
-from edrisk.errors import Busy, Crash, SourceUnavailable
+from edrisk.core import redaction
+from edrisk.core.errors import Busy, Crash, SourceUnavailable
+from edrisk.runtime import limits, process
 
 
 class _Relay(logging.Handler):
@@ -29,7 +29,7 @@ class _Relay(logging.Handler):
 def _silence_libraries() -> TextIO:
     """Their warnings and panics may quote rows. Returns the only way left to reach the task's log."""
     channel = os.fdopen(os.dup(1), "w")
-    if not faults.is_debugging():
+    if not redaction.is_debugging():
         for descriptor in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     return channel
@@ -43,8 +43,8 @@ def _die_with_the_task() -> None:
 
 
 def main() -> None:
-    collector.spare_the_libraries()
-    from edrisk.workspace import Workspace, keep_files_private
+    process.tune_process()
+    from edrisk.workspace.folder import Workspace, keep_files_private
 
     request = json.loads(sys.stdin.readline())
     threading.Thread(target=_die_with_the_task, daemon=True).start()
@@ -54,12 +54,15 @@ def main() -> None:
     keep_files_private()
     try:
         limits.apply(Path(request["workspace"]))
-        action = resolve_name(f"edrisk.scheduling.actions:{request['action']}")
+        # Only now, since the libraries read their limits as they are imported.
+        from edrisk.scheduling import actions
+
+        action = getattr(actions, request["action"])
         relay.send(result=action(Workspace(Path(request["workspace"])), **request["arguments"]))
     except Exception as error:
-        if faults.is_debugging():
+        if redaction.is_debugging():
             raise
-        ours = faults.as_ours(error)
+        ours = redaction.as_ours(error)
         relay.send(error=str(ours), may_pass=isinstance(ours, SourceUnavailable | Busy | Crash))
     # Unloading the modelling libraries would add a good part of a second to every task.
     os._exit(0)

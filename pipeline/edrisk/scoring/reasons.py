@@ -10,8 +10,8 @@ from edrisk.features.bedside import DERIVED_NAMES, derived_values
 from edrisk.features.diagnoses import conditions
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
-from edrisk.models.card import ItemName
 from edrisk.models.scorer import BASELINE
+from edrisk.schemas.profile import ItemName
 from edrisk.snapshots.frames import Snapshots
 
 N_REASONS = 3

@@ -6,11 +6,11 @@ from datetime import timedelta
 import polars as pl
 
 from edrisk.features.inputs import Inputs
-from edrisk.models.card import Card
-from edrisk.models.scorer import Scorer
+from edrisk.scoring.model import Adaptation, PortableModel
 from edrisk.scoring.reasons import describe, top_reasons
 from edrisk.settings.base import parse_duration
 from edrisk.settings.config import DEPARTURE
+from edrisk.settings.model_names import PUBLISHED
 
 # A moment resembles a landmark when its time since arrival is within this factor of the landmark's.
 LIKE_A_LANDMARK = 2
@@ -31,21 +31,21 @@ def is_extrapolated(landmarks: list[str]) -> pl.Expr:
     return pl.when("has_departed").then(DEPARTURE not in landmarks).otherwise(~pl.any_horizontal(False, *is_near))
 
 
-def score(inputs: Inputs, scorer: Scorer, card: Card, site: str) -> Scores:
-    snapshots = inputs.snapshots
+def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
+    snapshots, scorer = inputs.snapshots, model.calibrated_for(site)
     risks = scorer.risks(inputs)
-    contributions = describe(scorer.contributions(inputs), inputs, card.items)
-    measured = snapshots.values.filter(pl.col("item").is_in(list(card.items))).group_by("snapshot").len("n_measured")
+    contributions = describe(scorer.contributions(inputs), inputs, model.items)
+    measured = snapshots.values.filter(pl.col("item").is_in(list(model.items))).group_by("snapshot").len("n_measured")
     missing = scorer.recipe.screen.transform(snapshots).select(pl.sum_horizontal(pl.all().is_null())).to_series()
     summary = (
         snapshots.rows.select(
             "snapshot",
             "visit_id",
             risk=risks[scorer.champion],
-            **{f"risk_{name}": risks[name] for name in ("lr", "gbm", "fuzzy_xgb_rf")},
+            **{f"risk_{name}": risks[name] for name in PUBLISHED},
             fuzzy_level=inputs.fuzzy.level,
             n_imputed=missing.cast(pl.Int32),
-            is_extrapolated=is_extrapolated(card.sites[site].landmarks),
+            is_extrapolated=is_extrapolated(site.landmarks),
         )
         .join(top_reasons(contributions), on="snapshot", how="left")
         .join(measured, on="snapshot", how="left")

@@ -5,12 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
-from edrisk.models.registry import MODELS, PUBLISHED, STANDARD
+from edrisk.core.storage import FormatVersion
 from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
+from edrisk.settings.model_names import MODELS, PUBLISHED, STANDARD
 from edrisk.settings.operations import Readiness, Retention, Schedule
 from edrisk.settings.resources import Resources
 from edrisk.settings.source import Source
-from edrisk.storage import FormatVersion
 
 DEPARTURE = "departure"
 LONGEST_WINDOW = timedelta(days=7)

@@ -3,7 +3,7 @@
 import os
 import re
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 
 _SCHEME = "airflow://"
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from edrisk.extract.tables import TABLES
+from edrisk.schemas.source import TABLES
 from edrisk.settings.base import Duration, Section, Zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]

@@ -7,8 +7,8 @@ from itertools import count
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.engine import lookups, scalar, set_variables
-from edrisk.resources import read_sql
+from edrisk.core.resources import read_sql
+from edrisk.runtime.engine import lookups, scalar, set_variables
 from edrisk.settings.base import parse_duration
 from edrisk.settings.config import DEPARTURE, Outcome
 from edrisk.snapshots.frames import Snapshots

@@ -4,15 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from edrisk.schemas import SnapshotRows, SnapshotTerms, SnapshotValues, conform, polars_schema
+from edrisk.schemas.frames import SnapshotRows, SnapshotTerms, SnapshotValues, conform, polars_schema
 
 PATIENT = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id")).alias("patient")
-_PARTS = ("rows", "values", "terms")
+
+
+class SnapshotFiles(NamedTuple):
+    """The files of a stored set of snapshots."""
+
+    rows: Path
+    values: Path
+    terms: Path
 
 
 @dataclass(frozen=True)
@@ -69,16 +76,22 @@ class Snapshots:
                     getattr(part, name).with_columns(pl.col("snapshot") + start)
                     for part, start in zip(parts, starts, strict=False)
                 )
-                for name in _PARTS
+                for name in SnapshotFiles._fields
             )
         )
 
+    @staticmethod
+    def files(folder: Path) -> SnapshotFiles:
+        """Where `save` puts each frame."""
+        return SnapshotFiles(*(folder / f"{name}.parquet" for name in SnapshotFiles._fields))
+
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        conform(self.rows, SnapshotRows).write_parquet(folder / "rows.parquet")
-        conform(self.values, SnapshotValues).write_parquet(folder / "values.parquet")
-        conform(self.terms, SnapshotTerms).write_parquet(folder / "terms.parquet")
+        files = self.files(folder)
+        conform(self.rows, SnapshotRows).write_parquet(files.rows)
+        conform(self.values, SnapshotValues).write_parquet(files.values)
+        conform(self.terms, SnapshotTerms).write_parquet(files.terms)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(*(pl.read_parquet(folder / f"{name}.parquet", glob=False) for name in _PARTS))
+        return cls(*(pl.read_parquet(path, glob=False) for path in cls.files(folder)))

@@ -6,35 +6,33 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from edrisk import engine
-from edrisk.errors import EdriskError
-from edrisk.evaluation import alerts, cohort, leaks, performance, soundness
+from edrisk.core.errors import EdriskError
+from edrisk.evaluation import alerts, leaks, performance, population, soundness
 from edrisk.evaluation.comparison import compare
-from edrisk.evaluation.evidence import EVIDENCE, FINDINGS, write_aggregates
+from edrisk.evaluation.evidence import write_aggregates
 from edrisk.evaluation.metrics import Estimate, intervals
 from edrisk.evaluation.replay import assign_periods, replay
 from edrisk.features.bedside import news2
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
-from edrisk.models import promotions
-from edrisk.models.card import Comparison, read_card
 from edrisk.models.scorer import Scorer
-from edrisk.models.store import load_scorer
-from edrisk.run import Counts, Run
 from edrisk.safety.notes import replayed_flags
 from edrisk.safety.red_flags import RedFlags
 from edrisk.settings.config import BandCuts
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.learn import held_out
-from edrisk.stages.periods import part, whole_periods
-from edrisk.stages.prepare import read_habits
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.training_data import held_out, part, read_conventions, whole_periods
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import Comparison, read_card
+from edrisk.workspace.versions.store import load_scorer
 
 log = logging.getLogger("edrisk")
 
 
 def evaluate(run: Run) -> Counts:
-    scorer, seed = Scorer.load(run.folder / "candidate"), run.settings.training.seed
+    scorer, seed = Scorer.load(artifacts.CANDIDATE.path(run)), run.settings.training.seed
     inputs = held_out(run, "test", scorer.recipe)
     test = inputs.snapshots
     parts = {"train": part(run, "train"), "validation": part(run, "validation"), "test": test}
@@ -62,8 +60,8 @@ def evaluate(run: Run) -> Counts:
         log.warning("%s", warning)
     if standing := promotions.in_service(run.workspace):
         findings["comparison"] = _against(run, standing[-1], test, risks)
-    write_aggregates(run.folder / EVIDENCE, evidence)
-    write_aggregates(run.folder / FINDINGS, findings)
+    write_aggregates(artifacts.EVIDENCE.path(run), evidence)
+    write_aggregates(artifacts.EVALUATION.path(run), findings)
     return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
 
 
@@ -75,7 +73,7 @@ def _against(run: Run, current: str, test: Snapshots, risks: np.ndarray) -> Comp
     except (EdriskError, OSError) as error:
         log.warning("%s", error)
         return Comparison(version=current, verdict="The current model cannot be read, so the two were not compared.")
-    return compare(run, card, test, risks, {site: read_habits(run, site) for site in run.plan.sites})
+    return compare(run, card, test, risks, {site: read_conventions(run, site) for site in run.plan.sites})
 
 
 def _judge(
@@ -98,16 +96,16 @@ def _judge(
 def _describe_data(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> dict[str, Any]:
     flow, spellings = {}, []
     for site in run.plan.sites:
-        with engine.connect(run.database(site)) as db:
-            flow[site] = cohort.site_flow(db)
+        with artifacts.STAGED.connect(run, site) as db:
+            flow[site] = population.site_flow(db)
             spellings.append(db.sql("FROM term_spellings").pl())
     return {
         "timezone": run.settings.timezone,
         "flow": flow,
-        "periods": cohort.periods(parts, whole_periods(run)),
-        "baseline": cohort.baseline(parts),
-        "preparation": cohort.preparation(scorer.recipe, parts["train"], pl.concat(spellings)),
-        "candidates": pl.read_parquet(run.folder / "validation.parquet", glob=False).to_dicts(),
+        "periods": population.periods(parts, whole_periods(run)),
+        "baseline": population.baseline(parts),
+        "preparation": population.preparation(scorer.recipe, parts["train"], pl.concat(spellings)),
+        "candidates": artifacts.CANDIDATE_FIGURES.read(run).to_dicts(),
     }
 
 
@@ -123,9 +121,9 @@ def _replay_nights(run: Run, scorer: Scorer) -> tuple[BandCuts, dict[str, Any]]:
 
     scores, visits = [], []
     for site in run.plan.sites:
-        longest_stay = read_habits(run, site).longest_stay
+        longest_stay = read_conventions(run, site).longest_stay
         assert longest_stay
-        with engine.connect(run.database(site)) as db:
+        with artifacts.STAGED.connect(run, site) as db:
             nights = replay(db, site, assign_periods(db, rows, seed), since, run.plan.as_of, settings, longest_stay)
             replayed = pl.concat(map(score, build.in_batches(db, site))).hstack(nights.scores)
             scores.append(replayed.with_columns(replayed_flags(db, RedFlags.load(run.rules))))

@@ -4,24 +4,25 @@ import logging
 from datetime import datetime
 from pathlib import Path
 
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from edrisk import clock, faults, locks, records
-from edrisk.errors import EdriskError
-from edrisk.models import checksums
-from edrisk.run import Counts, Run
-from edrisk.storage import FORMAT_VERSION, atomically, write_json
-from edrisk.upgrade.risk_tables import upgrade_once
-from edrisk.workspace import Workspace
+from edrisk.core import redaction
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import FORMAT_VERSION, atomically, write_json
+from edrisk.runtime import clock
+from edrisk.workspace import artifacts, locks, records
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.upgrade.risk_tables import upgrade_once
+from edrisk.workspace.versions import checksums
 
 log = logging.getLogger("edrisk")
 
 
 def publish(run: Run, site: str) -> Counts:
     workspace, plan = run.workspace, run.plan
-    table = pl.read_parquet(run.draft / records.RISKS, glob=False)
+    table = artifacts.RISKS.read(run)
     upgrade_once(workspace)
     with locks.lock(workspace, f"publish.{site}"):
         earlier = _settle(workspace, site, plan.as_of)
@@ -37,7 +38,7 @@ def publish(run: Run, site: str) -> Counts:
             try:
                 _mark(workspace, run.id)
             except OSError as error:
-                log.warning("The night is published, but not yet marked so. %s", faults.describe(error))
+                log.warning("The night is published, but not yet marked so. %s", redaction.describe(error))
     _record_checksums(run)
     return {"rows": len(table)}
 
@@ -49,7 +50,7 @@ def _record_checksums(run: Run) -> None:
         if not checksums.are_recorded(folder):
             checksums.record(folder)
     except (EdriskError, OSError) as error:
-        log.warning("The checksums of model %s could not be recorded. %s", folder.name, faults.describe(error))
+        log.warning("The checksums of model %s could not be recorded. %s", folder.name, redaction.describe(error))
 
 
 def settle(run: Run) -> None:

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Iterable
 
-from edrisk import locks
 from edrisk.analysts.catalog import write_catalog
 from edrisk.reports import inspection, ledger
 from edrisk.reports.index import write_index
 from edrisk.reports.run_page import page_path, write_run_page
-from edrisk.run import Run
-from edrisk.workspace import Workspace, keep_files_private
+from edrisk.workspace import locks
+from edrisk.workspace.folder import Workspace, keep_files_private
+from edrisk.workspace.run import Run
 
 __all__ = ["refresh", "report", "restore_pages", "write_run_page"]
 log = logging.getLogger("edrisk")

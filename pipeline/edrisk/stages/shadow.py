@@ -1,17 +1,15 @@
-"""Scores a night with the model that waits for approval. Its risks go into the run's record and are never published."""
+"""The stage `shadow`: scores a night with the model that waits for approval. Its risks are never published."""
 
 import logging
 
 import polars as pl
 
-from edrisk import faults
-from edrisk.errors import EdriskError
-from edrisk.models.card import verified_card
-from edrisk.run import Counts, Run
-from edrisk.storage import atomically
+from edrisk.core import redaction
+from edrisk.core.errors import EdriskError
+from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.versions.card import verified_card
 
 log = logging.getLogger("edrisk")
-SHADOW_SCORES = "shadow_scores.parquet"
 
 
 def shadow(run: Run, site: str) -> Counts:
@@ -20,26 +18,26 @@ def shadow(run: Run, site: str) -> Counts:
     try:
         return {"scored": _score(run, site, version)}
     except (Exception, pl.exceptions.PanicException) as error:
-        log.warning("The waiting model %s was not scored, and the night goes on. %s", version, faults.describe(error))
+        log.warning(
+            "The waiting model %s was not scored, and the night goes on. %s", version, redaction.describe(error)
+        )
         return {"failed": 1}
 
 
 def _score(run: Run, site: str, version: str) -> int:
     # On most nights no model waits, and under Airflow these would be imported for nothing.
-    from edrisk.evaluation.other_model import inputs_for
-    from edrisk.models.store import load_scorer
-    from edrisk.schemas import ModelScores, conform
-    from edrisk.snapshots.frames import Snapshots
-    from edrisk.stages.prepare import read_habits
-    from edrisk.stages.score import by_model
+    from edrisk.evaluation.stored_model import inputs_for
+    from edrisk.scoring.night import Night, by_model
+    from edrisk.workspace import artifacts
+    from edrisk.workspace.training_data import read_conventions
+    from edrisk.workspace.versions.store import load_scorer
 
-    card, snapshots = verified_card(run.workspace, version), Snapshots.load(run.draft / "snapshots")
+    card, snapshots = verified_card(run.workspace, version), artifacts.SNAPSHOTS.read(run)
     if site not in card.sites:
         raise EdriskError(f"It was neither trained nor checked on the site {site!r}.")
     if not len(snapshots):
         return 0
-    inputs = inputs_for(card, run, site, snapshots, read_habits(run, site))
-    scores = by_model(run, site, version, snapshots, load_scorer(run.workspace, version).risks(inputs))
-    with atomically(run.draft / SHADOW_SCORES, scratch=run.folder) as draft:
-        conform(scores, ModelScores).write_parquet(draft)
+    inputs = inputs_for(card, run, site, snapshots, read_conventions(run, site))
+    risks, night = load_scorer(run.workspace, version).risks(inputs), Night(site, run.plan.as_of, run.id, run.plan.kind)
+    artifacts.SHADOW_SCORES.write(by_model(snapshots, risks, version, night), run)
     return len(snapshots)

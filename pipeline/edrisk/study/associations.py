@@ -12,12 +12,12 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from edrisk.core.progress import track
 from edrisk.evaluation.metrics import Estimate
 from edrisk.features.diagnoses import DiagnosisReducer
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
 from edrisk.models.trend import case_control_sample
-from edrisk.progress import track
 from edrisk.snapshots.frames import Snapshots
 from edrisk.study.firth import independent_columns, regress
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.study import ed_paper, fuzzy_paper
 from edrisk.study.cohort import FEWEST_PATIENTS, Cohort, fewest_of_an_outcome
 from edrisk.study.cross_validation import cross_validate

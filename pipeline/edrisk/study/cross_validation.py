@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
 
+from edrisk.core.progress import track
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models.calibration import to_risk
@@ -15,12 +15,12 @@ from edrisk.models.folds import patient_folds
 from edrisk.models.fuzzy_cnn import FuzzyCnn
 from edrisk.models.hybrid_vote import VOTERS, HybridVote
 from edrisk.models.protocol import RiskModel
-from edrisk.models.registry import MODELS, why_unavailable
-from edrisk.progress import track
+from edrisk.models.registry import MODEL_CLASSES
+from edrisk.runtime.threads import side_by_side
 from edrisk.settings.config import Training
+from edrisk.settings.model_names import MODELS, why_unavailable
 from edrisk.snapshots.frames import Snapshots
 from edrisk.study.design import Design, Variant
-from edrisk.threads import side_by_side
 from edrisk.training.fit import fit_inputs, undersample
 
 _VOTE = Variant("hybrid_vote")
@@ -106,7 +106,7 @@ def _score_fold(
 
     classes: dict[Variant, type[RiskModel]] = {}
     for variant in variants:
-        model, rows = resolve_name(MODELS[variant.model]), sets.get(variant.ratio)
+        model, rows = MODEL_CLASSES[variant.model], sets.get(variant.ratio)
         why = (
             "there are not that many controls per case" if rows is None else model.why_not(rows, rows.snapshots.labels)
         )

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.features.fuzzy import HeartRate
-from edrisk.models.registry import MODELS
+from edrisk.settings.model_names import MODELS
 from edrisk.snapshots.frames import Snapshots
 
 # Repeats steady a small cohort's figures, and add only time to a large one's.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from edrisk.evaluation.cohort import preparation
 from edrisk.evaluation.performance import sizes
+from edrisk.evaluation.population import preparation
 from edrisk.features.diagnoses import conditions
 from edrisk.snapshots.frames import Snapshots
 from edrisk.study import associations

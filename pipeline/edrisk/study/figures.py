@@ -7,9 +7,9 @@ from scipy import stats
 
 from edrisk.evaluation import metrics
 from edrisk.evaluation.metrics import Estimate
+from edrisk.runtime.threads import side_by_side
 from edrisk.study.cross_validation import Validation
 from edrisk.study.design import Variant
-from edrisk.threads import side_by_side
 
 METRICS = ("auroc", "auprc", "accuracy", "precision", "recall", "f1", "fpr", "brier")
 SIGNIFICANCE = 0.05

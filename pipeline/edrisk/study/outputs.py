@@ -4,13 +4,13 @@ from pathlib import Path
 
 import polars as pl
 
-from edrisk.commands.output import for_spreadsheets
-from edrisk.errors import EdriskError
-from edrisk.storage import atomically
+from edrisk.core.errors import EdriskError
+from edrisk.core.output import for_spreadsheets
+from edrisk.core.storage import atomically
 from edrisk.study.conduct import Study
 from edrisk.study.figures import METRICS
 from edrisk.study.report import write_report
-from edrisk.workspace import keep_files_private
+from edrisk.workspace.folder import keep_files_private
 
 METRICS_FILE, REPORT_FILE = "metrics.csv", "report.html"
 COLUMNS = ("model", *(f"{metric}{end}" for metric in METRICS for end in ("", "_low", "_high")))

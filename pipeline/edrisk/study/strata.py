@@ -7,7 +7,7 @@ import numpy as np
 
 from edrisk.evaluation.alerts import band_cuts
 from edrisk.reports.model import withheld
-from edrisk.schemas import BANDS
+from edrisk.schemas.frames import BANDS
 from edrisk.settings.config import Bands
 
 

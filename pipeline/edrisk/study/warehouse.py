@@ -6,23 +6,24 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from edrisk import clock, engine
 from edrisk.clean.rules import Rules
+from edrisk.core.resources import read_sql
 from edrisk.evaluation.leaks import find_leaks, leak_warnings
 from edrisk.features.fuzzy import FuzzyEvaluator
-from edrisk.resources import read_sql
-from edrisk.run import Run, begin_history
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute_all, finish
+from edrisk.runtime import clock, engine
+from edrisk.schemas.stage_order import CHECK
 from edrisk.settings.base import format_duration
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
-from edrisk.stages.execute import execute_all, finish
-from edrisk.stages.order import CHECK
-from edrisk.stages.periods import items_per_visit
-from edrisk.stages.prepare import landmarks_of, with_values
 from edrisk.study.cohort import Cohort
 from edrisk.text.events import EventRules
 from edrisk.training.sample import room_in_a_period
-from edrisk.workspace import Workspace
+from edrisk.workspace import artifacts
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import Run
+from edrisk.workspace.training_data import items_per_visit, landmarks_of, with_values
 
 # Beyond this, more rows narrow the intervals little and take hours.
 MOST_ROWS = 80_000
@@ -57,7 +58,7 @@ def _cohort(run: Run, most_rows: int, seed: int) -> Cohort:
         )
     items, spellings = [], []
     for site in sites:
-        with engine.connect(run.database(site)) as db:
+        with artifacts.STAGED.connect(run, site) as db:
             items.append(db.sql("SELECT source_table, item, name, standard_unit FROM items ORDER BY ALL").pl())
             spellings.append(db.sql("FROM term_spellings").pl())
     named = pl.concat(items).drop_nulls("item")
@@ -92,13 +93,13 @@ def with_hindsight(run: Run, most_rows: int, seed: int) -> Snapshots:
     """Each visit as the ED paper sees it: the last values before its event or its end, and every diagnosis."""
     outcome, ends = run.settings.outcome, []
     for site in sorted(run.plan.sites):
-        with engine.connect(run.database(site)) as db:
+        with artifacts.STAGED.connect(run, site) as db:
             engine.set_variables(db, as_of=run.plan.as_of, horizon=outcome.horizon, recording_lag=outcome.recording_lag)
             db.execute(read_sql("study/hindsight"))
             ends.append(Snapshots.of_rows(build.rows_at_moments(db, site)))
     chosen, events, built = sample_of_patients(Snapshots.pool(ends), most_rows, seed), Rules.load(run.rules).events, []
     for site in sorted(run.plan.sites):
-        with engine.connect(run.database(site)) as db:
+        with artifacts.STAGED.connect(run, site) as db:
             build.choose_rows(db, chosen.rows.filter(site=site))
             snapshots = build.at_moments(db, site)
             terms = db.sql("SELECT snapshot, kind, term FROM moments JOIN terms USING (visit)").pl()

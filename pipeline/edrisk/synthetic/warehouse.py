@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.synthetic.cohort import simulate
 from edrisk.synthetic.labs import lab_tables
 from edrisk.synthetic.observations import observation_table

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edrisk.text.codes import Code, CodeTable, join_lettered, listed_codes, read_code
-from edrisk.text.items import CUE_TABLES, Item, Part, Role, cut_items, longest_parts
+from edrisk.text.list_entries import CUE_TABLES, Item, Part, Role, cut_items, longest_parts
 from edrisk.text.phrases import Notation, PhraseBook
 from edrisk.text.synonyms import Synonyms
 from edrisk.text.term_file import TermFile

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, groupby, takewhile
 
-from edrisk.text.items import Part, Role, longest_parts
+from edrisk.text.list_entries import Part, Role, longest_parts
 from edrisk.text.phrases import Notation, PhraseBook, normal_forms, token_keys
 from edrisk.text.term_file import TermFile
 from edrisk.text.tokens import Token, tokenise

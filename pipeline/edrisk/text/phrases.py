@@ -11,8 +11,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import polars as pl
 
-from edrisk.errors import EdriskError
-from edrisk.resources import RULES
+from edrisk.core.errors import EdriskError
+from edrisk.core.resources import RULES
 from edrisk.text.tokens import WILDCARDS, Token, normalise, squash, token_texts
 
 MAX_WORDINGS = 5_000

@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.text.codes import Code, read_code
 from edrisk.text.phrases import normal_forms, token_keys
 

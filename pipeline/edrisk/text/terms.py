@@ -11,7 +11,7 @@ from edrisk.text.codes import read_code
 from edrisk.text.diagnoses import DiagnosisReader
 from edrisk.text.drugs import DrugReader
 from edrisk.text.events import EventRules
-from edrisk.text.items import Role
+from edrisk.text.list_entries import Role
 from edrisk.text.phrases import Notation, may_contain, rule_file
 from edrisk.text.synonyms import read_synonyms
 from edrisk.text.term_file import TermFile

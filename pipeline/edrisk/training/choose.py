@@ -8,9 +8,9 @@ from edrisk.features.inputs import Inputs
 from edrisk.models.calibration import Calibrator, log_losses
 from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel
-from edrisk.models.registry import USUAL_CHAMPION
 from edrisk.models.scorer import Scorer
 from edrisk.settings.config import Training
+from edrisk.settings.model_names import USUAL_CHAMPION
 from edrisk.training.fit import Candidate
 
 N_FOLDS = 5

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from pkgutil import resolve_name
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
+from edrisk.core.progress import track
 from edrisk.features.diagnoses import DiagnosisReducer
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.impute import ForestImputer
@@ -18,12 +18,11 @@ from edrisk.features.undersample import KMeansUnderSampler
 from edrisk.models.calibration import Calibrator
 from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel
-from edrisk.models.registry import MODELS
+from edrisk.models.registry import MODEL_CLASSES
 from edrisk.models.scorer import Scorer
-from edrisk.progress import track
+from edrisk.runtime.threads import side_by_side
 from edrisk.settings.config import Training
 from edrisk.snapshots.frames import PATIENT, Snapshots
-from edrisk.threads import side_by_side
 
 # This many patients with an event fix a calibration slope to within about a tenth.
 ENOUGH_TO_CALIBRATE = 300
@@ -71,15 +70,14 @@ def undersample(matrix: np.ndarray, y: np.ndarray, ratios: Iterable[int], seed: 
 def fit_candidates(
     inputs: Inputs, samples: dict[int, np.ndarray], names: Sequence[str], seed: int
 ) -> dict[Candidate, RiskModel]:
-    classes: dict[str, type[RiskModel]] = {name: resolve_name(MODELS[name]) for name in names}
     candidates = [
-        (name, ratio) for name in names for ratio in (None, *(samples if classes[name].is_undersampled else ()))
+        (name, ratio) for name in names for ratio in (None, *(samples if MODEL_CLASSES[name].is_undersampled else ()))
     ]
 
     def fit(candidate: Candidate) -> RiskModel:
         name, ratio = candidate
         rows = inputs if ratio is None else inputs.take(samples[ratio])
-        return classes[name](seed).fit(rows, rows.snapshots.labels)
+        return MODEL_CLASSES[name](seed).fit(rows, rows.snapshots.labels)
 
     return dict(zip(candidates, _slowest_first(fit, candidates, "Fitting models"), strict=True))
 

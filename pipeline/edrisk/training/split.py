@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.settings.config import Training
 from edrisk.snapshots.frames import Snapshots
 

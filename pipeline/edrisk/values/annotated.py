@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from edrisk.values.items import Vocabulary
 from edrisk.values.oxygen import DEVICE
 from edrisk.values.results import LONGEST_UNIT, ValueRules
 from edrisk.values.spelling import tidy_words
+from edrisk.values.vocabulary import Vocabulary
 
 # Above this many litres a minute, a bare "L" after a saturation is the flag for low.
 HIGHEST_WALL_FLOW = 15

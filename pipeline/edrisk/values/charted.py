@@ -8,9 +8,9 @@ import polars as pl
 
 from edrisk.values import coma_scale
 from edrisk.values.annotated import Amount, NumberFinder, Subject, Unclear, size_of, whole_words
-from edrisk.values.items import Vocabulary
 from edrisk.values.results import NO_RESULT, SPOILED, UNMEASURABLE, UNREADABLE, ValueRules
 from edrisk.values.spelling import tidy_words
+from edrisk.values.vocabulary import Vocabulary
 
 LONGEST_TEXT = 1_000
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.values.spelling import distinct, tidy, tidy_words
 
 OLDEST_AGE = 122

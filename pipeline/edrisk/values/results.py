@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import polars as pl
 from pydantic import Field, model_validator
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.settings.base import Section, read_toml
 from edrisk.values.encodings import decode
 from edrisk.values.numbers import DIGITS, DecimalMark, count_marks, is_ambiguous, majority, to_number

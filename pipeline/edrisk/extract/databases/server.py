@@ -9,9 +9,9 @@ from urllib.parse import quote
 import polars as pl
 from sqlalchemy import URL
 
-from edrisk.errors import EdriskError, SourceUnavailable
+from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.store import Column, MissingTable, Store, subquery
-from edrisk.extract.tables import Table
+from edrisk.schemas.source import Table
 from edrisk.settings.source import TableSource
 
 Fault = Literal["passing", "login", "missing", "other"]

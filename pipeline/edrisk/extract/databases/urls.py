@@ -2,25 +2,43 @@
 
 import os
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.databases.server import Server
 
 # The module, which is also the extra's name, and its class.
-_SERVERS = {
-    "postgresql": ("postgresql", "PostgreSQL"),
-    "postgres": ("postgresql", "PostgreSQL"),
-    "mysql": ("mysql", "MySQL"),
-    "mariadb": ("mysql", "MySQL"),
-    "sqlite": ("sqlite", "SQLite"),
-    "mssql": ("mssql", "SQLServer"),
-    "oracle": ("oracle", "Oracle"),
+# By a URL's scheme, the extra that installs its driver.
+_EXTRAS = {"postgres": "postgresql", "mariadb": "mysql"} | {
+    name: name for name in ("postgresql", "mysql", "sqlite", "mssql", "oracle")
 }
+
+
+def _server(extra: str) -> type[Server]:
+    """Each module imports its driver, which may not be installed."""
+    match extra:
+        case "postgresql":
+            from edrisk.extract.databases.postgresql import PostgreSQL
+
+            return PostgreSQL
+        case "mysql":
+            from edrisk.extract.databases.mysql import MySQL
+
+            return MySQL
+        case "mssql":
+            from edrisk.extract.databases.mssql import SQLServer
+
+            return SQLServer
+        case "oracle":
+            from edrisk.extract.databases.oracle import Oracle
+
+            return Oracle
+    from edrisk.extract.databases.sqlite import SQLite
+
+    return SQLite
 
 
 def open_database(
@@ -28,7 +46,7 @@ def open_database(
 ) -> Server:
     try:
         url = make_url(location)
-        extra, name = _SERVERS[url.get_backend_name()]
+        extra = _EXTRAS[url.get_backend_name()]
     except (ArgumentError, ValueError, KeyError):
         raise EdriskError(
             f"location under [{section}] is not a database URL that edrisk knows. Write it like "
@@ -42,7 +60,7 @@ def open_database(
     if extra == "sqlite":
         url = url.set(database=str((base / (url.database or "")).absolute()))
     try:
-        server: type[Server] = getattr(import_module(f"edrisk.extract.databases.{extra}"), name)
+        server = _server(extra)
     except ImportError as error:
         raise EdriskError(
             f'[{section}] needs a database driver, which did not load ({error}). Run: pip install "edrisk[{extra}]"'

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 
 # Keras reads its settings once, on import. Its home is this folder, so ~/.keras is neither read nor written.
 os.environ.update(

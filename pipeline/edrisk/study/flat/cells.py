@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.values.numbers import DecimalMark, is_ambiguous
 from edrisk.values.results import NO_RESULT, ValueRules, decimal_mark
 from edrisk.values.spelling import tidy, tidy_words

@@ -6,10 +6,10 @@ from typing import Literal
 
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
+from edrisk.core.small_counts import count
 from edrisk.extract.files import name_key
 from edrisk.features.screen import FEWEST_VISITS, MOST_CATEGORIES
-from edrisk.reports.page import count
 from edrisk.values.people import read_age, read_sex
 
 Role = Literal["number", "category", "age", "sex", "text"]

@@ -7,7 +7,7 @@ import polars as pl
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from edrisk.reports.page import count
+from edrisk.core.small_counts import count
 
 # Identical rows are copies unless columns shuffled apart from each other give this share as many.
 BY_CHANCE = 0.1

@@ -8,15 +8,15 @@ from typing import Annotated
 import polars as pl
 from pydantic import BeforeValidator, Field
 
-from edrisk import resources
-from edrisk.errors import EdriskError
+from edrisk.core import resources
+from edrisk.core.errors import EdriskError
+from edrisk.core.small_counts import count
 from edrisk.features.fuzzy import FuzzyEvaluator, FuzzyResult
 from edrisk.features.fuzzy_rules import FuzzyRules, Kind
-from edrisk.reports.page import count
 from edrisk.settings.base import Section, read_toml
 from edrisk.study.flat.cells import Cells
 from edrisk.study.flat.table import find_column
-from edrisk.values.items import Vocabulary
+from edrisk.values.vocabulary import Vocabulary
 
 # As --positive takes them: 1, "yes" or ">=720".
 Values = tuple[Annotated[str, BeforeValidator(str)], ...]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
+from edrisk.core.small_counts import count
 from edrisk.features.screen import MOST_CATEGORIES
-from edrisk.reports.page import count
 from edrisk.study.flat import columns, suspects
 from edrisk.study.flat.cells import Cells
 from edrisk.study.flat.columns import Role, Variable

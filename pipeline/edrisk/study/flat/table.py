@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from edrisk.engine import connect, scalar
-from edrisk.errors import EdriskError
+from edrisk.core.errors import EdriskError
 from edrisk.extract.files import file_faults, name_key, open_file, read_text_table
+from edrisk.runtime.engine import connect, scalar
 from edrisk.study.flat.options import FileOptions
 
 MOST_BYTES = 500_000_000

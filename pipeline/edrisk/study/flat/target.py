@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from edrisk.errors import EdriskError
-from edrisk.reports.page import FEWEST_SHOWN
+from edrisk.core.errors import EdriskError
+from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.study.flat.cells import Cells
 
 _CASES = {"1", "yes", "positive", "t", "dead", "died", "deceased", "death", "ja", "死亡"}

@@ -1,0 +1,12 @@
+"""What training learns about how a site writes its data, so that a night's few rows are read the same way."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from edrisk.settings.base import Duration
+
+
+class Conventions(BaseModel):
+    decimal_marks: dict[str, Literal[".", ","] | None] = Field(default_factory=dict)
+    longest_stay: Duration | None = None

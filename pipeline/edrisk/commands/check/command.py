@@ -1,0 +1,86 @@
+"""edrisk check."""
+
+import shlex
+from pathlib import Path
+
+from edrisk.clean.rules import Rules
+from edrisk.commands.check import advice, survey
+from edrisk.commands.check import tables as output
+from edrisk.commands.check.files import write_files
+from edrisk.core import progress, redaction
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import remove
+from edrisk.runner.begin import begin_history
+from edrisk.runner.execute import execute, finish
+from edrisk.runtime import clock
+from edrisk.schemas.stage_order import CHECK
+from edrisk.training.split import split
+from edrisk.workspace import artifacts
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import Run
+from edrisk.workspace.training_data import landmarks_of
+
+
+def check(folder: Path, as_of: str | None) -> None:
+    """Check every site, whatever happens to the others. Only a site that cannot be read is an error."""
+    workspace = Workspace(folder)
+    run = begin_history(workspace, clock.resolve_as_of(as_of, workspace.settings()), "check")
+    failures = {}
+    try:
+        rules = Rules.load(run.rules)
+        for site in run.plan.sites:
+            output.heading(f"Site {site}, as of {clock.show(run.plan.as_of, run.settings.timezone_of(site))}")
+            try:
+                _check_site(run, site, rules)
+            except Exception as error:
+                failures[site] = redaction.as_ours(error)
+                print("\nThis site cannot be used; the error is at the end.")
+        if sites := [site for site in run.plan.sites if site not in failures]:
+            output.heading(f"Training on {', '.join(sites)}")
+            if _can_train(run, sites) and not failures:
+                options = ["-w", str(folder), *(["--as-of", as_of] if as_of else [])]
+                print(f"Next: edrisk train {shlex.join(options)}")
+    finally:
+        finish(run)
+    if failures:
+        worst = max(failures.values(), key=lambda error: error.exit_code)
+        raise type(worst)("\n".join(f"{site}: {error}" for site, error in failures.items()))
+
+
+def _check_site(run: Run, site: str, rules: Rules) -> None:
+    target = run.workspace.check / site
+    # An earlier check's files must not pass for this one's.
+    remove(target)
+    extract, *later_stages = CHECK
+    source = None
+    try:
+        with progress.shown():
+            execute(extract, run, site)
+            source = survey.extracted(run, site)
+            for stage in later_stages:
+                execute(stage, run, site)
+            found = survey.cleaned(run, site, source, rules)
+    except EdriskError:
+        if source:
+            output.source(source, source.tables)
+        raise
+    finally:
+        remove(artifacts.STAGED.path(run, site))
+    write_files(found, target)
+    if run.settings.is_synthetic:
+        print("The data are synthetic.")
+    output.source(source, found.tables)
+    output.cleaning(found, run.settings.training.landmarks)
+    output.files(target, run.workspace.rules)
+    output.advice([*advice.on_joins(source), *advice.on_cleaning(found)])
+
+
+def _can_train(run: Run, sites: list[str]) -> bool:
+    try:
+        parts = split(landmarks_of(run, sites), run.settings.training)
+    except EdriskError as shortage:
+        print(shortage)
+        return False
+    cases = [f"{len(set(part.patients[part.labels == 1])):,} in {name}" for name, part in vars(parts).items()]
+    print(f"There are enough events to train. Patients with an event within the horizon: {', '.join(cases)}.")
+    return True

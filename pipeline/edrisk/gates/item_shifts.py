@@ -1,0 +1,102 @@
+"""Each lab and observation item against its usual level and presence."""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+from duckdb import DuckDBPyConnection
+from scipy.special import gammaln
+
+from edrisk.gates.facts import SMALLEST_SHOWN, Fact, amount, chance_of_at_most, few, named, rate, volume
+from edrisk.gates.scope import Stretch
+from edrisk.schemas.profile import DIGITS, LEVELS, Profile
+
+FEWEST_VISITS = 3
+# A change that came during the day shows in the latest results only.
+PERIODS = (24, 12, 6)
+# An item counts towards `items_gone` when it is this far below its usual presence, and that by no likely chance.
+GONE, UNLIKELY = 0.15, 1e-4
+# No item is taken as certain.
+HIGHEST_PRESENCE = 0.95
+UNQUOTED = "An item whose label few patients share"
+_EDGES = np.array([0, *LEVELS, 1])
+_FIFTHS = [0.2, 0.5, 0.8]
+_FIFTHS_AT = [LEVELS.index(level) for level in _FIFTHS]
+
+
+def level_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> list[Fact]:
+    latest = db.sql(
+        """SELECT item, arg_max(number, (known_at, number)) AS number,
+            hours_between(max(known_at), getvariable('until')) AS hours_ago
+        FROM stay_measurements WHERE number NOTNULL AND known_at > getvariable('since') GROUP BY item, visit"""
+    ).pl()
+    by_item = latest.group_by("item").agg(pl.col("number").round_sig_figs(DIGITS), "hours_ago").sort("item")
+    facts = []
+    for item, numbers, hours_ago in by_item.iter_rows():
+        if (usual := profile.items.get(item)) and usual.quantiles:
+            for hours in dict.fromkeys(min(hours, stretch.hours) for hours in (stretch.hours, *PERIODS)):
+                recent = np.array(numbers)[np.array(hours_ago) < hours]
+                if len(recent) >= FEWEST_VISITS:
+                    facts.append(_level(item, recent, np.array(usual.quantiles), hours))
+    return sorted(facts, key=lambda fact: fact["chance"])
+
+
+def _level(item: str, numbers: np.ndarray, usual: np.ndarray, hours: float) -> Fact:
+    """`separation` is how often one of these values lies beyond a usual one, on the side that they moved to.
+
+    `factor` is how far the low, middle and high values have all moved: sicker patients move one end, a unit moves all.
+    """
+    ranks = (_EDGES[np.searchsorted(usual, numbers, "left")] + _EDGES[np.searchsorted(usual, numbers, "right") + 1]) / 2
+    is_higher, n = ranks.mean() > 0.5, len(numbers)
+    separation = float(max(ranks.mean(), 1 - ranks.mean()))
+    # Two bounds on the tail of a mean of uniform ranks: one is tight near the middle, the other at the ends.
+    log_chance = min(-6 * n * (separation - 0.5) ** 2, n * np.log(n * (1 - separation)) - gammaln(n + 1))
+    now, then = np.abs(np.sort(numbers)[[round(level * (n - 1)) for level in _FIFTHS]]), np.abs(usual[_FIFTHS_AT])
+    # Zero is zero in any unit.
+    ratios = now[(now > 0) & (then > 0)] / then[(now > 0) & (then > 0)]
+    factor = float((ratios if is_higher else 1 / ratios).min()) if len(ratios) else 1.0
+    middle = f", about {now[1] / then[1]:.2g} times the usual median of {then[1]:g}" if then[1] else ""
+    seen = (
+        f"{named(item)}: {'higher' if is_higher else 'lower'} in {few(n)} visits of the last {hours:.3g} hours{middle}."
+    )
+    measures = {"hours": hours, "visits": n, "factor": factor, "separation": separation}
+    return {"subject": item, **measures, "chance": min(2 * float(np.exp(log_chance)), 1), "seen": seen}
+
+
+def presence_facts(counts: list[tuple[str, int, int]], profile: Profile, hours: float) -> dict[str, list[Fact]]:
+    """`counts` holds each usual item, the visits that have it and the visits that might."""
+    volumes = []
+    for item, observed, total in counts:
+        each = min(profile.rate("has_item", item), HIGHEST_PRESENCE)
+        mean = total * each
+        seen = f"{named(item)}: reported for {few(observed)} visits, where about {mean:.0f} are usual."
+        volumes.append(volume(item, hours, observed, mean, chance_of_at_most(observed, mean, mean * (1 - each)), seen))
+    volumes.sort(key=lambda fact: -fact["expected"])
+    tables = []
+    for table in ("lab_result", "emg_observation"):
+        own = [fact for fact in volumes if profile.items[fact["subject"]].source_table == table]
+        gone = [fact for fact in own if fact["share_of_usual"] < GONE and fact["chance"] < UNLIKELY]
+        if usual := sum(fact["expected"] for fact in own):
+            lost = sum(fact["expected"] for fact in gone) / usual
+            names = f", among them {', '.join(named(fact['subject']) for fact in gone[:5])}" if gone else ""
+            seen = f"{table}: {len(gone)} items that make up {lost:.0%} of its usual results are gone{names}."
+            tables.append(amount(table, lost, seen) | {"items": len(gone)})
+    return {"item_volumes": volumes, "items_gone": tables}
+
+
+def new_item_facts(db: DuckDBPyConnection, profile: Profile, learned: Collection[str]) -> list[Fact]:
+    """A label may hold a name, so it is quoted only where enough identified patients share it."""
+    counts = db.sql(
+        """SELECT item, count(DISTINCT visit), count(DISTINCT patient_id), (SELECT count(*) FROM stays)
+        FROM stay_measurements JOIN stays USING (visit)
+        WHERE known_at > getvariable('since') GROUP BY item ORDER BY 2 DESC, item"""
+    ).fetchall()
+    # A model leaves out what too few visits had, so such an item may well have been there.
+    usual = min(SMALLEST_SHOWN / max(profile.visits, 1), 1)
+    return [
+        rate(
+            item if patients >= SMALLEST_SHOWN else UNQUOTED, visits, total, usual, "unknown to the model, and reported"
+        )
+        for item, visits, patients, total in counts
+        if item not in learned and item not in profile.items and visits >= FEWEST_VISITS
+    ]

@@ -1,0 +1,114 @@
+"""Begins a run: fixes its plan, pins its model and gathers its rules."""
+
+import logging
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, Literal
+
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import write_json
+from edrisk.runner.execute import refuse
+from edrisk.runtime import clock
+from edrisk.settings.config import LONGEST_WINDOW, Settings
+from edrisk.settings.model_names import require_available
+from edrisk.workspace.folder import Workspace, keep_files_private, stamp
+from edrisk.workspace.run import PLAN, Plan, Run, require_sites
+from edrisk.workspace.versions import promotions
+
+log = logging.getLogger("edrisk")
+
+
+def begin_history(
+    workspace: Workspace, as_of: datetime, kind: Literal["train", "check"] = "train", *, dag_run: str | None = None
+) -> Run:
+    """A run over every site's whole history, by the workspace's present rules."""
+    settings = workspace.settings()
+    sites = list(settings.sources)
+    run = _begin(workspace, kind, kind=kind, as_of=as_of, sites=sites, settings=settings, dag_run=dag_run)
+    with refusal_recorded(run):
+        if kind == "train":
+            require_available(settings.training.models, "training.models in edrisk.toml")
+        workspace.copy_rules(run.rules)
+    return run
+
+
+def begin_night(
+    workspace: Workspace,
+    site: str,
+    as_of: datetime,
+    kind: Literal["live", "backfill"] = "live",
+    *,
+    replaces: bool = False,
+    dag_run: str | None = None,
+    after: datetime | None = None,
+) -> Run:
+    """`after` is an earlier night that is still under way, and is expected to be published."""
+    settings = workspace.settings()
+    require_sites(settings, [site])
+    # Not refused, since de-identified data sets are dated in the future.
+    if as_of > clock.now():
+        log.warning(
+            "The as-of %s has not come yet. If published, this night stays in current_risks, and hides newer runs and "
+            "their stops, until then. If that is a mistake, delete its file under risk/risk_scores/.",
+            clock.show(as_of, settings.timezone_of(site)),
+        )
+    planned = {
+        "kind": kind,
+        "as_of": as_of,
+        "sites": [site],
+        "settings": settings,
+        "window_start": window_start(workspace, settings, site, as_of, after),
+        "replaces": replaces,
+        "dag_run": dag_run,
+    }
+    try:
+        version = model_for(workspace, settings, site, as_of)
+        shadow = promotions.shadow(workspace, as_of, version)
+    except EdriskError:
+        with refusal_recorded(_begin(workspace, site, **planned)):
+            raise
+    run = _begin(workspace, site, **planned, model_version=version, shadow_version=shadow)
+    with refusal_recorded(run):
+        workspace.copy_rules(run.present_rules)
+    return run
+
+
+def window_start(
+    workspace: Workspace, settings: Settings, site: str, as_of: datetime, after: datetime | None = None
+) -> datetime:
+    """After missed nights, the window reaches back to the previous published one."""
+    start = as_of - settings.scoring.window
+    previous = max([*workspace.published_before(site, as_of, 1), *([after] if after else [])], default=start)
+    return max(min(start, previous), as_of - LONGEST_WINDOW)
+
+
+def model_for(workspace: Workspace, settings: Settings, site: str, as_of: datetime) -> str:
+    version = promotions.pinned(workspace, as_of, settings.timezone_of(site))
+    if site not in promotions.usable_card(workspace, version).sites:
+        raise EdriskError(
+            f"Model {version} was neither trained nor checked on the site {site!r}. Train again and promote the result."
+        )
+    return version
+
+
+@contextmanager
+def refusal_recorded(run: Run) -> Iterator[None]:
+    """End the run if this block fails, so that the reports show a night that never reached its first stage."""
+    try:
+        yield
+    except Exception as error:
+        refuse(run, error)
+        raise
+
+
+def _begin(workspace: Workspace, label: str, **planned: Any) -> Run:
+    keep_files_private()
+    run_id = f"{stamp(planned['as_of'])}-{label}-{secrets.token_hex(4)}"
+    run = Run(workspace, run_id)
+    # Before the folder exists, so that no other process can take it for a leftover.
+    run.sign_of_life.acquire()
+    write_json(run.folder / PLAN, Plan(run_id=run_id, started_at=clock.now(), **planned).model_dump(mode="json"))
+    run.draft.mkdir()
+    return run

@@ -1,0 +1,159 @@
+"""Runs stages one after another, and keeps their journal."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from types import ModuleType
+
+from edrisk.core import redaction
+from edrisk.core.errors import Busy, EdriskError, GateStop
+from edrisk.core.progress import track
+from edrisk.runner import cleanup, retention
+from edrisk.runtime import clock, limits
+from edrisk.schemas.stage_order import Stage
+from edrisk.workspace import locks, records
+from edrisk.workspace.folder import Workspace, keep_files_private
+from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.versions.card import verified_card
+
+log = logging.getLogger("edrisk")
+BEGIN = "begin"
+_STALE = "The reports and risk.duckdb could not be brought up to date."
+
+
+def execute(stage: Stage, run: Run, site: str | None = None) -> Counts:
+    return _announce(perform(stage, run, site))
+
+
+def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
+    """Whatever the stage raises comes out as an EdriskError, whose message is safe to show."""
+    keep_files_private()
+    step = records.Step(stage=stage.name, site=site, started_at=clock.now())
+    began = time.perf_counter()
+    try:
+        # This entry stands if the process is killed.
+        records.note(run, _failed(step, f"The run was interrupted during {stage.name}."))
+        # Under Airflow, hours can pass between two stages.
+        if run.plan.model_version:
+            verified_card(run.workspace, run.plan.model_version)
+        function = stage.load()
+        step.counts = function(run, site) if stage.is_per_site else function(run)
+        step.seconds = round(time.perf_counter() - began, 3)
+        records.note(run, step)
+        if run.plan.window_start is None:
+            limits.release_memory()
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    # Polars' panics are not Exceptions.
+    except BaseException as error:
+        step.seconds = round(time.perf_counter() - began, 3)
+        ours = _note_failure(run, step, error)
+        if ours is error:
+            raise
+        raise ours from error
+    return step
+
+
+def _announce(step: records.Step) -> Counts:
+    counts = ", ".join(f"{number:,} {name}" for name, number in step.counts.items())
+    place = f"{step.site}: " if step.site else ""
+    log.info("%s%s (%.1f s)%s", place, step.stage, step.seconds, f": {counts}" if counts else "")
+    return step.counts
+
+
+def _failed(step: records.Step, message: str, outcome: records.Outcome = "failed") -> records.Step:
+    return step.model_copy(update={"outcome": outcome, "message": message})
+
+
+def _note_failure(run: Run, step: records.Step, error: BaseException) -> EdriskError:
+    ours = redaction.as_ours(error)
+    # On a full disk the note fails too, and must not hide the reason.
+    with suppress(OSError):
+        records.note(run, _failed(step, str(ours), "stopped" if isinstance(ours, GateStop) else "failed"))
+    return ours
+
+
+def execute_all(stages: Sequence[Stage], run: Run) -> None:
+    """A stage that has passed already is not repeated."""
+    passed = records.passed(run)
+    for stage in track(stages, "Stages"):
+        for site in run.plan.sites if stage.is_per_site else [None]:
+            _announce(passed.get((stage.name, site)) or perform(stage, run, site))
+
+
+def turn(run: Run, site: str | None = None) -> AbstractContextManager[None]:
+    """Runs of one kind and site take turns. A training or a backfill never keeps a live night waiting."""
+    kind = run.plan.kind
+    if kind == "check":
+        return nullcontext()
+    site = site if kind == "train" else run.plan.sites[0]
+    return locks.turn(run.workspace, f"{kind}.{site}" if site else kind, run.settings.schedule.overlap_wait)
+
+
+def recover(run: Run) -> None:
+    """Clear what killed runs left and what is past its retention, which also frees their space for this run."""
+    for run_id in cleanup.end_leftovers(run.workspace, run):
+        _write_page(run.workspace, run_id)
+    if run.plan.kind != "backfill":
+        with _only_warning("Old files could not be removed."):
+            cleanup.remove_old_drafts(run.workspace)
+            retention.apply(run.workspace, run.settings.retention)
+
+
+def complete(stages: Sequence[Stage], run: Run, *, refreshes: bool = True) -> None:
+    try:
+        if run.plan.kind != "check":
+            recover(run)
+        with turn(run):
+            execute_all(stages, run)
+    except Busy as error:
+        _note_failure(run, records.Step(stage=BEGIN, site=None, started_at=clock.now()), error)
+        raise
+    finally:
+        finish(run, refreshes=refreshes)
+
+
+def refuse(run: Run, error: Exception) -> None:
+    """End a run that cannot reach its first stage."""
+    _note_failure(run, records.Step(stage=BEGIN, site=None, started_at=clock.now()), error)
+    finish(run)
+
+
+def finish(run: Run, *, refreshes: bool = True) -> None:
+    """The last step of every run. Nothing that goes wrong here changes how the run went."""
+    with _only_warning("The run could not be recorded; the next run will do that."):
+        cleanup.end(run)
+    if run.record.exists() and refreshes:
+        with _only_warning(_STALE):
+            _reporting().report(run)
+    elif run.record.exists():
+        _write_page(run.workspace, run.id)
+
+
+def refresh_reports(workspace: Workspace) -> None:
+    """Once, after runs that were finished with `refreshes=False`."""
+    with _only_warning(_STALE):
+        _reporting().refresh(workspace)
+
+
+def _write_page(workspace: Workspace, run_id: str) -> None:
+    with _only_warning(f"The page of run {run_id} could not be written."):
+        _reporting().write_run_page(workspace, run_id)
+
+
+def _reporting() -> ModuleType:
+    """Imported on use, because under Airflow every task imports this module, and few of them write a page."""
+    from edrisk.stages import report
+
+    return report
+
+
+@contextmanager
+def _only_warning(consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if redaction.is_debugging():
+            raise
+        log.warning("%s %s", consequence, redaction.describe(error))

@@ -1,0 +1,91 @@
+"""Deletes what [retention] says is too old. A site's latest risks, their record and every promoted model stay."""
+
+import logging
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from edrisk.core import damage
+from edrisk.core.storage import remove
+from edrisk.runtime import clock
+from edrisk.settings.operations import Retention
+from edrisk.workspace import locks, records
+from edrisk.workspace.folder import Workspace, stamp
+from edrisk.workspace.versions import promotions, provenance
+from edrisk.workspace.versions.card import read_card, versions
+
+log = logging.getLogger("edrisk")
+
+
+def apply(workspace: Workspace, retention: Retention) -> None:
+    if retention == Retention():
+        return
+    with locks.lock(workspace, "retention"):
+        remove(_bin(workspace))
+        provenance.register_own_models(workspace)
+        sites = {path.name.split(".")[0] for path in workspace.risk_scores.glob("*/[!.]*.parquet")}
+        published = {site: workspace.published(site) for site in sites}
+        removed = {
+            "risk files": _remove_risks(published, retention.risks),
+            # A record holds its night's risks too, so it does not outlive them.
+            "run records": _remove_records(
+                workspace,
+                min(filter(None, (retention.risks, retention.run_records)), default=None),
+                latest={site: max(files) for site, files in published.items()},
+            ),
+            "unpromoted models": _remove_models(workspace, retention.unpromoted_models),
+        }
+    if any(removed.values()):
+        log.info("[retention] removed %s.", ", ".join(f"{number:,} {name}" for name, number in removed.items()))
+
+
+def _remove_risks(published: dict[str, dict[datetime, Path]], age: timedelta | None) -> int:
+    if age is None:
+        return 0
+    cutoff = clock.now() - age
+    old = [files[as_of] for files in published.values() for as_of in sorted(files)[:-1] if as_of < cutoff]
+    for path in old:
+        path.unlink()
+        # Other sites' files may still be there.
+        with suppress(OSError):
+            path.parent.rmdir()
+    return len(old)
+
+
+def _remove_records(workspace: Workspace, age: timedelta | None, latest: dict[str, datetime]) -> int:
+    if age is None:
+        return 0
+    cutoff, removed = stamp(clock.now() - age), 0
+    # A run's name is its as-of, its site and a few letters, so a damaged record need not be read.
+    spared = {f"{stamp(as_of)}-{site}" for site, as_of in latest.items()}
+    for folder in [path.parent for path in workspace.runs.glob(f"*/{records.RECORD}") if path.parent.name < cutoff]:
+        if folder.name.rpartition("-")[0] not in spared and not (workspace.staging / folder.name).exists():
+            _discard(workspace, folder)
+            removed += 1
+    return removed
+
+
+def _remove_models(workspace: Workspace, age: timedelta | None) -> int:
+    if age is None:
+        return 0
+    with promotions.lock(workspace):
+        decided = {entry.version for entry in promotions.entries(workspace)}
+        # The newest may be scoring in the shadow.
+        waiting = [version for version in versions(workspace)[:-1] if version not in decided]
+        old = []
+        for version in waiting:
+            with damage.tolerated():
+                old += [version] if read_card(workspace, version).created_at < clock.now() - age else []
+        for version in old:
+            _discard(workspace, workspace.models / version)
+    return len(old)
+
+
+def _bin(workspace: Workspace) -> Path:
+    return workspace.staging / ".discarded"
+
+
+def _discard(workspace: Workspace, folder: Path) -> None:
+    """Readers see the folder whole or not at all."""
+    workspace.staging.mkdir(exist_ok=True)
+    remove(folder.rename(_bin(workspace)))

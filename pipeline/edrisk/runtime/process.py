@@ -1,0 +1,19 @@
+"""Settings of the whole process, which only a program of our own may make."""
+
+import atexit
+import gc
+import os
+
+
+def tune_process() -> None:
+    """Call this before importing the libraries."""
+    # Importing makes millions of objects that all stay. Searching them took a third of a small night's time.
+    gc.set_threshold(50_000)
+    # Nor is it worth taking them apart at the end.
+    atexit.register(gc.freeze)
+    calm_idle_threads()
+
+
+def calm_idle_threads() -> None:
+    """OpenMP's idle threads spin for milliseconds by default, which takes cores from other runs on the same worker."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "20000")

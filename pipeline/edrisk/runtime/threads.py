@@ -1,0 +1,26 @@
+"""Runs fits side by side. That is faster than giving each one every core, and far faster on a busy machine."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+from edrisk.core.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def side_by_side(work: Callable[[T], R], jobs: Sequence[T], description: str) -> list[R]:
+    """Cores that outnumber the jobs are shared out among them."""
+    workers = max(1, min(cpu_count(), len(jobs)))
+    libraries = ThreadpoolController()
+
+    def take_share() -> None:
+        # OpenMP's limit belongs to the calling thread; that of BLAS is the whole process's.
+        libraries.limit(limits=cpu_count() // workers, user_api="openmp")
+
+    with libraries.limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers, initializer=take_share) as pool:
+        return list(track(pool.map(work, jobs), description, total=len(jobs)))

@@ -1,0 +1,184 @@
+"""The frames that stages hand on and that analysts read, each declared once."""
+
+from typing import Annotated, Any
+
+import pandera.polars as pa
+import polars as pl
+from pandera.errors import SchemaError, SchemaErrors
+
+STATUSES = ("in_department", "departed", "event_recorded", "unscored")
+BANDS = ("low", "moderate", "high", "very_high")
+TERM_KINDS = ("complaint", "diagnosis", "denied", "history", "medication")
+
+Time = Annotated[pl.Datetime, "us", "UTC"]
+
+
+def always(description: str, **checks: Any) -> Any:
+    return pa.Field(description=description, **checks)
+
+
+def maybe(description: str, **checks: Any) -> Any:
+    return pa.Field(description=description, nullable=True, **checks)
+
+
+class Frame(pa.DataFrameModel):
+    class Config:
+        strict = True
+
+
+def conform(frame: pl.DataFrame, schema: type[Frame]) -> pl.DataFrame:
+    """Return the frame with the schema's column order, or fail without quoting any of its rows."""
+    try:
+        schema.validate(frame)
+    except (SchemaError, SchemaErrors) as error:
+        name, check = getattr(error.schema, "name", None), getattr(error, "check", None)
+        raise TypeError(f"A stage broke the schema {schema.__name__}: {name} fails {check}") from None
+    return frame.select(list(schema.to_schema().columns))
+
+
+def polars_schema(schema: type[Frame]) -> pl.Schema:
+    return pl.Schema({name: dtype.type for name, dtype in schema.to_schema().dtypes.items()})
+
+
+class SnapshotRows(Frame):
+    """A visit at a moment. `has_event`, `event_at` and `departed_at` look ahead, and are never features."""
+
+    snapshot: pl.Int64 = always("The snapshot's number within its run.", unique=True)
+    site: str = always("The source's name in edrisk.toml.")
+    visit_id: str = always("The source's visit id.")
+    patient_id: str = maybe("The source's patient id.")
+    arrived_at: Time = always("Arrival.")
+    landmark: str = always("The landmark; at night, `as_of` or `departure`.")
+    moment: Time = always("Nothing known after this time is used.")
+    has_event: bool = maybe("Whether an event followed within the horizon. Null at night.")
+    event_at: Time = maybe("The patient's next event, as far as known at the as-of.")
+    departed_at: Time = maybe("Departure, as far as known at the as-of.")
+    hours_since_arrival: pl.Float32 = always("From arrival to the moment.", ge=0)
+    has_departed: bool = always("Whether the moment is the departure.")
+    age: pl.Float32 = maybe("Years at arrival.")
+    sex: str = maybe("F or M.", isin=("F", "M"))
+    triage_level: pl.Float32 = maybe("1 is the most urgent.")
+    visits_past_year: pl.Float32 = always("The patient's visits in the 365 days before this one.", ge=0)
+    days_since_visit: pl.Float32 = maybe("Days since the previous arrival, if within a year.", gt=0)
+    has_past_event: bool = always("Whether the patient survived an event before this visit.")
+
+
+class PeriodRows(SnapshotRows):
+    """Every landmark of a training, whether or not it was sampled."""
+
+    part: str = maybe("Its period. Null where the patient is in a later one.", isin=("train", "validation", "test"))
+
+
+class CandidateFigures(Frame):
+    """A row per model and ratio that a training tried, with its figures on the validation period."""
+
+    model: str = always("The model's name.")
+    ratio: pl.Int64 = maybe("Controls per case. Null for the natural ratio.")
+    log_loss: float = always("After calibration on other patients.")
+    auroc: float = always("AUROC.")
+    auprc: float = always("Average precision.")
+    is_chosen: bool = always("Whether this is the ratio at which the model is kept.")
+
+
+class VisitIds(Frame):
+    """A set of visits."""
+
+    visit_id: str = always("The source's visit id.")
+
+
+class DueVisits(VisitIds):
+    """The visits that a night must publish, found apart from its roster."""
+
+    needs_risk: bool = always("Whether the row must have a risk.")
+
+
+class SnapshotValues(Frame):
+    """One item's course up to the moment, in its standard unit."""
+
+    snapshot: pl.Int64 = always("The snapshot's number within its run.")
+    item: str = always("The vocabulary's key for the item.")
+    number: pl.Float32 = maybe("The last numeric result.")
+    bound: str = maybe("< or >, where the lab gave only a bound.", isin=("<", ">"))
+    category: str = maybe("The last result in words.")
+    first: pl.Float32 = maybe("The first numeric result.")
+    lowest: pl.Float32 = maybe("The lowest.")
+    highest: pl.Float32 = maybe("The highest.")
+    mean: pl.Float32 = maybe("The mean.")
+    spread: pl.Float32 = maybe("The standard deviation.")
+    slope: pl.Float32 = maybe("The least-squares change per hour.")
+    mean_6h: pl.Float32 = maybe("The mean of the last 6 hours.")
+    mean_24h: pl.Float32 = maybe("The mean of the last 24 hours.")
+    count: pl.Float32 = always("How many results.", ge=1)
+    hours_since: pl.Float32 = always("Hours since the last was collected.", ge=0)
+
+
+class SnapshotTerms(Frame):
+    """A complaint, diagnosis or drug known at the moment."""
+
+    snapshot: pl.Int64 = always("The snapshot's number within its run.")
+    kind: str = always("What the term is to this visit.", isin=TERM_KINDS)
+    term: str = always("The term after merging synonyms.")
+
+
+class RiskScores(Frame):
+    """A row per site, as-of and visit."""
+
+    site: str = always("The source's name in edrisk.toml.")
+    as_of: Time = always("The run's as-of. Nothing stamped after it was used.")
+    visit_id: str = always("The source's visit id.")
+    patient_id: str = maybe("The source's patient id; null for a patient not yet identified.")
+    status: str = always("`in_department`, `departed`, `event_recorded` or `unscored`.", isin=STATUSES)
+    scored_at: Time = maybe("The as-of, or departure. Null, like the risks, after the event and where unscored.")
+    risk: float = maybe("The champion's calibrated probability of an event within the horizon after `scored_at`.")
+    model: str = always("The champion's name.")
+    risk_band: str = maybe("`low` to `very_high`; null in place of a `low` that is not earned.", isin=BANDS)
+    red_flag: str = maybe("The life-threatening values, worst first. With one, `risk_band` is at least `high`.")
+    data_warning: str = maybe("Why the risk may be too low, or why there is none. With one, the band is never `low`.")
+    reason_1: str = maybe("What raised the risk most.")
+    reason_2: str = maybe("What raised it second most.")
+    reason_3: str = maybe("What raised it third most.")
+    risk_lr: float = maybe("The logistic regression's calibrated risk.")
+    risk_gbm: float = maybe("The gradient-boosted model's calibrated risk.")
+    risk_fuzzy_xgb_rf: float = maybe("The fuzzy stack's calibrated risk.")
+    fuzzy_level: str = maybe("The fuzzy five-year scale; null if under half its indicators are known.", isin=BANDS)
+    n_measured: pl.Int32 = maybe("Lab and observation items known to the model that had a result.")
+    n_imputed: pl.Int32 = maybe("Variables that were imputed for the models that need complete rows.")
+    is_extrapolated: bool = maybe("Whether the moment is unlike any that the model was trained on.")
+    model_version: str = always("The folder under models/.")
+    run_id: str = always("The folder under runs/.")
+    run_kind: str = always("`live` or `backfill`.", isin=("live", "backfill"))
+    data_through: Time = maybe("The time of the newest source row that the run saw.")
+
+
+class Notes(Frame):
+    """A row per red flag and warning of a night. The last four columns are the entry behind it, as it was charted."""
+
+    visit_id: str = always("The source's visit id.")
+    kind: str = always("`red flag` or `warning`.", isin=("red flag", "warning"))
+    note: str = always("Its words in `red_flag` or `data_warning`.")
+    severity: float = always("A visit's notes are listed from the highest.")
+    label: str = maybe("The item's label.")
+    text: str = maybe("The value.")
+    written_unit: str = maybe("The unit.")
+    taken_at: Time = maybe("When it was collected or observed.")
+
+
+class ModelScores(Frame):
+    """A row per published score and model."""
+
+    site: str = always("The source's name in edrisk.toml.")
+    as_of: Time = always("The run's as-of.")
+    visit_id: str = always("The source's visit id.")
+    model: str = always("The model's name.")
+    risk: float = always("That model's calibrated risk.")
+    model_version: str = always("The folder under models/.")
+    run_id: str = always("The folder under runs/.")
+
+
+class Contributions(Frame):
+    """What one input added to the champion's log-odds. With `baseline`, a snapshot's rows sum to its log-odds."""
+
+    snapshot: pl.Int64 = always("The snapshot's number within its run.")
+    subject: str = always("The input: `item:…`, `checks:…`, `term:…`, a snapshot's column, or `baseline`.")
+    description: str = always("The input in words, with its value.")
+    contribution: float = always("Log-odds.")

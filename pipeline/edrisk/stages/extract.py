@@ -1,0 +1,25 @@
+"""The stage `extract`: copies a site's source rows into the run's own DuckDB file."""
+
+from edrisk.extract.scope import Scope, Window
+from edrisk.extract.staging import stage_source
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Counts, Run
+
+
+def extract(run: Run, site: str) -> Counts:
+    source, window = run.settings.sources[site], None
+    if start := run.plan.window_start:
+        longest_stay = source.longest_stay or run.card.sites[site].conventions.longest_stay
+        assert longest_stay
+        window = Window(start, open_since=start - longest_stay)
+    counts = stage_source(
+        source,
+        Scope(run.plan.as_of, window),
+        artifacts.STAGED.path(run, site),
+        site=site,
+        base=run.workspace.root,
+        timezone=run.settings.timezone_of(site),
+    )
+    with artifacts.STAGED.connect(run, site) as db:
+        artifacts.STAGED.require_tables(db, "extract")
+    return counts

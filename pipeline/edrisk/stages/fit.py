@@ -1,0 +1,33 @@
+"""The stage `fit`: fits and calibrates every model, and chooses the champion."""
+
+import logging
+
+import numpy as np
+
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.inputs import Inputs
+from edrisk.features.recipe import Recipe
+from edrisk.snapshots.frames import Snapshots
+from edrisk.training import fit as fitting
+from edrisk.training.choose import choose
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.training_data import held_out, part, read_samples
+
+log = logging.getLogger("edrisk")
+
+
+def _learned_from(run: Run, recipe: Recipe) -> Inputs:
+    snapshots = Snapshots.pool([part(run, "train"), part(run, "more_train")])
+    return Inputs(snapshots, recipe, np.load(artifacts.TRAINING_MATRIX.path(run)), FuzzyEvaluator.load(run.rules))
+
+
+def fit(run: Run) -> Counts:
+    settings, recipe = run.settings.training, Recipe.load(artifacts.RECIPE.path(run))
+    candidates = fitting.fit_candidates(_learned_from(run, recipe), read_samples(run), settings.models, settings.seed)
+    for name in ("validation", "test"):
+        np.save(artifacts.HELD_OUT_MATRIX.path(run, part=name), recipe.transform(part(run, name)))
+    scorer, figures = choose(candidates, held_out(run, "validation", recipe), settings)
+    scorer.save(artifacts.CANDIDATE.path(run))
+    artifacts.CANDIDATE_FIGURES.write(figures, run)
+    return {"candidates": len(candidates)}

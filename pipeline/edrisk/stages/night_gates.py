@@ -1,0 +1,179 @@
+"""The gates of a night."""
+
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from edrisk.core.storage import read_json, write_json
+from edrisk.gates import arrivals, census, clocks, item_shifts, key_inputs, placeholders
+from edrisk.gates.casualties import casualty_facts, find_casualties, set_aside
+from edrisk.gates.facts import Fact, alike, amount, fault, outside_0_1, own_frames, rate, share
+from edrisk.gates.feeds import feed_facts
+from edrisk.gates.half_days import half_day_facts
+from edrisk.gates.judge import judge
+from edrisk.gates.previous_nights import earlier_risks
+from edrisk.gates.rates import count_faults, rate_facts
+from edrisk.gates.repeats import repeat_facts
+from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts
+from edrisk.gates.scope import Stretch, look_at
+from edrisk.gates.stage_facts import imputation_faults, unusable
+from edrisk.schemas.profile import Profile
+from edrisk.settings.base import format_duration
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.versions.card import changed_rules
+
+
+def extraction(run: Run, site: str) -> Counts:
+    assert run.plan.window_start
+    profile = Profile.model_validate(run.card.sites[site].profile)
+    with artifacts.STAGED.connect(run, site) as db:
+        stretch = look_at(db, run.plan.window_start, run.plan.as_of)
+        casualties = find_casualties(db, profile, stretch)
+        artifacts.CASUALTIES.write(casualties.select("visit_id"), run, site)
+        rates = _source_facts(db, run, site, profile, stretch, casualties)
+        facts = {
+            **rates,
+            "unclosed": [_unclosed(db)],
+            "model": _model_facts(run),
+        }
+        owed = db.sql(
+            """SELECT visit_id, event_at IS NULL AND unscored_because IS NULL AS needs_risk
+            FROM stays WHERE left_out_at IS NULL AND abandoned_at IS NULL
+            UNION ALL SELECT visit_id, false FROM unplaced_visits"""
+        )
+        artifacts.DUE_VISITS.write(owed.pl(), run, site)
+    write_json(
+        artifacts.FAULT_RATES.path(run, site), {name: rates[name] for name in ("unscored", "unmeasured", "new_wording")}
+    )
+    return judge(run, "extraction", site, facts)
+
+
+def _source_facts(
+    db: DuckDBPyConnection, run: Run, site: str, profile: Profile, stretch: Stretch, casualties: pl.DataFrame
+) -> dict[str, list[Fact]]:
+    """Casualties count as arrivals and as present. Everything else is judged on the other patients."""
+    times, present, total = arrivals.arrival_times(db), census.count_present(db), len(db.table("stays"))
+    with set_aside(db, casualties, stretch):
+        counted = count_faults(db, profile)
+        rates, feeds = rate_facts(counted, profile), feed_facts(db, times, profile, stretch)
+        return {
+            **rates,
+            **feeds,
+            **clocks.delay_facts(db, profile, stretch.hours),
+            **item_shifts.presence_facts(counted["has_item"], profile, stretch.hours),
+            "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch, arrivals.hours_of_silence(db)),
+            "casualties": casualty_facts(casualties, total),
+            "present": census.present_facts(db, run, site, profile, stretch, present, rates["orphans"]),
+            "daily_rhythm": arrivals.rhythm_facts(times, profile.arrivals, stretch),
+            "half_days": half_day_facts(db, run.settings, site, stretch, profile.clocks, casualties["visit_id"]),
+            "future_rows": clocks.future_facts(db, run),
+            "moved_arrivals": clocks.moved_facts(db, run, site),
+            "key_inputs": key_inputs.key_input_facts(db, profile, stretch, feeds),
+            "repeats": repeat_facts(db, profile, stretch),
+            "item_levels": item_shifts.level_facts(db, profile, stretch),
+            "constant_items": placeholders.constant_facts(db, profile),
+            "outlying_values": placeholders.outlying_facts(db, profile, stretch),
+            "constant_age": placeholders.age_facts(db),
+            "new_items": item_shifts.new_item_facts(db, profile, run.card.items),
+        }
+
+
+def _unclosed(db: DuckDBPyConnection) -> Fact:
+    crossed, total = db.sql("SELECT count(abandoned_at), count(*) FROM stays").fetchall()[0]
+    return share("emg_visit", crossed, total, "open beyond the site's longest stay")
+
+
+def _model_facts(run: Run) -> list[Fact]:
+    card, own, stored = run.card, run.workspace.rules, run.workspace.models / run.card.version / "rules"
+    days = (run.plan.as_of - card.as_of) / timedelta(days=1)
+    edited = [name for name in changed_rules(stored, own) if (own / name).is_file()]
+    trained, wanted = (format_duration(outcome.horizon) for outcome in (card.outcome, run.settings.outcome))
+    return [
+        amount("age in days", days, f"The model was trained {days:.0f} days before this night."),
+        amount("rules", len(edited), f"Rule files that differ from the model's: {', '.join(edited) or 'none'}."),
+        amount("horizon", int(trained != wanted), f"The model's horizon is {trained}; edrisk.toml says {wanted}."),
+    ]
+
+
+def _rates(run: Run, site: str, name: str) -> dict[str, list[Fact]]:
+    return {name: read_json(artifacts.FAULT_RATES.path(run, site))[name]}
+
+
+def _owed(run: Run, site: str) -> pl.DataFrame:
+    """The window's visits, found apart from the roster that they are held against."""
+    return artifacts.DUE_VISITS.read(run, site)
+
+
+def _mismatches(owed: pl.DataFrame, found: pl.DataFrame) -> int:
+    """The visits that are not in both frames exactly once and alike."""
+    tally = (
+        pl.concat([owed.with_columns(side=1), found.with_columns(side=-1)]).group_by(owed.columns).agg(pl.sum("side"))
+    )
+    return tally.filter(pl.col("side") != 0)["visit_id"].n_unique()
+
+
+def snapshots(run: Run, site: str) -> Counts:
+    rows, moment = artifacts.SNAPSHOTS.read(run).rows, pl.col("moment")
+    owed = _owed(run, site).filter("needs_risk").select("visit_id")
+    too_late = rows.filter((moment > run.plan.as_of) | (pl.col("event_at") <= moment))
+    faults = [
+        fault("roster", _mismatches(owed, rows.select("visit_id")), "Visits without exactly one snapshot"),
+        fault("hindsight", len(too_late), "Snapshots taken after their event or the as-of"),
+    ]
+    return judge(run, "snapshots", site, {**own_frames(*faults), "snapshots": rows, **_rates(run, site, "unscored")})
+
+
+def imputation(run: Run, site: str) -> Counts:
+    # Here, because under Airflow each gate is a process, and the others need no model.
+    from edrisk.workspace.versions.store import load_scorer
+
+    screen = load_scorer(run.workspace, run.card.version).recipe.screen
+    table = screen.transform(artifacts.SNAPSHOTS.read(run))
+    faults = imputation_faults(table, artifacts.COMPLETED.read(run))
+    return judge(run, "imputation", site, {**own_frames(*faults), **_rates(run, site, "unmeasured")})
+
+
+def diagnoses(run: Run, site: str) -> Counts:
+    faults = [fault("components", unusable(np.load(artifacts.COMPONENTS.path(run))), "Components that are not numbers")]
+    return judge(run, "diagnoses", site, {**own_frames(*faults), **_rates(run, site, "new_wording")})
+
+
+def scoring(run: Run, site: str) -> Counts:
+    table = artifacts.RISKS.read(run)
+    found = table.select("visit_id", needs_risk=pl.col("risk").is_not_null())
+    scored = table.drop_nulls("risk")
+    risks = scored["risk"].to_numpy()
+    others = artifacts.MODEL_SCORES.read(run)["risk"].to_numpy()
+    outside = outside_0_1(scored.select("^risk_(lr|gbm|fuzzy.*)$", "risk").to_numpy()) or outside_0_1(others)
+    faults = [
+        fault("score_counts", _mismatches(_owed(run, site), found), "Visits without exactly one score"),
+        fault("risks", outside, "Risks outside (0, 1)"),
+    ]
+    high = int((risks >= run.card.bands.high).sum())
+    # Casualties of whom the same little is known have the same risk, and it may be small.
+    ordinary = scored.join(artifacts.CASUALTIES.read(run, site), on="visit_id", how="anti")
+    return judge(
+        run,
+        "scoring",
+        site,
+        {
+            **own_frames(*faults),
+            "spread": [share("risk", alike(ordinary["risk"].to_numpy()), len(ordinary), "the same to within 1%")],
+            "low_risks": low_risk_facts(run, site, ordinary),
+            "high_risks": [rate("risk", high, len(risks), _usual_high_share(run, site), "high or very high")],
+            "scores": table,
+        },
+    )
+
+
+def _usual_high_share(run: Run, site: str) -> float:
+    """The alert budget, or what recent nights had if that is more, as it can be under fixed thresholds."""
+    earlier = earlier_risks(run, site, RECENT_NIGHTS)
+    budget = run.settings.bands.alert_budget.high
+    if not earlier:
+        return budget
+    recent = pl.concat(risks.select("risk") for risks in earlier.values())
+    return max(budget, recent.select((pl.col("risk") >= run.card.bands.high).mean()).item() or 0)

@@ -1,0 +1,18 @@
+"""The stage `refit`: fits the chosen models again on all mature rows."""
+
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.models.scorer import Scorer
+from edrisk.training import fit as fitting
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.training_data import held_out, part
+
+
+def refit(run: Run) -> Counts:
+    scorer, settings = Scorer.load(artifacts.CANDIDATE.path(run)), run.settings.training
+    snapshots, more = (part(run, f"{kind}{'refit' if settings.refit else 'train'}") for kind in ("", "more_"))
+    if settings.refit:
+        held = (held_out(run, name, scorer.recipe) for name in ("validation", "test"))
+        scorer = fitting.refit(scorer, snapshots, held, settings, FuzzyEvaluator.load(run.rules), more)
+    scorer.save(artifacts.RELEASED.path(run))
+    return {"snapshots": len(snapshots) + len(more)}

@@ -1,0 +1,92 @@
+"""The stage `store`: makes the released models an immutable version, with its card and checksums."""
+
+import hashlib
+import logging
+import platform
+import shutil
+from importlib.metadata import version as installed_version
+
+import polars as pl
+import xgboost
+
+from edrisk.core.storage import atomically, read_json, write_json
+from edrisk.evaluation.alerts import recalibrated
+from edrisk.features.screen import FEWEST_VISITS
+from edrisk.gates.profile import site_profile
+from edrisk.models.scorer import Scorer
+from edrisk.runtime import clock
+from edrisk.safety.ignorance import familiar_ages
+from edrisk.schemas.profile import ItemName
+from edrisk.settings.config import BandCuts
+from edrisk.settings.model_names import DEEP
+from edrisk.snapshots.frames import Snapshots
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.training_data import landmarks_of, part, read_conventions, rows_of, whole_periods
+from edrisk.workspace.versions import checksums, provenance
+from edrisk.workspace.versions.card import CARD, EVIDENCE, SCORER, Card, SiteCard
+
+log = logging.getLogger("edrisk")
+_SHAPING = {"decimal", "sex_codes", "records_events_after_departure", "leave_out", "item_mappings"}
+_LIBRARIES = ("edrisk", "duckdb", "polars", "numpy", "scikit-learn", "lightgbm", "faiss-cpu", "great-expectations")
+
+
+def store(run: Run) -> Counts:
+    folder = run.workspace.models / run.new_version
+    if not folder.exists():
+        provenance.register(run.workspace, run.new_version, f"Run {run.id} trained it.")
+        with atomically(folder, scratch=run.folder) as draft:
+            shutil.copytree(artifacts.RELEASED.path(run), draft / SCORER)
+            shutil.copytree(run.rules, draft / "rules")
+            shutil.copyfile(artifacts.EVIDENCE.path(run), draft / EVIDENCE)
+            write_json(draft / CARD, _card(run).model_dump(mode="json"))
+            checksums.record(draft)
+    return {}
+
+
+def _card(run: Run) -> Card:
+    snapshots, scorer = part(run, "refit"), Scorer.load(artifacts.RELEASED.path(run))
+    sites, labels, everyone = {}, [], landmarks_of(run, run.plan.sites).rows
+    for site in run.plan.sites:
+        landmarks = set(everyone.filter(site=site)["landmark"])
+        with artifacts.STAGED.connect(run, site) as db:
+            labels.append(db.sql("SELECT item, name, standard_unit FROM items ORDER BY n_rows DESC, name").pl())
+            sites[site] = SiteCard(
+                conventions=read_conventions(run, site),
+                landmarks=[name for name in run.settings.training.landmarks if name in landmarks],
+                profile=site_profile(db, run.plan.as_of),
+                settings=run.settings.sources[site].model_dump(mode="json", include=_SHAPING, exclude_defaults=True),
+            )
+    learned = snapshots.latest().values["item"].value_counts().filter(pl.col("count") >= FEWEST_VISITS)
+    items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")
+    last_seen = everyone if run.settings.training.refit else whole_periods(run)["validation"]
+    findings = read_json(artifacts.EVALUATION.path(run))
+    if run.settings.training.refit and not run.settings.bands.thresholds:
+        before = Scorer.load(artifacts.CANDIDATE.path(run)).calibrators[scorer.champion]
+        findings["bands"] = recalibrated(BandCuts(**findings["bands"]), before, scorer.calibrators[scorer.champion])
+    networks = ("keras", "jax") if set(scorer.models) & set(DEEP) else ()
+    return Card(
+        version=run.new_version,
+        created_at=clock.now(),
+        as_of=run.plan.as_of,
+        is_synthetic=run.settings.is_synthetic,
+        outcome=run.settings.outcome,
+        training=run.settings.training,
+        sites=sites,
+        items={item: ItemName(name=name, unit=unit) for item, name, unit in items.sort("item").iter_rows()},
+        champion=scorer.champion,
+        familiar_ages=familiar_ages(pl.concat([snapshots.rows, rows_of(run, "more_refit")])),
+        learned_through=last_seen.select(pl.max("arrived_at")).item(),
+        run_id=run.id,
+        has_checksums=True,
+        data_fingerprint=_fingerprint(snapshots),
+        libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
+        | {name: installed_version(name) for name in (*_LIBRARIES, *networks)},
+        **findings,
+    )
+
+
+def _fingerprint(snapshots: Snapshots) -> str:
+    """The same for the same snapshots, whatever the order of their rows and the format of the source."""
+    sums = [frame.hash_rows().sum() for frame in (snapshots.rows, snapshots.values, snapshots.terms)]
+    return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]

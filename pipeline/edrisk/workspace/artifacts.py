@@ -1,0 +1,194 @@
+"""What stages hand on to each other, each declared once: where it lies, its schema, who writes it and who reads it.
+
+An artifact lies in the run's scratch folder, in its site's folder there, or in the draft of the run's record. Only
+those of the record outlive the run. A test holds `written_by` and `read_by` against what the stages really open.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import pandera.polars as pa
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from edrisk.core.storage import atomically
+from edrisk.runtime import engine
+from edrisk.schemas import frames, tables
+from edrisk.schemas.frames import Frame, conform
+from edrisk.snapshots.frames import Snapshots
+from edrisk.workspace.run import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Artifact:
+    """A file or folder. `name` may hold `{site}` and `{part}`. The stages are named as in schemas/stage_order.py."""
+
+    name: str
+    place: Literal["scratch", "site", "record"] = "scratch"
+    written_by: tuple[str, ...]
+    read_by: tuple[str, ...] = ()
+
+    def path(self, run: Run, site: str = "", part: str = "") -> Path:
+        """Where it lies while the run is under way."""
+        folders = {"scratch": run.folder, "site": run.site_folder(site), "record": run.draft}
+        return folders[self.place] / self.name.format(site=site, part=part)
+
+    def kept_in(self, record: Path) -> Path:
+        """Where it lies in a finished run's record."""
+        return record / self.name
+
+    def all_kept_in(self, record: Path) -> list[Path]:
+        """Every site's and part's, in a finished run's record."""
+        return sorted(record.glob(self.name.format(site="*", part="[!.]*")))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Artifact):
+    """A Parquet file. Only a table whose columns are the model's own variables has no schema."""
+
+    schema: type[Frame] | None
+
+    def read(self, run: Run, site: str = "") -> pl.DataFrame:
+        """The table as its stage wrote it."""
+        return pl.read_parquet(self.path(run, site), glob=False)
+
+    def write(self, frame: pl.DataFrame, run: Run, site: str = "") -> None:
+        """Store the frame whole. Raises TypeError if it breaks the schema."""
+        checked = conform(frame, self.schema) if self.schema else frame
+        with atomically(self.path(run, site), scratch=run.folder) as draft:
+            checked.write_parquet(draft)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SnapshotSet(Artifact):
+    """The three frames of `Snapshots`, with the schemas SnapshotRows, SnapshotValues and SnapshotTerms."""
+
+    def read(self, run: Run, site: str = "", part: str = "") -> Snapshots:
+        """The snapshots as their stage wrote them."""
+        return Snapshots.load(self.path(run, site, part))
+
+    def write(self, snapshots: Snapshots, run: Run, site: str = "", part: str = "") -> None:
+        """Store the snapshots. Raises TypeError if a frame breaks its schema."""
+        snapshots.save(self.path(run, site, part))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Database(Artifact):
+    """A DuckDB file. `tables` has, by stage, the schemas of the tables that the stage adds."""
+
+    tables: Mapping[str, Mapping[str, pa.DataFrameSchema]] = field(hash=False)
+
+    def connect(self, run: Run, site: str) -> DuckDBPyConnection:
+        """A connection that may write. Close it before another stage begins."""
+        return engine.connect(self.path(run, site))
+
+    def require_tables(self, db: DuckDBPyConnection, stage: str) -> None:
+        """Raises TypeError unless the stage's tables have their columns and types. The gates judge the rows."""
+        for name, schema in self.tables[stage].items():
+            found = db.sql(f"FROM {name} LIMIT 0").pl().schema
+            if dict(found) != {column: dtype.type for column, dtype in schema.dtypes.items()}:
+                raise TypeError(f"The stage {stage} broke the schema of the table {name}.")
+
+
+_GATES = tuple(
+    f"gate_{name}" for name in ("extraction", "snapshots", "imputation", "diagnoses", "undersampling", "scoring")
+)
+
+# Of every run.
+STAGED = Database(
+    name="staged.duckdb",
+    place="site",
+    written_by=("extract", "clean", "landmarks", "snapshots"),
+    read_by=("gate_extraction", "evaluate", "store", "score", "shadow"),
+    tables={"extract": tables.SOURCE_TABLES, "clean": tables.CLEAN_TABLES, "snapshots": tables.NIGHT_TABLES},
+)
+CONVENTIONS = Artifact(
+    name="conventions.json", place="site", written_by=("clean",), read_by=("evaluate", "store", "shadow")
+)
+REJECTS = Table(name="rejects.{site}.parquet", place="record", schema=tables.Rejects, written_by=("clean",))
+GATE_RESULTS = Artifact(name="gates/{part}.{site}.json", place="record", written_by=_GATES, read_by=("score",))
+
+# Of a training. A `part` is one of the names in training.sample.Sample.
+LANDMARKS = SnapshotSet(name="landmarks", place="site", written_by=("landmarks",), read_by=("snapshots", "store"))
+PERIODS = Table(
+    name="periods.parquet", schema=frames.PeriodRows, written_by=("snapshots",), read_by=("evaluate", "store")
+)
+PART = SnapshotSet(
+    name="{part}",
+    written_by=("snapshots",),
+    read_by=(
+        *("gate_snapshots", "impute", "gate_imputation", "diagnoses", "undersample", "gate_undersampling"),
+        *("fit", "evaluate", "refit", "gate_scoring", "store"),
+    ),
+)
+SCREEN = Artifact(name="screen", written_by=("impute",), read_by=("gate_imputation", "undersample"))
+IMPUTER = Artifact(name="imputer", written_by=("impute",), read_by=("undersample",))
+IMPUTED = Table(name="imputed.parquet", schema=None, written_by=("impute",), read_by=("gate_imputation", "undersample"))
+REDUCER = Artifact(name="reducer", written_by=("diagnoses",), read_by=("gate_diagnoses", "undersample"))
+RECIPE = Artifact(name="recipe", written_by=("undersample",), read_by=("fit",))
+TRAINING_MATRIX = Artifact(name="matrix.npy", written_by=("undersample",), read_by=("fit",))
+SAMPLES = Artifact(name="samples.npz", written_by=("undersample",), read_by=("gate_undersampling", "fit"))
+HELD_OUT_MATRIX = Artifact(name="{part}.npy", written_by=("fit",), read_by=("evaluate", "refit"))
+CANDIDATE = Artifact(name="candidate", written_by=("fit",), read_by=("evaluate", "refit", "gate_scoring", "store"))
+CANDIDATE_FIGURES = Table(
+    name="candidates.parquet", schema=frames.CandidateFigures, written_by=("fit",), read_by=("evaluate",)
+)
+EVIDENCE = Artifact(name="evidence.json", written_by=("evaluate",), read_by=("store",))
+# The part of the card that evaluation decides.
+EVALUATION = Artifact(name="evaluation.json", written_by=("evaluate",), read_by=("store",))
+RELEASED = Artifact(name="released", written_by=("refit",), read_by=("gate_scoring", "store"))
+
+# Of a night. The extraction gate counts the first three once, and leaves the later gates their share.
+FAULT_RATES = Artifact(
+    name="rates.json",
+    place="site",
+    written_by=("gate_extraction",),
+    read_by=("gate_snapshots", "gate_imputation", "gate_diagnoses"),
+)
+DUE_VISITS = Table(
+    name="due.parquet",
+    place="site",
+    schema=frames.DueVisits,
+    written_by=("gate_extraction",),
+    read_by=("gate_snapshots", "gate_scoring"),
+)
+CASUALTIES = Table(
+    name="casualties.parquet",
+    place="site",
+    schema=frames.VisitIds,
+    written_by=("gate_extraction",),
+    read_by=("gate_scoring",),
+)
+SNAPSHOTS = SnapshotSet(
+    name="snapshots",
+    place="record",
+    written_by=("snapshots",),
+    read_by=("gate_snapshots", "transform", "gate_imputation", "score", "shadow"),
+)
+COMPLETED = Table(
+    name="completed.parquet",
+    place="record",
+    schema=None,
+    written_by=("transform",),
+    read_by=("gate_imputation", "score"),
+)
+COMPONENTS = Artifact(name="components.npy", written_by=("transform",), read_by=("gate_diagnoses", "score"))
+RISKS = Table(
+    name="risk_scores.parquet",
+    place="record",
+    schema=frames.RiskScores,
+    written_by=("score",),
+    read_by=("gate_scoring", "publish"),
+)
+NOTES = Table(name="notes.parquet", place="record", schema=frames.Notes, written_by=("score",))
+MODEL_SCORES = Table(
+    name="model_scores.parquet",
+    place="record",
+    schema=frames.ModelScores,
+    written_by=("score",),
+    read_by=("gate_scoring",),
+)
+CONTRIBUTIONS = Table(name="contributions.parquet", place="record", schema=frames.Contributions, written_by=("score",))
+SHADOW_SCORES = Table(name="shadow_scores.parquet", place="record", schema=frames.ModelScores, written_by=("shadow",))

@@ -1,0 +1,147 @@
+"""The folder that holds a hospital's settings, models, runs, risks and reports."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from edrisk.core import resources
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import require_plain
+from edrisk.settings.base import read_toml
+from edrisk.settings.config import Settings
+from edrisk.workspace.upgrade.rule_files import for_model, up_to_date
+
+_STAMP = "%Y%m%dT%H%M%SZ"
+_DAY = timedelta(days=1)
+_umask = 0o077
+
+
+def stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime(_STAMP)
+
+
+def keep_files_private() -> None:
+    """Whatever this process creates from now on is closed to all but its owner and group."""
+    global _umask
+    # A mask can only be read by setting one. Another thread may create a file just then, so it is the last one again.
+    _umask = os.umask(_umask) | 0o007
+    os.umask(_umask)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "root", Path(self.root).expanduser().resolve())
+        require_plain(self.root)
+
+    @property
+    def config(self) -> Path:
+        return self.root / "edrisk.toml"
+
+    @property
+    def rules(self) -> Path:
+        return self.root / "rules"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def staging(self) -> Path:
+        return self.root / "staging"
+
+    @property
+    def locks(self) -> Path:
+        return self.root / "locks"
+
+    @property
+    def risk_scores(self) -> Path:
+        return self.root / "risk" / "risk_scores"
+
+    @property
+    def upgrade_in_progress(self) -> Path:
+        return self.root / "risk" / "upgrade-in-progress"
+
+    @property
+    def catalog(self) -> Path:
+        return self.root / "risk.duckdb"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def monitoring(self) -> Path:
+        return self.root / "monitoring"
+
+    @property
+    def check(self) -> Path:
+        return self.root / "check"
+
+    def settings(self) -> Settings:
+        if not self.config.is_file():
+            raise EdriskError(
+                f"{self.root} has no edrisk.toml. Name a workspace with -w or EDRISK_WORKSPACE, "
+                "or create one with `edrisk init`."
+            )
+        return read_toml(self.config, Settings)
+
+    def copy_rules(self, target: Path) -> None:
+        """Gather the rules in force: the workspace's own files, brought up to date, or else the shipped ones."""
+        target.mkdir(parents=True, exist_ok=True)
+        for shipped in resources.RULES.iterdir():
+            own = self.rules / shipped.name
+            if not (target / shipped.name).exists():
+                (target / shipped.name).write_bytes(up_to_date(own) if own.is_file() else shipped.read_bytes())
+
+    def rules_of(self, version: str) -> Path:
+        """The folder of rules through which a stored model is fed."""
+        return for_model(self.models / version / "rules")
+
+    def risk_file(self, site: str, as_of: datetime, timezone: str) -> Path:
+        score_date: date = as_of.astimezone(ZoneInfo(timezone)).date()
+        return self.risk_scores / f"score_date={score_date}" / f"{site}.{stamp(as_of)}.parquet"
+
+    def has_night(self, site: str, as_of: datetime, timezone: str) -> bool:
+        """Whether anything is published for the site on this as-of's date."""
+        return any(self.risk_file(site, as_of, timezone).parent.glob(f"{site}.*.parquet"))
+
+    def published(self, site: str) -> dict[datetime, Path]:
+        """A site's published files, by as-of."""
+        return _by_as_of(self.risk_scores.glob(f"*/{site}.*.parquet"))
+
+    def published_at(self, site: str, as_of: datetime) -> Path | None:
+        """The site's file for this as-of, in whichever time zone it was dated."""
+        paths = (self.risk_scores / _partition(as_of, days) / f"{site}.{stamp(as_of)}.parquet" for days in (-1, 0, 1))
+        return next(filter(Path.exists, paths), None)
+
+    def published_before(self, site: str, as_of: datetime, most: int) -> dict[datetime, Path]:
+        """The latest files before this as-of, oldest first, found without looking into years of folders."""
+        found: dict[datetime, Path] = {}
+        last, first = _partition(as_of, 1), ""
+        for name in sorted((folder.name for folder in self.risk_scores.glob("*")), reverse=True):
+            if name < first:
+                break
+            if name <= last:
+                files = _by_as_of((self.risk_scores / name).glob(f"{site}.*.parquet"))
+                found |= {moment: path for moment, path in files.items() if moment < as_of}
+                first = _partition(sorted(found)[-most], -1) if len(found) >= most else ""
+        return dict(sorted(found.items())[-most:])
+
+
+def _partition(as_of: datetime, days: int) -> str:
+    """A local date is within a day of the date in UTC."""
+    return f"score_date={(as_of.astimezone(UTC) + days * _DAY).date()}"
+
+
+def _by_as_of(paths: Iterable[Path]) -> dict[datetime, Path]:
+    return {datetime.strptime(path.name.split(".")[1], _STAMP).replace(tzinfo=UTC): path for path in paths}

@@ -1,0 +1,103 @@
+"""A run in progress. Its plan fixes, once, everything that could change while its stages are under way."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from edrisk.core.errors import EdriskError
+from edrisk.core.storage import read_as
+from edrisk.settings.config import Settings
+from edrisk.workspace import locks
+from edrisk.workspace.folder import Workspace, stamp
+from edrisk.workspace.versions.card import Card, read_card
+
+log = logging.getLogger("edrisk")
+PLAN = "plan.json"
+# What a stage returns: counts only, since Airflow keeps them and reports show them.
+Counts = dict[str, int]
+
+
+class Plan(BaseModel):
+    run_id: str
+    kind: Literal["train", "check", "live", "backfill"]
+    started_at: datetime
+    as_of: datetime
+    sites: list[str]
+    settings: Settings
+    window_start: datetime | None = None
+    model_version: str | None = None
+    shadow_version: str | None = None
+    # Whether a backfill was asked to replace what is published.
+    replaces: bool = False
+    # Set where each stage is an Airflow task, so that no one process lives as long as the run.
+    dag_run: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    workspace: Workspace
+    id: str
+
+    @property
+    def folder(self) -> Path:
+        """Scratch space, deleted when the run ends."""
+        return self.workspace.staging / self.id
+
+    @property
+    def draft(self) -> Path:
+        """The run's record while it is being written."""
+        return self.folder / "record"
+
+    @property
+    def record(self) -> Path:
+        return self.workspace.runs / self.id
+
+    @cached_property
+    def sign_of_life(self) -> FileLock:
+        """Held by the process that began the run, until the run or that process ends."""
+        return locks.lock(self.workspace, f"run.{self.id}")
+
+    @cached_property
+    def plan(self) -> Plan:
+        return read_as(self.folder / PLAN, Plan)
+
+    @property
+    def settings(self) -> Settings:
+        return self.plan.settings
+
+    @cached_property
+    def card(self) -> Card:
+        """The pinned model's."""
+        assert self.plan.model_version
+        return read_card(self.workspace, self.plan.model_version)
+
+    @property
+    def new_version(self) -> str:
+        """The name of the model that this run trains. Versions sort by when their training began."""
+        return f"{stamp(self.plan.started_at)}-{self.id[-8:]}"
+
+    @property
+    def rules(self) -> Path:
+        """Those that build the features: the pinned model's, or in a training the workspace's."""
+        version = self.plan.model_version
+        return self.workspace.rules_of(version) if version else self.present_rules
+
+    @property
+    def present_rules(self) -> Path:
+        """The workspace's, as they were when the run began."""
+        return self.folder / "rules"
+
+    def site_folder(self, site: str) -> Path:
+        return self.folder / "sites" / site
+
+
+def require_sites(settings: Settings, sites: Sequence[str]) -> None:
+    if unknown := [site for site in sites if site not in settings.sources]:
+        raise EdriskError(f"edrisk.toml has no [sources.{unknown[0]}]; its sites are {', '.join(settings.sources)}.")

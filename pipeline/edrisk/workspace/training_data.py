@@ -1,0 +1,82 @@
+"""Reads what a training's stages hand on to each other."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from edrisk.clean.conventions import Conventions
+from edrisk.core.storage import read_json
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.inputs import Inputs
+from edrisk.features.recipe import Recipe
+from edrisk.runtime import engine
+from edrisk.snapshots import build
+from edrisk.snapshots.frames import Snapshots
+from edrisk.training.split import PARTS
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Run
+
+
+def part(run: Run, name: str) -> Snapshots:
+    """The snapshots under one of the names in training.sample.Sample."""
+    return artifacts.PART.read(run, part=name)
+
+
+def rows_of(run: Run, name: str) -> pl.DataFrame:
+    """A part's rows alone."""
+    return pl.read_parquet(Snapshots.files(artifacts.PART.path(run, part=name)).rows, glob=False)
+
+
+def whole_periods(run: Run) -> dict[str, pl.DataFrame]:
+    """The rows of every landmark in each period, whether or not it was sampled."""
+    rows = artifacts.PERIODS.read(run)
+    return {name: rows.filter(part=name) for name in PARTS}
+
+
+def landmarks_of(run: Run, sites: Iterable[str]) -> Snapshots:
+    """Without values or terms."""
+    return Snapshots.pool([artifacts.LANDMARKS.read(run, site) for site in sorted(sites)])
+
+
+def with_values(run: Run, landmarks: Snapshots) -> Snapshots:
+    """Build some of `landmarks_of`, taken in their order."""
+    built = []
+    for site in sorted(landmarks.rows["site"].unique()) or run.plan.sites:
+        with artifacts.STAGED.connect(run, site) as db:
+            build.choose_rows(db, landmarks.rows.filter(site=site))
+            built.append(build.at_moments(db, site))
+    return Snapshots.pool(built)
+
+
+def all_snapshots(run: Run) -> Snapshots:
+    """Whatever memory that takes."""
+    return with_values(run, landmarks_of(run, run.plan.sites))
+
+
+def read_samples(run: Run) -> dict[int, np.ndarray]:
+    with np.load(artifacts.SAMPLES.path(run)) as samples:
+        return {int(ratio): rows for ratio, rows in samples.items()}
+
+
+def held_out(run: Run, name: str, recipe: Recipe) -> Inputs:
+    """The inputs of `validation` or `test`, by the recipe that was fitted without them."""
+    snapshots, path = part(run, name), artifacts.HELD_OUT_MATRIX.path(run, part=name)
+    return Inputs(snapshots, recipe, np.load(path), FuzzyEvaluator.load(run.rules))
+
+
+_ITEMS_PER_VISIT = """SELECT count(DISTINCT (visit, item)) / greatest(count(DISTINCT visit), 1) FROM measurements
+    WHERE visit % (SELECT 1 + count(*) // 2000 FROM visits) = 0"""
+
+
+def items_per_visit(run: Run) -> float:
+    """At the site that measures most."""
+    most = 0.0
+    for site in run.plan.sites:
+        with artifacts.STAGED.connect(run, site) as db:
+            most = max(most, engine.scalar(db, _ITEMS_PER_VISIT))
+    return most
+
+
+def read_conventions(run: Run, site: str) -> Conventions:
+    return Conventions.model_validate(read_json(artifacts.CONVENTIONS.path(run, site)))

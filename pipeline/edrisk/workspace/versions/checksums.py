@@ -1,0 +1,64 @@
+"""The SHA-256 of each file of a model version, by which a damaged file is refused before it is parsed."""
+
+import hashlib
+import json
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from edrisk.core.damage import damaged, require_present
+from edrisk.core.storage import read_as, write_json
+
+CHECKSUMS = "checksums.json"
+# Not whatever else a file manager or an editor leaves there.
+_STORED = re.compile(r"(model|evidence)\.json|rules/\w+\.(toml|csv)|scorer/\w[\w.]*\.(json|parquet|txt|ubj)")
+
+
+class Checksums(BaseModel):
+    # By path within the version's folder.
+    files: dict[str, str]
+    # Of `files`, so that a fault in this list is not blamed on a sound file.
+    digest: str
+
+
+def are_recorded(folder: Path) -> bool:
+    return (folder / CHECKSUMS).exists()
+
+
+def record(folder: Path) -> None:
+    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    files = {name: _checksum(folder / name) for name in names if _STORED.fullmatch(name)}
+    write_json(folder / CHECKSUMS, Checksums(files=files, digest=_digest(files)).model_dump())
+
+
+def verify(folder: Path, only: str | None = None) -> None:
+    """Raise DamagedFile for the first file that is missing or not as it was stored. `only` names one to look at."""
+    require_present(folder / CHECKSUMS)
+    recorded = read_as(folder / CHECKSUMS, Checksums)
+    if recorded.digest != _digest(recorded.files):
+        raise damaged(folder / CHECKSUMS)
+    for name in [only] if only else recorded.files:
+        require_present(folder / name)
+        if _checksum(folder / name) != recorded.files.get(name):
+            raise damaged(folder / name, "is damaged or was edited: its checksum is not the one that was stored")
+
+
+def _digest(files: dict[str, str]) -> str:
+    return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()
+
+
+def _checksum(path: Path) -> str:
+    try:
+        status = path.stat()
+        return _hash(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+    except OSError as error:
+        raise damaged(path, f"cannot be read ({error.strerror})") from None
+
+
+# Each stage verifies its model, and a file that was not written since need not be read again.
+@lru_cache(maxsize=4096)
+def _hash(path: Path, _state: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

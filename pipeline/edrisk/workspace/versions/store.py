@@ -1,0 +1,44 @@
+"""Opens stored model versions."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from edrisk.core.storage import read_json
+from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.models.scorer import Scorer
+from edrisk.safety.ignorance import familiar_ages_of_format_1
+from edrisk.schemas.profile import Profile
+from edrisk.scoring.model import Adaptation, PortableModel
+from edrisk.settings.model_names import require_available
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions.card import EVIDENCE, SCORER, read_card, verified_card
+
+
+def load_scorer(workspace: Workspace, version: str) -> Scorer:
+    verified_card(workspace, version)
+    scorer = _load(workspace.models / version / SCORER)
+    require_available(scorer.models, f"Version {version}")
+    return scorer
+
+
+def load_model(workspace: Workspace, version: str) -> PortableModel:
+    """The part of a version that is the same at every site. Raises DamagedFile."""
+    scorer, card, rules = load_scorer(workspace, version), read_card(workspace, version), workspace.rules_of(version)
+    ages = card.familiar_ages
+    if ages is None:
+        ages = familiar_ages_of_format_1(read_json(workspace.models / version / EVIDENCE)["baseline"])
+    evaluator = FuzzyEvaluator.load(rules)
+    return PortableModel(version, rules, evaluator, scorer.recipe, scorer.models, scorer.champion, card.items, ages)
+
+
+def load_adaptation(workspace: Workspace, version: str, site: str) -> Adaptation:
+    """What a version knows of one of its sites. Sites that were trained together share calibrators and bands."""
+    card, calibrators = read_card(workspace, version), load_scorer(workspace, version).calibrators
+    own = card.sites[site]
+    return Adaptation(own.conventions, Profile.model_validate(own.profile), own.landmarks, calibrators, card.bands)
+
+
+# A version never changes, so one process needs to read it only once.
+@lru_cache(maxsize=4)
+def _load(folder: Path) -> Scorer:
+    return Scorer.load(folder)

@@ -1,0 +1,49 @@
+"""docs/first-scores.md, with its settings and its query taken from the page."""
+
+import json
+import re
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from edrisk.workspace.folder import Workspace
+from tests.demo_site import LAST_NIGHT, synthetic_tables
+from tests.end_to_end.hospital import PASSWORD, ZONE, open_hospital
+from tests.pipeline import assert_same_scores, night, patients_since, point_at
+
+PAGE = (Path(__file__).parents[2] / "docs" / "first-scores.md").read_text(encoding="utf-8")
+
+
+def describe_source(workspace, url):
+    source = re.sub(r"postgresql://[^\"]+", url, "".join(re.findall(r"(?s)```toml\n(.*?)```", PAGE)))
+    text = re.sub(r'(?m)^timezone = ".*"', f'timezone = "{ZONE}"', workspace.config.read_text(encoding="utf-8"))
+    before, section = text.split("\n[sources.main]")
+    workspace.config.write_text(f"{before}\n{source}{section[section.index('[outcome]') :]}", encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_pages_settings_give_the_risks_of_the_plain_tables(workspace, postgres, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE_PASSWORD", PASSWORD)
+    describe_source(workspace, open_hospital(patients_since(LAST_NIGHT - timedelta(days=2)), postgres))
+    renamed = night(workspace, LAST_NIGHT)
+    point_at(workspace, "warehouse", 'leave_out.children.where = "age < 18"')
+    assert_same_scores(renamed, night(workspace, LAST_NIGHT))
+    assert renamed.risks["risk"].count() > 20
+
+
+@pytest.mark.drill
+def test_the_whole_page(cli, postgres, tmp_path):
+    url = open_hospital(synthetic_tables(), postgres)
+    cli("init", tmp_path, "--source", url)
+    describe_source(Workspace(tmp_path), url)
+    printed = ""
+    for command in ("check", "train", "run"):
+        result = cli(command, "-w", tmp_path, "--as-of", LAST_NIGHT.isoformat(), WAREHOUSE_PASSWORD=PASSWORD)
+        printed += result.stdout + result.stderr
+    assert "There are enough events to train" in printed
+    query = re.search(r'edrisk sql "(.*)"', PAGE)[1]
+    risks = [row["risk"] for row in json.loads(cli("sql", "-w", tmp_path, query, "--format", "json").stdout)]
+    assert 1 > risks[0] > risks[9] > 0
+    assert PASSWORD not in printed
+    assert not any(PASSWORD.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
