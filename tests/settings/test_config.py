@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 
 from edrisk.core.errors import EdriskError
+from edrisk.models.registry import MODEL_CLASSES
 from edrisk.runtime import clock
 from edrisk.settings.config import Settings
+from edrisk.settings.model_names import MODELS
 from edrisk.workspace.folder import Workspace
 
 SOURCE = 'sources.main.location = "warehouse"\n'
@@ -67,3 +69,7 @@ def test_every_setting_is_documented():
     names = {name for section in (schema, *schema["$defs"].values()) for name in section.get("properties", {})}
     assert "horizon" in names
     assert [name for name in sorted(names) if not re.search(rf"[`.\[\n{{ ]{name}(`|\]| =)", docs)] == []
+
+
+def test_the_models_names_are_those_of_their_classes():
+    assert tuple(MODEL_CLASSES) == MODELS

@@ -1,0 +1,57 @@
+from collections import defaultdict
+
+import pytest
+
+from edrisk.evaluation import stored_model
+from edrisk.runner.begin import begin_history, begin_night
+from edrisk.runner.execute import execute, finish
+from edrisk.schemas.stage_order import NIGHT, TRAIN
+from edrisk.workspace import artifacts
+from edrisk.workspace.artifacts import STAGED, Artifact
+from edrisk.workspace.versions import promotions
+from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace
+from tests.stored.make import tiny_tables
+
+DECLARED = [each for each in vars(artifacts).values() if isinstance(each, Artifact)]
+
+
+def test_nothing_is_read_before_it_is_written():
+    for artifact in DECLARED:
+        for reader in artifact.read_by:
+            orders = [names for order in (TRAIN, NIGHT) if reader in (names := [stage.name for stage in order])]
+            earlier = {name for names in orders for name in names[: names.index(reader)]}
+            assert earlier & set(artifact.written_by), (artifact.name, reader)
+
+
+@pytest.mark.slow
+def test_stages_open_exactly_what_is_declared_and_the_tables_keep_their_schemas(tmp_path, monkeypatch):
+    workspace = create_workspace(tmp_path, tiny_tables())
+    workspace.config.write_text(workspace.config.read_text().replace("[training]", '[training]\nmodels = ["lr"]'))
+    opened, running, path = defaultdict(set), [None], Artifact.path
+
+    def spy(artifact, *arguments, **options):
+        opened[artifact.name] |= set(filter(None, running))
+        return path(artifact, *arguments, **options)
+
+    def go_through(stages, run):
+        for stage in stages:
+            running[0] = stage.name
+            execute(stage, run, "main" if stage.is_per_site else None)
+        running[0] = None
+
+    monkeypatch.setattr(Artifact, "path", spy)
+    go_through(TRAIN, training := begin_history(workspace, TRAINED_AT))
+    finish(training, refreshes=False)
+    # The model stands in for one that waits for approval, and has rules of its own.
+    monkeypatch.setattr(promotions, "shadow", lambda _workspace, _as_of, current: current)
+    monkeypatch.setattr(stored_model, "changed_rules", lambda *_: ["items.toml"])
+    go_through(NIGHT, night := begin_night(workspace, "main", LAST_NIGHT))
+
+    assert opened == {each.name: {*each.written_by, *each.read_by} for each in DECLARED}
+    with STAGED.connect(night, "main") as db:
+        for name, schema in (table for tables in STAGED.tables.values() for table in tables.items()):
+            schema.validate(db.table(name).pl())
+        db.execute("ALTER TABLE visits DROP COLUMN sex")
+        with pytest.raises(TypeError, match="broke the schema of the table visits"):
+            STAGED.require_tables(db, "clean")
+    finish(night, refreshes=False)
