@@ -7,6 +7,7 @@ SELECT
     greatest(known_at, arrived_at) AS known_at,
     coalesce(is_event, kind IS NOT NULL) AS is_event,
     coalesce(kind = 'death', false) AS is_death,
+    ordered_at AS stated_at,
     coalesce(phrase, 'is_event') AS phrase,
     CASE WHEN is_event THEN NULL WHEN NOT is_event THEN 'is_event' ELSE veto END AS veto
 FROM orders
@@ -14,7 +15,7 @@ JOIN visits USING (visit)
 LEFT JOIN matches ON matches.text = clinical_record
 WHERE is_event OR phrase IS NOT NULL
 UNION ALL
-SELECT visit, arrived_at, arrived_at, true, false, phrase, NULL
+SELECT visit, arrived_at, arrived_at, true, false, arrived_at, phrase, NULL
 FROM visits
 JOIN arrests ON arrests.text = complaint;
 
@@ -26,13 +27,16 @@ FROM (
     JOIN (
         SELECT patient, max(taken_at) AS alive_at
         FROM measurements JOIN visits USING (visit)
-        WHERE item IN ('heart rate', 'respiratory rate', 'systolic pressure', 'oxygen saturation') AND number > 0
+        WHERE number > CASE
+                WHEN item IN ('heart rate', 'respiratory rate', 'systolic pressure', 'oxygen saturation') THEN 0
+                WHEN item = 'gcs' THEN 3
+            END
             AND replaced_at IS NULL
             AND patient IN (SELECT patient FROM event_records JOIN visits USING (visit) WHERE is_event AND is_death)
         GROUP BY patient
     ) USING (patient)
 ) AS lives
-WHERE lives.visit = event_records.visit AND is_event AND is_death AND alive_at >= occurred_at + INTERVAL 30 MINUTE;
+WHERE lives.visit = event_records.visit AND is_event AND is_death AND alive_at >= stated_at + INTERVAL 30 MINUTE;
 
 CREATE TABLE events AS
 SELECT visit, patient, occurred_at, known_at, is_death FROM event_records JOIN visits USING (visit) WHERE is_event;

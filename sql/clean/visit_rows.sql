@@ -47,7 +47,7 @@ FROM (
         CASE WHEN is_current AND first_recent_at <= coalesce(departed_at, 'infinity') AND (
             arrived_at IS NULL
             -- An ambulance's rows come a little before the arrival, and must not make a later visit exist early.
-            OR arrived_at > getvariable('as_of') AND first_recent_at < arrived_at - INTERVAL 6 HOUR
+            OR arrived_at > getvariable('as_of') AND first_recent_at < arrived_at - INTERVAL 1 HOUR
             OR first_measured_at > arrived_at + getvariable('longest_stay') AND (is_fresh OR departed_at IS NOT NULL)
         ) THEN first_recent_at END AS estimate
     FROM dated_rows
@@ -85,15 +85,17 @@ FROM begun_rows
 LEFT JOIN repeats USING (visit_id)
 WHERE coalesce(source_row = kept_row, true);
 
--- Where a visit has lost its id, a few fresh rows that belong to no visit are probably its own.
+-- A few patients who are being charted but have no visit were registered late, or their visit has lost its id. Where
+-- there are many, the table holds other wards' patients too.
 INSERT INTO known_visits BY NAME
 SELECT visit_id, first_recent_at AS arrived_at, 'Rows name this visit, but emg_visit lacks it' AS unscored_because
 FROM signs ANTI JOIN emg_visit USING (visit_id)
-WHERE is_fresh
-QUALIFY count(*) OVER () <= 5 * (
-    SELECT count(*) FROM placed_rows
+CROSS JOIN (
+    SELECT count(*) AS n_lost FROM placed_rows
     WHERE coalesce(is_rounded(visit_id), true) AND coalesce(departed_at > getvariable('window_start'), true)
-);
+)
+WHERE is_fresh AND (n_lost > 0 OR visit_id IN (SELECT visit_id FROM emg_observation))
+QUALIFY count(*) OVER () <= 5 * (1 + n_lost);
 
 -- A night lists these as unscored: they may be present, but have no id, or no time that places them.
 CREATE TABLE unplaced_visits AS

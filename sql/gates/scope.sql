@@ -5,7 +5,9 @@ CREATE OR REPLACE TEMP MACRO hours_between(earlier, later) AS (epoch(later) - ep
 CREATE OR REPLACE TEMP TABLE stays AS
 SELECT *, least(departed_at, abandoned_at, getvariable('until')) AS ended_at
 FROM visits
-WHERE coalesce(departed_at, abandoned_at, 'infinity') > getvariable('since') AND arrived_at <= getvariable('until');
+WHERE coalesce(departed_at, abandoned_at, 'infinity') > getvariable('since') AND arrived_at <= getvariable('until')
+    -- A visit that only its rows show is no sign that emg_visit is alive.
+    AND visit_id IN (SELECT visit_id FROM emg_visit);
 
 CREATE OR REPLACE TEMP VIEW stay_measurements AS
 SELECT measurements.*, arrived_at, patient FROM measurements JOIN stays USING (visit) WHERE known_at <= ended_at;

@@ -1,9 +1,9 @@
--- For each row of `looks` and each watched item: the latest entries that could be read, those that could not and are
--- no older, and all that have no time. Entries of one time are all kept, so that the worse is never hidden.
+-- For each row of `looks` and each watched item, the entries that no later one of the same weight or more has
+-- superseded, and all that have no time. Entries of one time are all kept, so that the worse is never hidden.
 WITH
     known AS (
         SELECT
-            look, meaning, series, problem IS NULL AS is_read, is_undated, taken_at, known_at,
+            look, meaning, watched, weight, is_undated, taken_at, known_at,
             CASE WHEN NOT is_undated THEN (taken_at, known_at) END AS position
         FROM looks
         JOIN entries USING (visit)
@@ -12,8 +12,10 @@ WITH
             AND coalesce(withdrawn_at > known_by, true) AND NOT is_withdrawal
     ),
     newest AS (
-        SELECT look, series, max(position) FILTER (is_read) AS of_read, max(position) AS of_all FROM known GROUP BY ALL
+        SELECT look, watched, weight, max(max(position)) OVER (PARTITION BY look, watched ORDER BY weight DESC) AS latest
+        FROM known
+        GROUP BY look, watched, weight
     )
 SELECT DISTINCT look, meaning, is_undated, taken_at, known_at
-FROM known JOIN newest USING (look, series)
-WHERE is_undated OR position = if(is_read, of_read, of_all)
+FROM known JOIN newest USING (look, watched, weight)
+WHERE is_undated OR position = latest

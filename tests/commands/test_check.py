@@ -204,7 +204,7 @@ def test_text_that_ten_visits_share_is_shown_and_long_lists_are_cut(site_of, as_
 
 
 def test_one_sites_fault_does_not_hide_the_others(site_of, as_of, capsys):
-    twice = site_of(emg_visit="\n".join(f"ID{n}|A|2021-11-0{day} 10:00||F|50" for n in range(10) for day in (1, 2)))
+    twice = site_of(emg_visit="\n".join(f"ID{n}|P{n}|2021-11-0{day} 10:00||F|50" for n in range(10) for day in (1, 2)))
     workspace = site_of()
     workspace.config.write_text(
         f"sources.gone.location = 'nowhere'\nsources.twice.location = '{twice.root}/warehouse'\n"

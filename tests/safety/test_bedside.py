@@ -25,6 +25,10 @@ FLAGS = {
     "cold": (("Temperature", 86, "°F"), "Temperature 30 °C"),
     "avpu": (("AVPU", "U"), "Consciousness: unresponsive"),
     "to pain": (("神志", "昏睡"), "Consciousness: responds only to pain"),
+    "on air": (("SpO2 (room air)", 65), "Oxygen saturation 65 %"),
+    "no oxygen": (("血氧饱和度(未吸氧)", 65), "Oxygen saturation 65 %"),
+    "corrected pH": (("pH(T)", 6.75), "pH 6.75"),
+    "hydrogen": (("H+", 150, "nmol/L"), "Hydrogen ion 150 nmol/L"),
     "remark": (("SpO2", "71% RA"), "Oxygen saturation 71 %"),
     "scale": (("GCS", "3/15"), "Glasgow Coma Scale 3"),
     "with its mean": (("BP", "62/30 (41)"), "Systolic pressure 62 mmHg"),
@@ -39,6 +43,10 @@ WARNINGS = {
     "haemolysed": (("Potassium", "7.9 haemolysed"), "Potassium: the newest entry failed or was spoiled"),
     "elsewhere": (("Potassium", "See comment"), "Potassium: the newest entry could not be read"),
     "stand-in": (("Potassium", 9999999), "Potassium: the newest entry could not be read"),
+    "failed cuff": (("BP", "---/---"), "Systolic pressure: the newest entry could not be read"),
+    "low grade": (("Temperature", "low grade"), "Temperature: the newest entry could not be read"),
+    "interval": (("RR", 820, "ms"), "Respiratory rate: the newest entry is in the unit of something else"),
+    "drowsy": (("AVPU", "V"), "The patient is not fully alert"),
     "odd word": (("AVPU", "floppy-ish"), "Consciousness: the newest entry could not be read"),
     "either unit": (("Lactate", 15), "Lactate: the unit is missing or unknown"),
     "odd unit": (("Potassium", 4, "furlongs"), "Potassium: the unit is missing or unknown"),
@@ -51,6 +59,8 @@ QUIET = {
     "urine": ("Urine glucose", 55, "mmol/L"),
     "harmless bound": ("Lactate", "<0.5", "mmol/L"),
     "no drug": ("Paracetamol", "negative"),
+    "microscopy": ("WBC", 0, "/hpf"),
+    "gas calcium": ("Calcium (ABG)", 1.18, "mmol/L"),
     "not a vital": ("Cholesterol", "1.2.3"),
     "awake": ("AVPU", "Alert and oriented"),
 }
@@ -81,6 +91,20 @@ def night(site):
     ward.admit("two labels").lab("two labels", "K", 8.5, test="D").admit("a neighbour")
     ward.tables["lab_master"].append({"test_id": "D", "visit_id": "a neighbour", "collected_at": 1})
     ward.admit("tube").lab("tube", "Potassium", 8.5, "mmol/L", specimen="gold top")
+    ward.admit("midstream").lab("midstream", "pH", 6.2, specimen="中段尿")
+    ward.admit("tube, then blood").lab("tube, then blood", "K", 8.5, "mmol/L", at=1.5, specimen="gold top")
+    ward.lab("tube, then blood", "K", 4.2)
+    ward.admit("then odd").lab("then odd", "K", 8.5, at=1.5).lab("then odd", "K", 4, "mmol/24h")
+    ward.admit("then open").chart("then open", "SpO2", 60, at=1).chart("then open", "SpO2", "<90")
+    ward.admit("taken tomorrow").lab("taken tomorrow", "K", 8.5, at=-23)
+    ward.admit("taken last year").lab("taken last year", "K", 8.5, at=8760).lab("taken last year", "K", 4)
+    ward.admit("in parts").chart("in parts", "GCS eye", 1).chart("in parts", "GCS verbal", 2)
+    ward.chart("in parts", "GCS motor", 5)
+    ward.admit("six weeks", WELL | {"Heart rate": 150, "Respiratory rate": 48, "Blood pressure": "72/40"}, age="6/52")
+    ward.admit("at home", {"HR": 70, "SpO2": 97, "SBP": 120}, complaint="Found unconscious at home")
+    ward.admit("labs only", {"Na": 140, "K": 4, "Bicarbonate": 24})
+    ward.admit("stale", {}, arrived_at=60).chart("stale", "HR", 70, at=59).chart("stale", "BP", "120/80", at=59)
+    ward.chart("stale", "SpO2", 98, at=59)
     ward.admit("rescued").order("rescued", "CPR started").chart("rescued", "SBP", 55)
     ward.admit("dead").chart("dead", "Heart rate", 0).order("dead", "Patient died", at=0.4)
     ward.admit("infant 58", WELL | {"Respiratory rate": 38}, age="6 months").chart("infant 58", "Heart rate", 58)
@@ -94,7 +118,10 @@ def seen(row):
     return row["risk_band"], row["red_flag"], row["data_warning"]
 
 
-@pytest.mark.parametrize("visit", ["well", "recovered", "read again", "corrected", "withdrawn", "not yet", *QUIET])
+@pytest.mark.parametrize(
+    "visit",
+    ["well", "recovered", "read again", "corrected", "withdrawn", "not yet", "midstream", "tube, then blood", *QUIET],
+)
 def test_a_well_patient_has_neither_flag_nor_warning(night, visit):
     assert seen(night[visit])[1:] == (None, None)
     assert night[visit]["risk_band"] in ("low", "moderate")
@@ -130,11 +157,17 @@ def test_a_flag_leaves_the_risk_as_the_model_gave_it(night):
         ("gone home", "Potassium 8.5 mmol/L, reported after departure", None),
         ("no time", "Potassium 8.5 mmol/L", "Potassium: an entry has no usable time"),
         ("two labels", "Potassium 8.5 mmol/L", "Potassium: an entry has no usable time"),
+        ("then odd", "Potassium 8.5 mmol/L", "Potassium: the unit is missing or unknown"),
+        ("then open", "Oxygen saturation 60 %", "Oxygen saturation <90 % may be life-threatening"),
+        ("taken tomorrow", "Potassium 8.5 mmol/L", "Potassium: an entry has no usable time"),
+        ("taken last year", "Potassium 8.5 mmol/L", "Potassium: an entry has no usable time"),
+        ("in parts", "Glasgow Coma Scale 8", None),
+        ("at home", "Complaint of coma, not assessed since", None),
         ("1900", "Potassium 7.1 mmol/L", None),
-        ("tube", "Potassium (gold top) 8.5 mmol/L", None),
+        ("tube", "Potassium 8.5 mmol/L", None),
         ("rescued", "Systolic pressure 55 mmHg", None),
         ("infant 58", "Heart rate 58 /min", "The model has seen too few infants"),
-        ("found", "Complaint of coma, not assessed since", "Almost nothing has been measured"),
+        ("found", "Complaint of coma, not assessed since", "Almost nothing has been measured in the last 24 hours"),
     ],
 )
 def test_the_latest_value_decides(night, visit, flag, warning):
@@ -155,8 +188,11 @@ def test_a_complaint_is_flagged_only_until_the_patient_is_assessed(night):
     ("visit", "warning"),
     [
         ("infant 140", "The model has seen too few infants"),
-        ("ageless", "The age is unknown"),
-        ("one reading", "Almost nothing has been measured"),
+        ("six weeks", "The model has seen too few infants"),
+        ("labs only", "No vital sign has been taken in the last 24 hours"),
+        ("stale", "Almost nothing has been measured in the last 24 hours"),
+        ("ageless", "Age is not known"),
+        ("one reading", "Almost nothing has been measured in the last 24 hours"),
     ],
 )
 def test_ignorance_is_no_ground_for_low(night, visit, warning):

@@ -21,6 +21,7 @@ SCORED = {
     "garbled arrival": ({"arrived_at": "yesterday"}, ESTIMATED),
     "arrived in 1900": ({"arrived_at": "1900-01-01 00:00"}, ESTIMATED),
     "a day late": ({"arrived_at": -22}, ESTIMATED),
+    "hours late": ({"arrived_at": -1}, ESTIMATED),
     "a year late": ({"arrived_at": 2 - 8760}, ESTIMATED),
     "a year early": ({"arrived_at": 2 + 8760}, ESTIMATED),
     "left in the year 1": ({"departed_at": "0001-01-01 00:00"}, None),
@@ -39,7 +40,7 @@ def night(site):
     ward.admit("no sign", {}, arrived_at=None).admit("left, came tomorrow", {}, arrived_at=-20, departed_at=1)
     ward.admit("left long ago", {}, arrived_at=None, departed_at=900)
     ward.admit("forgotten", {}, arrived_at=None).chart("forgotten", "HR", 70, at=900)
-    ward.admit("on the way", {}, arrived_at=-0.5).chart("on the way", "HR", 70)
+    ward.admit("on the way", {}, arrived_at=-0.2).chart("on the way", "HR", 70)
     ward.admit("boarder", arrived_at=500).chart("boarder", "HR", 70, at=499)
     ward.admit("twice").admit("twice", {})
     ward.admit("two versions").admit("two versions", {}, departed_at=1.5)
@@ -48,7 +49,7 @@ def night(site):
     ward.admit("lost id", visit_id=None).admit("1.23457E+11", {})
     ward.admit("flag U").order("flag U", "Aspirin", is_event="U")
     ward.admit("CPR flag U").order("CPR flag U", "CPR started", is_event="U")
-    for name, traits in {"UNKNOWN": {}, "000000": {}, "T-17": {"age": 80}, "T-18": {"sex": "M"}}.items():
+    for name, traits in {"UNKNOWN": {}, "000000": {}, "无名氏1": {}, "T-17": {"age": 80}, "T-18": {"sex": "M"}}.items():
         ward.admit(f"dies as {name}", patient_id=name, arrived_at=3, **traits)
         ward.order(f"dies as {name}", "Patient died").admit(f"lives as {name}", patient_id=name)
     for number, age in enumerate([20, 45, 70, 90, 30]):
@@ -59,6 +60,16 @@ def night(site):
     )
     ward.admit("risen").order("risen", "Patient died", at=1.5).chart("risen", "HR", 75)
     ward.admit("charted late").order("charted late", "Patient died", at=0.6).chart("charted late", "HR", 30)
+    ward.admit("died last week").order("died last week", "Patient died", at=200)
+    ward.admit("talking", {}).order("talking", "Patient died", at=1.5).chart("talking", "GCS", 15)
+    ward.admit("twin dies", patient_id="T-20").order("twin dies", "Patient died", at=0.4)
+    ward.admit("twin lives", patient_id="T-20").chart("twin lives", "HR", 25)
+    for year in range(1, 13):
+        for departure in (1, 2):
+            ward.admit(
+                f"year {year}", {}, patient_id="regular", arrived_at=year * 999, departed_at=year * 999 - departure
+            )
+    ward.admit("regular", patient_id="regular")
     ward.admit("flat line").order("flat line", "Patient died", at=1.5).chart("flat line", "HR", 0)
     ward.admit("untimed death").order("untimed death", "Patient died", at="1900-01-01 00:00")
     return ward.night(site)
@@ -86,6 +97,8 @@ def test_a_visit_with_a_faulty_field_and_fresh_rows_is_scored(night, visit):
         ("CPR flag U", "event_recorded", None),
         ("risen", "in_department", "A death is recorded, but vital signs were taken after it"),
         ("charted late", "event_recorded", None),
+        ("died last week", "in_department", "A death is recorded, but vital signs were taken after it"),
+        ("regular", "in_department", None),
         ("flat line", "event_recorded", None),
         ("untimed death", "in_department", "A rescue or death is recorded without a time"),
     ],
@@ -100,11 +113,24 @@ def test_an_unscored_visit_still_gets_its_flags(night):
     assert (night["two people"]["red_flag"], night["two people"]["risk_band"]) == ("Heart rate 20 /min", "high")
 
 
+def test_a_death_on_another_visit_or_before_a_conversation_hides_no_flag(night):
+    assert night["twin lives"]["red_flag"] == "Heart rate 25 /min"
+    assert night["talking"]["status"] == "in_department"
+
+
+def test_a_patient_who_is_charted_before_being_registered_has_a_row(workspace):
+    night = Ward().admit("well").chart("unregistered", "HR", 25).lab("of a ward", "K", 4).night(workspace)
+    assert {visit: (row["status"], row["red_flag"]) for visit, row in night.items()} == {
+        "well": ("in_department", None),
+        "unregistered": ("unscored", "Heart rate 25 /min"),
+    }
+
+
 def test_whoever_is_surely_absent_has_none(night):
     assert not {"left long ago", "forgotten", "on the way", "old"} & night.keys()
 
 
-@pytest.mark.parametrize("name", ["UNKNOWN", "000000", "T-17", "T-18"])
+@pytest.mark.parametrize("name", ["UNKNOWN", "000000", "无名氏1", "T-17", "T-18"])
 def test_a_strangers_death_takes_nobodys_risk(night, name):
     assert night[f"dies as {name}"]["status"] == "event_recorded"
     assert night[f"lives as {name}"]["risk"] == night["well"]["risk"]

@@ -10,12 +10,6 @@ from duckdb import DuckDBPyConnection
 
 from edrisk.runtime.engine import lookups
 
-# What registration desks write for a patient whom they cannot identify.
-STAND_IN_ID = (
-    r"(?i)\W*(?:unk(?:nown)?|unidentified|unregistered|not.?known|anon(?:ymous)?|none|null|nil|n/?a|missing|pending|tbd"
-    r"|temp|dummy|default|trauma|no.?(?:id|mrn)|(?:john|jane)?.?doe|x+|无名氏?|未知|不详|无|三无(?:人员)?)"
-    r"(?:\W*_?(?:patient|pt|person|male|female|man|woman|id|mrn))?\W*|[0 -]+|9{6,}|-[19]9*|\W+"
-)
 # Ages are rounded, estimated at the door, and often capped at 90.
 LARGEST_AGE_GAP, CAPPED_AGE = 5, 90
 

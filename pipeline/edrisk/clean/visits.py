@@ -6,10 +6,11 @@ import duckdb
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.clean.patients import STAND_IN_ID, part_strangers
+from edrisk.clean.patients import part_strangers
 from edrisk.core.errors import EdriskError
 from edrisk.core.resources import read_sql
 from edrisk.runtime.engine import column, lookups, scalar, set_variables
+from edrisk.schemas.source import STAND_IN_ID
 from edrisk.settings.config import LeaveOut, Site
 from edrisk.values.people import OLDEST_AGE, read_age, read_sex, read_triage
 
@@ -58,12 +59,15 @@ def _refuse_rounded_ids(db: DuckDBPyConnection) -> None:
 
 
 def _refuse_duplicates(db: DuckDBPyConnection) -> None:
-    [(repeated, share)] = db.sql(
-        "SELECT count_if(is_conflicting), avg(is_conflicting::INT) FROM known_visits"
+    """By patient, so that one frequent attender's history decides nothing. A night's rows say that they disagree."""
+    [(repeated, patients, is_night)] = db.sql(
+        """SELECT count(DISTINCT person) FILTER (is_conflicting), count(DISTINCT person),
+            getvariable('window_start') NOTNULL
+        FROM (SELECT is_conflicting, coalesce(patient_id, visit_id) AS person FROM known_visits)"""
     ).fetchall()
-    if repeated and is_feed_fault(repeated, share):
+    if repeated and is_feed_fault(repeated, repeated / patients) and (repeated > patients / 2 or not is_night):
         raise EdriskError(
-            f"emg_visit has duplicate visit ids: {repeated:,} visit_id values stand on rows that disagree. "
+            f"emg_visit has duplicate visit ids: {repeated:,} patients have a visit on rows that disagree. "
             "Give each visit one row. To find them: "
             "SELECT visit_id FROM emg_visit GROUP BY visit_id HAVING count(*) > 1"
         )

@@ -36,4 +36,4 @@ def _install(new: Path, own: Path) -> None:
             shutil.copyfile(own, draft)
     with atomically(own) as draft:
         shutil.copyfile(new, draft)
-    print(f"Wrote {own}" + (f", with your edits. The earlier file is {earlier}." if earlier.exists() else "."))
+    print(f"Wrote {own}" + (f", with any edits of yours. The earlier file is {earlier}." if earlier.exists() else "."))

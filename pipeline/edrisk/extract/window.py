@@ -7,6 +7,7 @@ import polars as pl
 
 from edrisk.extract.feed import Feed, utc
 from edrisk.extract.scope import LONGEST_SILENCE, Window
+from edrisk.schemas.source import STAND_IN_ID
 
 _STAMPS = {
     "lab_master": "collected_at",
@@ -92,7 +93,9 @@ def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> d
         last = _last_arrival(visits, as_of)
         tonight = pl.concat([tonight, last.join(tonight, on="visit_id", how="anti", nulls_equal=True)])
     # Rows that repeat an id come along, so that cleaning meets the same conflicts as in a full extraction.
-    rows = {"emg_visit": _widen(visits, _widen(visits, tonight, "patient_id"), "visit_id")}
+    is_stand_in = tonight["patient_id"].str.contains(STAND_IN_ID).fill_null(False)
+    of_patients = pl.concat([_widen(visits, tonight.filter(~is_stand_in), "patient_id"), tonight.filter(is_stand_in)])
+    rows = {"emg_visit": _widen(visits, of_patients, "visit_id")}
     rows["lab_master"] = _widen(tests, children("lab_master", "visit_id", tonight["visit_id"]), "test_id")
     owners = rows["lab_master"].filter(~_is_among("visit_id", rows["emg_visit"]["visit_id"]))["visit_id"]
     rows["emg_visit"] = pl.concat([rows["emg_visit"], _gather(visits, visits.having("visit_id", owners))])

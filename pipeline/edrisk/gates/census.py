@@ -84,9 +84,7 @@ def present_facts(
 
 
 def count_present(db: DuckDBPyConnection) -> int:
-    """Where every stay has ended, a patient whom no time places may be the only one present."""
-    placed = scalar(db, "SELECT count(*) FROM stays WHERE departed_at IS NULL AND abandoned_at IS NULL")
-    return int(placed or min(len(db.table("unplaced_visits")), 1))
+    return int(scalar(db, "SELECT count(*) FROM stays WHERE departed_at IS NULL AND abandoned_at IS NULL"))
 
 
 def _chance_of_so_few(present: int, expected: float, profile: Profile, stretch: Stretch) -> float:

@@ -14,8 +14,14 @@ from edrisk.values.results import NO_RESULT, SPOILED, TOO_HIGH, TOO_LOW, UNIT_CO
 
 _SPELLING = "source_table, label, specimen, unit, text"
 FINDINGS = [UNMEASURABLE, TOO_LOW, TOO_HIGH]
-# No result here, but there is one: "see comment", or a stand-in such as 9999999 for a result in words.
-_HELD_ELSEWHERE = r"(?i)\bsee\b|见|9999"
+# "<90" may well be far below a limit of 83.
+LEAVES_LIMIT_OPEN = (pl.col("bound").eq_missing("<") & pl.col("low").is_finite()) | (
+    pl.col("bound").eq_missing(">") & pl.col("high").is_finite()
+)
+# No blanks: "see comment", Epic's 9999999 for a result in words, and a monitor's ---/--- for a failed attempt.
+_HELD_ELSEWHERE = r"(?i)\bsee\b|见|9999|\?|- ?/ ?-"
+_NOT_BLOOD = r"urin|catch|stream|cath|fluid|drain|aspirate|dialys|gastric|sputum|swab|尿|便|痰|[^血]液|引流"
+_BLOOD_GAS = r"(?i)\b(?:art|arterial|abg|vbg|gas)\b|动脉|血气"
 _PROBLEMS = {
     "impossible value": "is impossible",
     UNIT_CONFLICT: "has two different units",
@@ -42,33 +48,67 @@ def collect_entries(
 
 
 def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.DataFrame:
-    """`watched` is the item whose limits apply, and `problem` says why an entry gives neither number nor level."""
-    limits = red_flags.limits.filter(band=ADULT).select("watched", has_words=pl.col("words").list.len() > 0)
-    # An item's key is "stem (specimen) [unit]", with the last two only where they set it apart.
-    series, reason, kind = pl.col("series"), pl.col("reason"), pl.col("no_result_kind")
-    specimen = series.str.extract(r" \((.*)\)$")
-    # An unlisted specimen is most often the laboratory's word for a tube of blood.
-    may_be_blood = ~specimen.str.split(", ").list.eval(pl.element().is_in(rules.items.specimens)).list.any()
-    category = pl.col("category")
-    word = pl.when("has_words").then(consciousness_level(category)).when(category.is_in(FINDINGS)).then(category)
+    """The meanings of the watched items. `problem` says why one gives neither a number nor a level.
+
+    An entry ends an earlier one of its own `weight` or less: 2 for a plain value, 1 for one that may mean something
+    else, and 0 for a problem.
+    """
+    limits = red_flags.limits.filter(band=ADULT).select("watched", "title", "low", "high", "words")
+    reason, kind, category, unit = map(pl.col, ("reason", "no_result_kind", "category", "written_unit"))
+    has_words, number = pl.col("words").list.len() > 0, pl.col("number")
+    word = pl.when(has_words).then(consciousness_level(category)).when(category.is_in(FINDINGS)).then(category)
     # Cleaning lets no word stand for a number in blood but one that is a result, such as a drug's "negative".
-    is_read = word.is_not_null() | ((pl.col("number").is_not_null() | pl.col("is_numeric")) & ~pl.col("has_words"))
+    is_read = word.is_not_null() | ((number.is_not_null() | pl.col("is_numeric")) & ~has_words)
+    has_odd_unit = pl.col("item").str.ends_with("]") & ~pl.col("item").str.ends_with("[no unit]")
+    listed_units = [
+        text for text in meanings["written_unit"].drop_nulls().unique() if rules.values.units.is_listed(text)
+    ]
+    problem = pl.coalesce(
+        pl.when(reason.is_not_null() | ~is_read).then(
+            pl.coalesce(kind, reason).replace_strict(_PROBLEMS, default="could not be read")
+        ),
+        pl.when(has_odd_unit & unit.is_in(listed_units)).then(pl.lit("is in the unit of something else")),
+    )
+    is_doubtful = has_odd_unit | pl.col("is_unlisted_specimen") | LEAVES_LIMIT_OPEN
     return (
-        meanings.filter("is_known")
-        .with_columns(series=pl.col("item").str.replace(r" \[.*\]$", ""))
-        .with_columns(watched=pl.when(may_be_blood).then(series.str.replace(r" \(.*\)$", "")).otherwise(series))
+        _with_watched_item(meanings.filter("is_known"), rules)
         .join(limits, on="watched")
         .filter(reason.ne_missing(NO_RESULT) | kind.is_not_null() | pl.col("text").str.contains(_HELD_ELSEWHERE))
         .select(
-            *("source_table", "label", "specimen", "unit", "text", "written_unit"),
-            *("item", "series", "watched", "name", "number", "bound"),
+            *(
+                "source_table",
+                "label",
+                "specimen",
+                "unit",
+                "text",
+                "written_unit",
+                "item",
+                "watched",
+                "number",
+                "bound",
+            ),
             meaning=pl.int_range(pl.len(), dtype=pl.Int32),
             word=word,
             is_withdrawal=kind.eq_missing(WITHDRAWN),
-            problem=pl.when(reason.is_not_null() | ~is_read).then(
-                pl.coalesce(kind, reason).replace_strict(_PROBLEMS, default="could not be read")
-            ),
+            problem=problem,
+            weight=pl.when(problem.is_not_null()).then(0).when(is_doubtful).then(1).otherwise(2),
         )
+    )
+
+
+def _with_watched_item(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
+    """Add `watched`, the item whose limits would apply. An item's key is "stem (specimen) [unit]"."""
+    key = pl.col("item").str.replace(r" \[.*\]$", "")
+    specimen = key.str.extract(r" \((.*)\)$")
+    is_listed = specimen.str.split(", ").list.eval(pl.element().is_in(rules.items.specimens)).list.any()
+    # An unlisted specimen is most often the laboratory's word for a tube of blood.
+    is_unlisted = (~is_listed & ~specimen.str.contains(_NOT_BLOOD)).fill_null(False)
+    stem = pl.when(is_unlisted).then(key.str.replace(r" \(.*\)$", "")).otherwise(key)
+    is_of_a_gas = pl.concat_str("label", "specimen", separator=" ").str.contains(_BLOOD_GAS)
+    return meanings.filter(~pl.col("item").str.ends_with("[/hpf]")).with_columns(
+        # A gas analyser measures only the ionised part, and often just calls it calcium.
+        watched=pl.when((stem == "calcium") & is_of_a_gas).then(pl.lit("ionised calcium")).otherwise(stem),
+        is_unlisted_specimen=is_unlisted,
     )
 
 

@@ -13,7 +13,8 @@ AGE_GROUPS = {"infants": 1, "children under 5": 5, "children under 12": 12, "ado
 ADULTS = "adults"
 # A model knows a group from this many visits. Children fall ill in their own way, so it must also have seen them do so.
 FEWEST_VISITS, FEWEST_CHILDREN_WITH_AN_EVENT = 100, 10
-FEWEST_VITAL_ITEMS = 3
+FEWEST_VITAL_ITEMS, OLDEST_HOURS = 3, 24
+_VITAL_SIGNS = ("heart rate", "respiratory rate", "systolic pressure", "oxygen saturation")
 
 _GROUP = pl.coalesce(pl.when(pl.col("age") < end).then(pl.lit(name)) for name, end in AGE_GROUPS.items())
 
@@ -49,10 +50,15 @@ def ignorance(
     # A site that supplies no vital item is judged on whatever it does supply.
     vital = known.filter(stem.is_in(list(vital_items)))
     wanted, fewest = (vital, min(FEWEST_VITAL_ITEMS, len(vital))) if len(vital) else (known, 1)
-    counts = snapshots.values.join(wanted, on="item").group_by("snapshot").len()
+    recent = snapshots.values.join(wanted, on="item").filter(pl.col("hours_since") <= OLDEST_HOURS)
+    counts = recent.group_by("snapshot").agg(pl.len(), has_vital_sign=pl.col("item").is_in(_VITAL_SIGNS).any())
+    lacks_vital_signs = ~pl.col("has_vital_sign") & any(item in learned for item in _VITAL_SIGNS)
     notes = pl.concat_list(
-        pl.when(pl.col("len").fill_null(0) < fewest).then(pl.lit("Almost nothing has been measured")),
-        pl.when(pl.col("age").is_null()).then(pl.lit("The age is unknown")),
+        pl.when(pl.col("len").fill_null(0) < fewest)
+        .then(pl.lit(f"Almost nothing has been measured in the last {OLDEST_HOURS} hours"))
+        .when(lacks_vital_signs)
+        .then(pl.lit(f"No vital sign has been taken in the last {OLDEST_HOURS} hours")),
+        pl.when(pl.col("age").is_null()).then(pl.lit("Age is not known")),
         pl.when(~_GROUP.is_in(list(ages))).then(pl.format("The model has seen too few {}", _GROUP)),
     )
     rows = snapshots.rows.join(counts, on="snapshot", how="left").select("visit_id", note=notes.list.drop_nulls())

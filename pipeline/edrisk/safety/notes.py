@@ -12,7 +12,8 @@ from edrisk.safety.findings import FLAG, WARNING, complaint_flags, findings
 from edrisk.safety.red_flags import RedFlags
 from edrisk.schemas.frames import Notes, polars_schema
 
-# Whoever has left after their event, or has died, needs no flag. A result that comes back after the patient has left
+# Whoever has left after their event, or has a death on this very visit, needs no flag. A
+# result that comes back after the patient has left
 # is what a laboratory phones through, so it counts.
 _TONIGHT = """
 SELECT
@@ -20,7 +21,7 @@ SELECT
     CASE WHEN departed_at > arrived_at THEN departed_at ELSE known_by END AS taken_by
 FROM roster JOIN visits USING (visit)
 WHERE status <> 'event_recorded' OR departed_at IS NULL AND NOT EXISTS (
-    FROM events WHERE is_death AND events.patient = visits.patient AND occurred_at >= arrived_at
+    FROM events WHERE is_death AND events.visit = visits.visit
 )
 """
 _FAULTS_OF_VISITS = """

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from edrisk.clean.rules import value_rules
 from edrisk.core.errors import EdriskError
 from edrisk.settings.base import Section, read_toml
+from edrisk.values.word_lists import Word
 
 RED_FLAGS = "red_flags.toml"
 ADULT = "adult"
@@ -35,9 +36,17 @@ class _Item(_Limits):
         return -math.inf if low is None else low, math.inf if high is None else high
 
 
+class Complaint(Section):
+    """A complaint with one of `words` and none of `unless` is flagged until an item of `ended_by` is recorded."""
+
+    words: list[Word] = Field(min_length=1)
+    unless: list[Word] = Field(default_factory=list)
+    ended_by: list[str]
+
+
 class _File(Section):
     ages: dict[str, PositiveFloat] = Field(default_factory=dict)
-    complaints: dict[str, list[str]] = Field(default_factory=dict)
+    complaints: dict[str, Complaint] = Field(default_factory=dict)
     items: dict[str, _Item] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -47,8 +56,8 @@ class _File(Section):
                 raise ValueError(f"items.{key}.ages.{min(unknown)} is not one of the bands under [ages]")
             if any(low >= high for low, high in map(item.at, (ADULT, *item.ages))):
                 raise ValueError(f"items.{key}: low must be below high, at every age")
-        for term, items in self.complaints.items():
-            if unknown := set(items) - self.items.keys():
+        for term, complaint in self.complaints.items():
+            if unknown := set(complaint.ended_by) - self.items.keys():
                 raise ValueError(f"complaints.{term}: {min(unknown)!r} is not one of the items in this file")
         return self
 
@@ -57,8 +66,8 @@ class _File(Section):
 class RedFlags:
     # By band, the age at which it ends.
     ages: dict[str, float]
-    # By complaint, the items whose first entry ends its flag.
-    complaints: dict[str, list[str]]
+    # By the name that the flag gives.
+    complaints: dict[str, Complaint]
     # A row per `watched` item and `band`: `low`, `high`, `words`, and the item's `title`, `standard` unit and
     # possible range from `lowest` to `highest`.
     limits: pl.DataFrame
@@ -90,7 +99,10 @@ class RedFlags:
         table = pl.DataFrame(limits, schema | {"lowest": pl.Float64, "highest": pl.Float64}, orient="row")
         return cls(
             dict(sorted(file.ages.items(), key=lambda band: band[1])),
-            {term: [keys[key] for key in items] for term, items in file.complaints.items()},
+            {
+                name: rule.model_copy(update={"ended_by": [keys[key] for key in rule.ended_by]})
+                for name, rule in file.complaints.items()
+            },
             # As values are rounded, so that one at the limit is at it in every unit.
             table.with_columns(pl.col("low", "high").round_sig_figs(9)),
             pl.DataFrame(units, ["watched", "factor", "offset"], orient="row"),

@@ -39,3 +39,13 @@ TABLES = {
 def sql_type(column: str) -> str:
     """A staged column's type. Times are in UTC; everything else is text as the source wrote it."""
     return "TIMESTAMP" if column.endswith("_at") else "DATE" if column == "birth_date" else "VARCHAR"
+
+
+# What registration desks write for a patient whom they cannot identify. DuckDB and Polars both read the pattern.
+_MARKS = r"[^\pL\pN]*"
+STAND_IN_ID = (
+    rf"(?i)^(?:{_MARKS}(?:unk(?:nown)?|unidentified|unregistered|not.?known|anon(?:ymous)?|none|null|nil|missing|pending"
+    rf"|tbd|temp|dummy|default|trauma|no.?(?:id|mrn)|(?:john|jane)?.?doe|无名氏?|未知|不详|无|三无(?:人员)?)"
+    rf"{_MARKS}(?:patient|pt|person|male|female|man|woman|id|mrn|男|女)?{_MARKS}[0-9]{{0,3}}{_MARKS}"
+    rf"|n/?a|x+|[0 -]+|9{{6,}}|-[19]9*|{_MARKS})$"
+)

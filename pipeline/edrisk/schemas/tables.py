@@ -133,6 +133,7 @@ class EventRecords(_OfAVisit):
     known_at: Utc = always("When it was recorded.")
     is_event: bool = always("Whether it counts.")
     is_death: bool = always("Whether its text states a death.")
+    stated_at: Utc = always("Its own time, which may lie before the arrival.")
     phrase: str = always("The rule's phrase that it matched.")
     veto: str = maybe("Why it does not count.")
 

@@ -42,7 +42,9 @@ def extraction(run: Run, site: str) -> Counts:
         owed = db.sql(
             """SELECT visit_id, event_at IS NULL AND unscored_because IS NULL AS needs_risk
             FROM stays WHERE left_out_at IS NULL AND abandoned_at IS NULL
-            UNION ALL SELECT visit_id, false FROM unplaced_visits"""
+            UNION ALL SELECT visit_id, false FROM unplaced_visits
+            UNION ALL SELECT visit_id, false FROM visits ANTI JOIN emg_visit USING (visit_id)
+            WHERE left_out_at IS NULL"""
         )
         artifacts.DUE_VISITS.write(owed.pl(), run, site)
     write_json(

@@ -67,13 +67,17 @@ def read_age(texts: pl.Series) -> pl.DataFrame:
     pattern = rf"^(?P<bound>[<>]=?|[≤≥])? ?(?:(?P<bare>-?{_AMOUNT})|{amounts})(?: ?(?:\+|old|or older|以上))?$"
     parts = [pl.col(name).cast(pl.Float64) * years for name, (_, years) in _AGE_UNITS.items()]
     parts.append(pl.col("bare").cast(pl.Float64))
+    spelled_out = _WORD.str.replace(r"([0-9]),([0-9])", "$1.$2").str.replace(r"^(?:newborn|neonate|新生儿)$", "0 days")
+    # British charts write six weeks as 6/52.
+    for whole, unit in {7: "days", 12: "months", 52: "weeks"}.items():
+        spelled_out = spelled_out.str.replace(rf"^([0-9]+)/{whole}$", f"$1 {unit}")
     # "45M" is as likely a man of 45 as a child of 45 months.
     may_be_sex = _WORD.str.contains("^[0-9]+ ?m$") & (pl.col("months").cast(pl.Float64) > 24)
     age, bound = pl.col("age"), pl.col("bound")
     is_possible = age.is_between(0, OLDEST_AGE)
     return (
         _words(texts)
-        .with_columns(_WORD.str.replace(r"([0-9]),([0-9])", "$1.$2").str.extract_groups(pattern).struct.unnest())
+        .with_columns(spelled_out.str.extract_groups(pattern).struct.unnest())
         .with_columns(age=pl.when(pl.coalesce(parts).is_not_null() & ~may_be_sex).then(pl.sum_horizontal(parts)))
         .with_columns(
             age=pl.when((bound == ">") & (age >= 1))
