@@ -5,10 +5,10 @@ import tomllib
 import polars as pl
 import pytest
 
+from edrisk.clean.rules import Rules
 from edrisk.core.resources import RULES
 from edrisk.synthetic import catalogue
 from edrisk.text.events import EventRules
-from edrisk.text.terms import TermRules
 from edrisk.values.results import NO_RESULT, ValueRules
 from edrisk.values.vocabulary import Vocabulary
 
@@ -43,7 +43,7 @@ def test_402_drugs_are_ordered(synthetic):
 def test_891_diagnosis_strings_merge_to_about_405_of_which_about_18_are_common(outcomes):
     strings = outcomes["diagnosis"].str.extract_all("[^;；,]+").explode().str.strip_chars()
     assert strings.drop_nulls().n_unique() == 891
-    terms = TermRules.load(RULES).split(outcomes["diagnosis"].drop_nulls().unique())
+    terms = Rules.load(RULES).terms.split(outcomes["diagnosis"].drop_nulls().unique())
     assert terms["term"].n_unique() == pytest.approx(405, abs=8)
     listed = outcomes.with_columns(class_size=pl.len().over("is_case")).join(
         terms, left_on="diagnosis", right_on="text"

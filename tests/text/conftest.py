@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from edrisk.clean.rules import Rules
 from edrisk.core.resources import RULES
 from edrisk.text.events import EventRules
-from edrisk.text.terms import TermRules
 
 
 @pytest.fixture(scope="session")
@@ -15,7 +15,7 @@ def event_rules():
 
 @pytest.fixture(scope="session")
 def term_rules():
-    return TermRules.load(RULES)
+    return Rules.load(RULES).terms
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import polars as pl
 import pytest
 
+from edrisk.clean.rules import Rules
 from edrisk.core.errors import EdriskError
 from edrisk.text.events import EventRules
-from edrisk.text.terms import TermRules
 
 
 def edit(path, old, new):
@@ -16,7 +16,7 @@ def test_a_sites_phrase_is_an_event_and_so_no_diagnosis(site_rules):
     edit(site_rules / "events.toml", '"died", ', '"died", "[Afgået|gået] ved døden", ')
     texts = pl.Series(["afgået ved Døden", "father gået ved døden"])
     assert EventRules.load(site_rules).classify(texts)["kind"].to_list() == ["death", None]
-    assert TermRules.load(site_rules).split(texts).rows() == []
+    assert Rules.load(site_rules).terms.split(texts).rows() == []
 
 
 def test_synonyms_as_excel_saves_them(site_rules):
@@ -31,7 +31,7 @@ def test_synonyms_as_excel_saves_them(site_rules):
         "S61;Hand wound",
     ]
     path.write_bytes("\r\n".join([*lines, "hjertestop;cardiac arrest"]).encode("utf-8-sig"))
-    found = TermRules.load(site_rules).split(pl.Series(["tension, high", "S61.4", "高血压", "hjertestop"]))
+    found = Rules.load(site_rules).terms.split(pl.Series(["tension, high", "S61.4", "高血压", "hjertestop"]))
     assert (
         found.filter("is_known")["term"].to_list()
         == found["term"].to_list()
@@ -69,25 +69,25 @@ def test_synonyms_as_excel_saves_them(site_rules):
 def test_a_faulty_edit_names_its_file_and_entry(site_rules, name, old, new, message):
     edit(site_rules / name, old, new)
     with pytest.raises(EdriskError, match=f"{name}.*{message}"):
-        TermRules.load(site_rules)
+        Rules.load(site_rules)
 
 
 def test_another_encoding_is_refused(site_rules):
     path = site_rules / "synonyms.csv"
     path.write_bytes(path.read_text(encoding="utf-8").encode("gb18030"))
     with pytest.raises(EdriskError, match="CSV UTF-8"):
-        TermRules.load(site_rules)
+        Rules.load(site_rules)
 
 
 @pytest.mark.parametrize("name", ["events.toml", "terms.toml", "synonyms.csv"])
 def test_a_missing_file_is_named(site_rules, name):
     (site_rules / name).unlink()
     with pytest.raises(EdriskError, match=f"{name} is missing"):
-        TermRules.load(site_rules)
+        Rules.load(site_rules)
 
 
 def test_a_lettered_code_is_whole_only_where_the_file_lists_it(site_rules):
     code = pl.Series(["G40.A01"])
-    assert TermRules.load(site_rules).split(code)["term"].to_list() == ["status epilepticus"]
+    assert Rules.load(site_rules).terms.split(code)["term"].to_list() == ["status epilepticus"]
     edit(site_rules / "terms.toml", '"G40.[A|B|C]",', "")
-    assert TermRules.load(site_rules).split(code)["term"].to_list() == ["A01", "epilepsy"]
+    assert Rules.load(site_rules).terms.split(code)["term"].to_list() == ["A01", "epilepsy"]

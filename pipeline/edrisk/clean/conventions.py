@@ -8,5 +8,7 @@ from edrisk.settings.base import Duration
 
 
 class Conventions(BaseModel):
+    """A site's decimal mark by table, and the stay after which an unclosed visit is taken to have ended."""
+
     decimal_marks: dict[str, Literal[".", ","] | None] = Field(default_factory=dict)
     longest_stay: Duration | None = None

@@ -22,7 +22,7 @@ FROM visits
 
 
 def why_empty(db: DuckDBPyConnection, as_of: datetime, timezone: str) -> str | None:
-    """For a whole history, once it is cleaned."""
+    """A message on why a cleaned history gives little to train on or to score, with the remedy, or None."""
     set_variables(db, as_of=as_of)
     [(rows, later, newest, visits, left_out, measurements)] = db.sql(_COUNTS).fetchall()
     newest = newest and newest.replace(tzinfo=UTC)

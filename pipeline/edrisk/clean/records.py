@@ -10,6 +10,10 @@ from edrisk.runtime.engine import column, lookups
 
 
 def clean_records(db: DuckDBPyConnection, rules: Rules) -> None:
+    """Create `orders`, `event_records`, `events`, `terms` and `term_spellings`, once `visits` exists.
+
+    Raises EdriskError if `is_event` cannot be read in many visits.
+    """
     db.execute(read_sql("clean/orders"))
     _refuse_unreadable_flags(db)
     records = column(

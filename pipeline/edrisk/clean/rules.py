@@ -12,6 +12,8 @@ from edrisk.values.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Rules:
+    """The compiled rule files of one folder: events.toml, terms.toml with synonyms.csv, values.toml and items.toml."""
+
     events: EventRules
     terms: TermRules
     values: ValueRules
@@ -19,10 +21,14 @@ class Rules:
 
     @staticmethod
     def load(folder: Path) -> "Rules":
-        """Compiling takes a second, so every site and night with the same files shares the result."""
+        """Compile a folder's rules. Raises EdriskError if a file is missing or faulty.
+
+        Compiling takes a second, so every site and night whose files have the same contents shares the result.
+        """
         return Rules(*_for_text(_Files.of(folder, "events.toml", "terms.toml", "synonyms.csv")), *value_rules(folder))
 
     def with_values_of(self, folder: Path) -> "Rules":
+        """These rules, with the values.toml and items.toml of another folder."""
         values, items = value_rules(folder)
         return replace(self, values=values, items=items)
 
@@ -44,6 +50,7 @@ def _for_text(files: _Files) -> tuple[EventRules, TermRules]:
 
 
 def value_rules(folder: Path) -> tuple[ValueRules, Vocabulary]:
+    """A folder's values.toml and items.toml, compiled. Folders with the same contents share the cached objects."""
     return _compile_values(_Files.of(folder, "values.toml", "items.toml"))
 
 

@@ -75,13 +75,19 @@ def is_feed_fault(count: int, share: float) -> bool:
 
 
 def stay_limit(db: DuckDBPyConnection) -> timedelta:
-    """Twice the site's longest real stays. The very longest are ignored: they are visits closed by a clerk."""
+    """The stay after which an unclosed visit counts as ended: twice the 99.9th percentile, and 3 days at least.
+
+    The very longest stays are ignored, since they are visits closed by a clerk.
+    """
     seconds = scalar(db, "SELECT quantile_disc(epoch(departed_at - arrived_at), 0.999) FROM visits") or 0
     return max(timedelta(hours=round(2 * seconds / 3600)), SHORTEST_STAY_LIMIT)
 
 
 def abandon_unclosed(db: DuckDBPyConnection, limit: timedelta) -> None:
-    """A visit that is still being charted at night stays, however long ago it began."""
+    """Set `abandoned_at` on the visits that have been open for `limit` or longer.
+
+    One that is still being charted at night stays, with a warning, however long ago it began.
+    """
     overdue = "departed_at IS NULL AND arrived_at + $limit <= getvariable('as_of')"
     is_fresh = "visit_id IN (SELECT visit_id FROM signs WHERE is_fresh)"
     db.execute(

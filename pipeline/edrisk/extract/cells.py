@@ -16,6 +16,7 @@ _ZERO_DATE = r"^0{2,4}[-/.]00[-/.]0{2,4}[ T0:.]*$"
 
 
 def without_trailing_zeros(numbers: pl.Series) -> pl.Series:
+    """Numbers in text without the zeros that end their decimals: "1.50" becomes "1.5", and "2.0" becomes "2"."""
     return numbers.str.replace(r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0*)$", "$1$2")
 
 
@@ -43,6 +44,7 @@ def as_text(cells: pl.Series, where: str) -> pl.Series:
 
 
 def as_id(cells: pl.Series, where: str) -> pl.Series:
+    """Ids as text, with 123.0 read as 123. Raises EdriskError for floating-point ids too long to be exact."""
     if cells.dtype.is_float():
         exact_below = 2 ** (24 if cells.dtype == pl.Float32 else 53)
         if (cells.fill_nan(None).abs() >= exact_below).any():

@@ -21,10 +21,12 @@ _FEW_BROKEN, _BROKEN_SHARE = 9, 0.01
 
 
 def too_long(name: str) -> EdriskError:
+    """The error for a file with a row beyond the size limit."""
     return EdriskError(f"{name} has a row of more than 10 MB. Shorten it, or close its open quote.")
 
 
 def broken_line(name: str, line: int | str) -> EdriskError:
+    """The error for a line of a file that cannot be read as a row. It does not quote the line."""
     return EdriskError(
         f"Line {line} of {name} has a stray quote, or not as many cells as the header. "
         "Correct it, or export the file again with its text in quotes."
@@ -32,7 +34,7 @@ def broken_line(name: str, line: int | str) -> EdriskError:
 
 
 class RowCopier:
-    """Every line keeps its number in the copy. Lines are counted from 1."""
+    """Copies one CSV file so that each row has the header's width. Every line keeps its number in the copy."""
 
     def __init__(self, name: str, delimiter: str, shape: RowShape) -> None:
         self._name, self._delimiter, self._shape = name, delimiter, shape
@@ -47,6 +49,11 @@ class RowCopier:
         self._cell = re.compile(rf'(?: *"((?:[^"]++|"")*+)" *|([^{mark}]*)){mark}')
 
     def copy(self, source: TextIO, target: TextIO, header_lines: int) -> None:
+        """Copy the header as it is, and then the rows, mended where need be.
+
+        A few rows of the wrong width keep only their leading ids, times and item, with a warning. Raises EdriskError if
+        there are many, or if it is not clear whose row one is.
+        """
         target.writelines(source.readline() for _ in range(header_lines))
         number, text = header_lines + 1, ""
         while True:

@@ -30,6 +30,7 @@ def unread(column: str) -> str:
 
 
 def utc(moment: datetime) -> datetime:
+    """The moment in UTC without a zone, as staged times are."""
     return moment.astimezone(UTC).replace(tzinfo=None)
 
 
@@ -69,6 +70,12 @@ def _match_columns(table: Table, found: Sequence[Column], renames: dict[str, str
 
 
 class Feed:
+    """One source table, fetched in batches that all have `schema`: our columns, and `unread(name)` for each time.
+
+    `supplied` names the columns that the source has; the others are null. Making a feed raises MissingTable if the
+    table is not there, and EdriskError if a required column is not.
+    """
+
     def __init__(self, table: Table, store: Store, settings: TableSource, *, timezone: str, section: str) -> None:
         self.table, self.timezone, self._store = table, timezone, store
         self._relation = store.relation(table, settings)
@@ -82,10 +89,12 @@ class Feed:
         self._is_read_whole = False
 
     def prepare_for_searches(self) -> None:
+        """Call this once before fetching several times, so that a text file is parsed only once."""
         relation = self._store.searchable(self._relation, list(self._columns.values()), self.table.name)
         self._relation, self._is_read_whole = relation, relation != self._relation
 
     def everything(self) -> Iterator[pl.DataFrame]:
+        """Every row that is not wholly empty."""
         return self._fetch("1 = 1", [])
 
     def between(

@@ -37,10 +37,12 @@ def name_key(name: str) -> str:
 
 
 def quote(name: str) -> str:
+    """The name as a quoted identifier of standard SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def is_parquet(path: Path) -> bool:
+    """Whether the path is read as Parquet, which any folder is."""
     return path.is_dir() or path.suffix.lower() == ".parquet"
 
 

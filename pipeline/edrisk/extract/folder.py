@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import duckdb
 import polars as pl
+from typing_extensions import override
 
 from edrisk.core.errors import EdriskError
 from edrisk.extract.files import SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
@@ -39,6 +40,8 @@ def _stem(path: Path) -> str | None:
 
 
 class Folder(Store):
+    """Files as tables, each named after its file. Copies go in `scratch`, which the caller removes."""
+
     sorts_text_by_bytes = True
     max_keys = 1_000_000
 
@@ -53,9 +56,11 @@ class Folder(Store):
         self._files: dict[str, list[Path]] = {}
         self._unpacked: dict[Path, Path] = {}
 
+    @override
     def close(self) -> None:
         self._connection.close()
 
+    @override
     def relation(self, table: Table, settings: TableSource) -> str:
         if settings.select:
             return self._over_files(table.name, settings.select, settings)
@@ -134,6 +139,7 @@ class Folder(Store):
     def _label(self, table: str) -> str:
         return f"{table} ({', '.join(sorted(path.name for path in self._files[table]))})"
 
+    @override
     def describe(self, relation: str, table: str) -> list[Column]:
         with file_faults(self._label(table)):
             rows = self._connection.sql(f"FROM {relation}")
@@ -141,6 +147,7 @@ class Folder(Store):
                 Column(name, _kind(type_.id), type_.id) for name, type_ in zip(rows.columns, rows.types, strict=True)
             ]
 
+    @override
     def searchable(self, relation: str, columns: Sequence[Column], table: str) -> str:
         if all(map(is_parquet, self._files[table])):
             return relation
@@ -150,18 +157,22 @@ class Folder(Store):
             self._connection.execute(f"CREATE TEMP TABLE parsed_{table} AS SELECT {names} FROM {relation}")
         return f"parsed_{table}"
 
+    @override
     def selected(self, column: Column) -> str:
         return (
             f"CAST({quote(column.name)} AS VARCHAR)" if column.type_name in ("uuid", "hugeint") else quote(column.name)
         )
 
+    @override
     def among(self, cell: str, column: Column, keys: Sequence[object]) -> tuple[str, Sequence[object]]:
         # One list is bound and matched several times faster than a parameter for each key.
         return f"{cell} IN ?", [list(keys)]
 
+    @override
     def trimmed(self, column: Column) -> str:
         return f"trim({quote(column.name)}, ' \t\r\n\u00a0\u3000')"
 
+    @override
     def read(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
         with file_faults(self._label(table)):
             for batch in self._connection.sql(sql, params=parameters or None).to_arrow_reader(_BATCH_ROWS):

@@ -47,7 +47,10 @@ def _open_store(source: Source, table: TableSource, scratch: Path, *, base: Path
 def open_feeds(
     source: Source, stack: ExitStack, scratch: Path, *, site: str, base: Path, timezone: str
 ) -> dict[str, Feed]:
-    """Tables in the same location share one connection, and so one transaction. `stack` closes them."""
+    """A feed for each source table, by name. An optional table that is neither found nor configured is left out.
+
+    Tables with the same location and time zone share one connection, and so one transaction. `stack` closes them.
+    """
     section = f"sources.{site}"
     stores: dict[object, Store] = {}
     feeds = {}

@@ -28,7 +28,7 @@ def _is_garbled(name: str) -> pl.Expr:
 
 
 class Sieve:
-    """Sees every staged row of one table, a batch at a time."""
+    """Sorts out one table's rows by whether their times could be read. `split` every batch, and then `check`."""
 
     def __init__(self, feed: Feed) -> None:
         self._feed, self._table = feed, feed.table
@@ -89,7 +89,10 @@ class Sieve:
                 self._dated.remove(name)
 
     def check(self, tolerated: int) -> None:
-        """Up to `tolerated` unreadable values say nothing about a column, however few rows it has."""
+        """Raises EdriskError if a column's times are mostly unreadable, or are always midnight where the hour matters.
+
+        Up to `tolerated` unreadable values say nothing about a column, however few rows it has.
+        """
         for name in self._feed.times:
             where, bad = f"{self._table.name}.{name}", self._unread[name]
             if bad > max(self._read[name], tolerated):

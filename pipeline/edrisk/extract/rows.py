@@ -25,7 +25,10 @@ def _kind(cell: str) -> str | None:
 
 
 class RowShape:
-    """Learned from the file's first rows. `keys` are the columns' name keys, where the file is a source table."""
+    """A file's width and the kinds of cell in each column, learned from its first rows.
+
+    `keys` are the columns' name keys where the file is a source table, and otherwise empty.
+    """
 
     def __init__(self, width: int, rows: Sequence[Sequence[str]], keys: Sequence[str]) -> None:
         self.width, self._keys = width, keys

@@ -17,7 +17,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Scope:
-    """Times carry a zone. Without a window, the scope is the whole history up to the as-of."""
+    """The rows to extract: a night's `window`, or without one the whole history. Times carry a zone."""
 
     as_of: datetime
     window: Window | None = None

@@ -21,6 +21,8 @@ PADDED = "character"
 
 @dataclass(frozen=True)
 class Column:
+    """A column as the source names it. `type_name` is the store's own name for its type, where that matters."""
+
     name: str
     kind: Kind
     type_name: str = ""
@@ -37,25 +39,31 @@ class Store(ABC):
         """SQL to put after FROM. Raises MissingTable."""
 
     @abstractmethod
-    def describe(self, relation: str, table: str) -> list[Column]: ...
+    def describe(self, relation: str, table: str) -> list[Column]:
+        """The relation's columns, in order."""
 
     @abstractmethod
-    def read(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]: ...
+    def read(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
+        """The query's rows, a batch at a time. Finish one query before starting the next."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the connection. Nothing can be read afterwards."""
 
     def searchable(self, relation: str, columns: Sequence[Column], table: str) -> str:
         """The same rows, in a form that is cheap to query several times."""
         return relation
 
     def quote(self, name: str) -> str:
+        """The name as a quoted identifier in this store's SQL."""
         return quote(name)
 
     def selected(self, column: Column) -> str:
+        """SQL that selects the column so that its values arrive with no digit or zone lost."""
         return self.quote(column.name)
 
     def placeholder(self, position: int, column: Column) -> str:
+        """The mark in SQL for a parameter that is compared with `column`. Positions count from 1."""
         return "?"
 
     def among(self, cell: str, column: Column, keys: Sequence[object]) -> tuple[str, Sequence[object]]:
@@ -63,14 +71,17 @@ class Store(ABC):
         return f"{cell} IN ({', '.join(self.placeholder(n + 1, column) for n in range(len(keys)))})", keys
 
     def trimmed(self, column: Column) -> str:
+        """SQL for the column's text without the spaces around it."""
         return f"LTRIM(RTRIM({self.quote(column.name)}))"
 
 
 def within_64_bits(keys: Sequence[object]) -> list[object]:
+    """Those of the keys that are integers and fit a signed 64-bit column."""
     return [key for key in keys if isinstance(key, int) and -(2**63) <= key < 2**63]
 
 
 def subquery(select: str) -> str:
+    """A site's own SELECT, in brackets and without its semicolon, to put after FROM."""
     # The line break ends a closing comment.
     return f"({select.strip().removesuffix(';')}\n)"
 

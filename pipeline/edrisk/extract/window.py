@@ -62,6 +62,11 @@ def _last_arrival(visits: Feed, as_of: datetime) -> pl.DataFrame:
 
 
 def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> dict[str, pl.DataFrame]:
+    """By table, the rows of the visits that may have been present in the window, in their feed's schema.
+
+    The same patients' other visits come along with their orders, as do rows that repeat an id, and recent rows whose
+    parent is nowhere in the source. Rows from after the as-of may be among them, and are left for cleaning to drop.
+    """
     for feed in feeds.values():
         feed.prepare_for_searches()
     recent = {

@@ -8,10 +8,15 @@ from edrisk.settings.config import Settings
 
 
 def now() -> datetime:
+    """The present moment, in UTC."""
     return datetime.now(UTC)
 
 
 def parse_time(text: str, settings: Settings, option: str = "--as-of") -> datetime:
+    """An ISO time as a moment in UTC. Raises EdriskError, naming `option`, if it is no time from 1900 to 2999.
+
+    Without an offset it is on the sites' clock if they share a zone, and otherwise on the workspace's.
+    """
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:
@@ -25,7 +30,7 @@ def parse_time(text: str, settings: Settings, option: str = "--as-of") -> dateti
 
 
 def instant(local: datetime, timezone: str) -> datetime:
-    """A time that a daylight-saving change repeats or skips is the later instant, as it is in the sources."""
+    """A zone's wall-clock time as a moment in UTC. Where daylight saving repeats or skips it, the later one."""
     return max(local.replace(tzinfo=ZoneInfo(timezone), fold=fold).astimezone(UTC) for fold in (0, 1))
 
 
@@ -38,4 +43,5 @@ def resolve_as_of(text: str | None, settings: Settings, started: datetime | None
 
 
 def show(moment: datetime, timezone: str) -> str:
+    """The moment for a message, on the zone's clock: "2026-03-01 02:00 CET"."""
     return moment.astimezone(ZoneInfo(timezone)).strftime("%Y-%m-%d %H:%M %Z")

@@ -13,6 +13,7 @@ from edrisk.runtime import limits
 
 
 def connect(path: Path | None = None, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    """A connection to the file, or to memory without one. It works in UTC, within [resources]. The caller closes it."""
     # Hospital networks are closed, so DuckDB must never try to download an extension.
     config: dict[str, Any] = {"autoinstall_known_extensions": False, **limits.for_duckdb()}
     if path is None:
@@ -44,8 +45,10 @@ def lookups(db: duckdb.DuckDBPyConnection, **frames: pl.DataFrame) -> None:
 
 
 def scalar(db: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> Any:
+    """The first cell of the query's first row, which must exist."""
     return db.execute(query, parameters).fetchall()[0][0]
 
 
 def column(relation: duckdb.DuckDBPyRelation) -> pl.Series:
+    """The relation's first column."""
     return relation.pl().to_series()

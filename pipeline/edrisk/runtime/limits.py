@@ -22,7 +22,7 @@ _in_force = Resources()
 
 
 def apply(workspace: Path) -> None:
-    """Call this before importing the libraries."""
+    """Put the workspace's [resources] in force for this process. Call it before importing the libraries."""
     global _in_force
     config = workspace.expanduser() / "edrisk.toml"
     if config.is_file():
@@ -32,13 +32,16 @@ def apply(workspace: Path) -> None:
 
 
 def release_memory() -> None:
-    """The C library keeps what a stage has freed, which Polars and DuckDB, with their own allocators, cannot use."""
+    """Give the system back what a stage has freed.
+
+    The C library would keep it, and Polars and DuckDB, which have their own allocators, could not use it.
+    """
     import pyarrow
 
     pyarrow.system_memory_pool().release_unused()
 
 
 def for_duckdb() -> dict[str, str]:
-    """Past its memory limit, DuckDB spills to disk."""
+    """DuckDB's options for the limits in force. Past its memory limit, it spills to disk."""
     threads = {"threads": str(_in_force.threads)} if _in_force.threads else {}
     return {"memory_limit": f"{int(_DUCKDB_SHARE * _in_force.memory)}B", **threads}

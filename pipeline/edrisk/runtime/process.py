@@ -6,7 +6,7 @@ import os
 
 
 def tune_process() -> None:
-    """Call this before importing the libraries."""
+    """Make garbage collection rarer and idle threads quieter. Call it before importing the libraries."""
     # Importing makes millions of objects that all stay. Searching them took a third of a small night's time.
     gc.set_threshold(50_000)
     # Nor is it worth taking them apart at the end.
@@ -15,5 +15,8 @@ def tune_process() -> None:
 
 
 def calm_idle_threads() -> None:
-    """OpenMP's idle threads spin for milliseconds by default, which takes cores from other runs on the same worker."""
+    """Make OpenMP's idle threads sleep sooner, unless the user has set that. Call it before OpenMP is loaded.
+
+    By default they spin for milliseconds, which takes cores from other runs on the same worker.
+    """
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")

@@ -14,7 +14,10 @@ R = TypeVar("R")
 
 
 def side_by_side(work: Callable[[T], R], jobs: Sequence[T], description: str) -> list[R]:
-    """Cores that outnumber the jobs are shared out among them."""
+    """The result of `work` for each job, in order, computed on threads with a progress bar.
+
+    Cores that outnumber the jobs are shared out among them.
+    """
     workers = max(1, min(cpu_count(), len(jobs)))
     libraries = ThreadpoolController()
 

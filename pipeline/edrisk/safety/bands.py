@@ -15,12 +15,16 @@ def in_force(cuts: BandCuts, settings: Bands) -> BandCuts:
 
 
 def by_risk(risk: pl.Expr, cuts: BandCuts) -> pl.Expr:
+    """The highest band whose cut the risk reaches, or `low`. Null for a null risk."""
     reached = (pl.when(risk >= cut).then(pl.lit(name)) for name, cut in reversed(list(cuts)))
     return pl.coalesce(*reached, pl.when(risk.is_not_null()).then(pl.lit("low")))
 
 
 def risk_band(cuts: BandCuts) -> pl.Expr:
-    """From the columns `risk`, `red_flag` and `data_warning`."""
+    """The published band, from the columns `risk`, `red_flag` and `data_warning`.
+
+    With a red flag it is at least `high`, even without a risk. With a warning, `low` becomes null.
+    """
     band = by_risk(pl.col("risk"), cuts)
     return (
         pl.when(pl.col("red_flag").is_not_null() & band.ne_missing("very_high"))

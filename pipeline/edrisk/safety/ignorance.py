@@ -26,7 +26,10 @@ def familiar_ages(rows: pl.DataFrame) -> list[str]:
 
 
 def familiar_ages_of_format_1(baseline: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Such a model's evidence counts everyone under 18 together, so they are taken to be spread evenly by age."""
+    """`familiar_ages` for a model of format 1, from the baseline table of its evidence.
+
+    That table counts everyone under 18 together, so they are taken to be spread evenly by age.
+    """
     ages = [(column["has_event"], column["groups"]["age"]) for column in baseline]
     children = sum(counts["under 18"] for _, counts in ages)
     adults = sum(sum(counts.values()) - counts["not recorded"] for _, counts in ages) - children
@@ -43,7 +46,10 @@ def _familiar(visits: Mapping[str, int], n_children_with_an_event: int) -> list[
 def ignorance(
     snapshots: Snapshots, learned: Collection[str], vital_items: Collection[str], ages: Collection[str]
 ) -> pl.DataFrame:
-    """Warnings, by visit_id. `learned` are the items that the model knows, and `ages` its familiar groups."""
+    """Warnings, by `visit_id`, where almost nothing was measured or the age is unknown or unfamiliar to the model.
+
+    `learned` are the items that the model knows, and `ages` its familiar groups.
+    """
     stem = pl.col("item").str.replace(r" \[.*\]$", "")
     known = pl.DataFrame({"item": list(learned)}, {"item": pl.String})
     # A site that supplies no vital item is judged on whatever it does supply.

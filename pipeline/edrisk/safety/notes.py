@@ -38,7 +38,7 @@ _LOOKS_AT_ONCE = 20_000
 def notes_of_the_night(
     db: DuckDBPyConnection, as_of: datetime, red_flags: RedFlags, medians: Mapping[str, float]
 ) -> pl.DataFrame:
-    """What the rows of the visits in `roster` show, as `Notes`."""
+    """The red flags and warnings of the visits in the table `roster`, as a frame of `Notes`."""
     set_variables(db, as_of=as_of)
     looks = db.sql(_TONIGHT).pl()
     found = notes_at(db, looks, red_flags, medians).join(looks.select("look", "visit_id"), on="look")
@@ -55,7 +55,7 @@ def replayed_flags(db: DuckDBPyConnection, red_flags: RedFlags) -> pl.Series:
 
 
 def medians_of_history(db: DuckDBPyConnection) -> dict[str, float]:
-    """Of the items that are kept apart for their unit."""
+    """The median number of each item that is kept apart because its unit is missing or does not convert."""
     return dict(db.sql("SELECT item, median(number) FROM measurements WHERE item LIKE '%]' GROUP BY 1").fetchall())
 
 
@@ -76,7 +76,7 @@ def gather(*parts: pl.DataFrame) -> pl.DataFrame:
 
 
 def in_words(notes: pl.DataFrame) -> pl.DataFrame:
-    """visit_id, `red_flag` and `data_warning`."""
+    """A row per `visit_id` with notes, which are joined in their order into `red_flag` and `data_warning`."""
 
     def listed(kind: str) -> pl.Expr:
         return pl.col("note").filter(kind=kind).unique(maintain_order=True).str.join("; ").replace("", None)

@@ -55,6 +55,8 @@ class _File(Section):
 
 @dataclass(frozen=True)
 class RedFlags:
+    """The life-threatening limits of each watched item by age band, and the complaints that are flags by themselves."""
+
     # By band, the age at which it ends.
     ages: dict[str, float]
     # By complaint, the items whose first entry ends its flag.
@@ -67,6 +69,7 @@ class RedFlags:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Read a folder's red_flags.toml. Raises EdriskError if it is faulty or does not fit the items.toml there."""
         path, (_, vocabulary) = folder / RED_FLAGS, value_rules(folder)
         file = read_toml(path, _File)
         wanted = [(key, unit) for key, item in file.items.items() for unit in (item.unit, *item.usual_units)]
@@ -103,6 +106,7 @@ class RedFlags:
         return self.limits.filter(can_flag, band=ADULT)["watched"].to_list()
 
     def band(self, age: pl.Expr) -> pl.Expr:
+        """The name of the age band for an age in years. An unknown age counts as adult."""
         return pl.coalesce(*(pl.when(age < end).then(pl.lit(name)) for name, end in self.ages.items()), pl.lit(ADULT))
 
 

@@ -14,20 +14,24 @@ Time = Annotated[pl.Datetime, "us", "UTC"]
 
 
 def always(description: str, **checks: Any) -> Any:
+    """A column that is never null. `checks` are those of pandera's Field."""
     return pa.Field(description=description, **checks)
 
 
 def maybe(description: str, **checks: Any) -> Any:
+    """A column that may be null. `checks` are those of pandera's Field."""
     return pa.Field(description=description, nullable=True, **checks)
 
 
 class Frame(pa.DataFrameModel):
+    """The base of every frame's schema. A frame must have exactly the declared columns."""
+
     class Config:
         strict = True
 
 
 def conform(frame: pl.DataFrame, schema: type[Frame]) -> pl.DataFrame:
-    """Return the frame with the schema's column order, or fail without quoting any of its rows."""
+    """The frame, in the schema's column order. Raises TypeError, quoting no row, if it breaks the schema."""
     try:
         schema.validate(frame)
     except (SchemaError, SchemaErrors) as error:
@@ -37,6 +41,7 @@ def conform(frame: pl.DataFrame, schema: type[Frame]) -> pl.DataFrame:
 
 
 def polars_schema(schema: type[Frame]) -> pl.Schema:
+    """The schema's column names and types, in order, without its checks."""
     return pl.Schema({name: dtype.type for name, dtype in schema.to_schema().dtypes.items()})
 
 

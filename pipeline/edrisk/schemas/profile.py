@@ -1,4 +1,4 @@
-"""What is usual at a site: the profile's stored shape. A model's card holds one for each of its sites."""
+"""The stored shape of a site's profile. A model's card holds one for each of its sites."""
 
 from pydantic import BaseModel, Field
 
@@ -8,6 +8,8 @@ DIGITS = 3
 
 
 class FeedProfile(BaseModel):
+    """How often a site's visits have a row of one feed, and when that feed is regularly quiet."""
+
     # By period and kind of visit (see sql/gates/feeds.sql), the chance of a row.
     chances: dict[str, float]
     # By period and three-hour slot of the week in UTC, the factor where the feed is regularly quiet.
@@ -15,6 +17,8 @@ class FeedProfile(BaseModel):
 
 
 class ArrivalProfile(BaseModel):
+    """How many patients come in each hour of the week, and how much that varies from day to day."""
+
     # Arrivals an hour, for each hour of the week in UTC, from Monday.
     rates: list[float] = Field(default_factory=lambda: [0.0] * 168)
     # The squared coefficient of variation of a day's arrivals, beyond chance.
@@ -24,6 +28,8 @@ class ArrivalProfile(BaseModel):
 
 
 class CensusProfile(BaseModel):
+    """How often the department stood empty, over so many `days`."""
+
     days: int
     # For each hour of the day in UTC, on how many of those days nobody was present.
     empty_days: list[int]
@@ -39,12 +45,16 @@ class ClockProfile(BaseModel):
 
 
 class ItemProfile(BaseModel):
+    """One item's values at a site: its numbers' quantiles at LEVELS, and its categories."""
+
     source_table: str
     quantiles: list[float]
     categories: list[str]
 
 
 class Profile(BaseModel):
+    """What a site's data looked like in training, from so many `visits`. The gates hold each night against it."""
+
     visits: int
     arrivals: ArrivalProfile = ArrivalProfile()
     census: CensusProfile | None = None
@@ -58,9 +68,12 @@ class Profile(BaseModel):
     rates: dict[str, dict[str, float]] = Field(default_factory=dict)
 
     def rate(self, fact: str, subject: str) -> float:
+        """The stored rate of a fact about a subject, or 0 if none is stored."""
         return self.rates.get(fact, {}).get(subject, 0)
 
 
 class ItemName(BaseModel):
+    """What reasons and reports call an item, and the unit of its numbers."""
+
     name: str
     unit: str | None

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Table:
+    """A source table's name and columns. A site may lack an `optional` column, or a table that `is_optional`."""
+
     name: str
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
@@ -12,6 +14,7 @@ class Table:
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The required columns, and then the optional ones."""
         return self.required + self.optional
 
 

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 @dataclass(frozen=True)
 class Stage:
-    """`function` takes the run, and the site too where the stage runs once per site. It returns counts."""
+    """A step of a run. Its `function`, "module:name", takes the run, and a site if `is_per_site`. It returns counts."""
 
     name: str
     function: str

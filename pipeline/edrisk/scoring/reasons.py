@@ -132,7 +132,7 @@ def _present(contributions: pl.DataFrame, snapshots: Snapshots) -> Iterator[pl.D
 
 
 def top_reasons(described: pl.DataFrame) -> pl.DataFrame:
-    """snapshot, and reason_1 to reason_3."""
+    """`snapshot`, and in `reason_1` to `reason_3` what raised its risk most. One with no reason has no row."""
     raising = described.filter(pl.col("subject") != BASELINE, pl.col("contribution") >= SMALLEST_REASON)
     ordered = raising.sort("contribution", "subject", descending=[True, False]).group_by("snapshot").agg("description")
     return ordered.select(

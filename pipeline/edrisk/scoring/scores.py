@@ -18,12 +18,15 @@ LIKE_A_LANDMARK = 2
 
 @dataclass(frozen=True)
 class Scores:
+    """A `summary` row per snapshot, `risks` with a column per model, and the champion's described `contributions`."""
+
     summary: pl.DataFrame
     risks: pl.DataFrame
     contributions: pl.DataFrame
 
 
 def is_extrapolated(landmarks: list[str]) -> pl.Expr:
+    """Whether a snapshot row's moment resembles none of the landmarks that the model was trained on."""
     hours = [parse_duration(name) / timedelta(hours=1) for name in landmarks if name != DEPARTURE]
     is_near = (
         pl.col("hours_since_arrival").is_between(mark / LIKE_A_LANDMARK, mark * LIKE_A_LANDMARK) for mark in hours
@@ -32,6 +35,7 @@ def is_extrapolated(landmarks: list[str]) -> pl.Expr:
 
 
 def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
+    """Every model's risks, calibrated for the site, and the champion's reasons. Bands and notes are not added here."""
     snapshots, scorer = inputs.snapshots, model.calibrated_for(site)
     risks = scorer.risks(inputs)
     contributions = describe(scorer.contributions(inputs), inputs, model.items)

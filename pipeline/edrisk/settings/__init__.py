@@ -1,1 +1,7 @@
-"""edrisk.toml and the editable rule files, read into validated objects."""
+"""Reads and validates edrisk.toml.
+
+`base.read_toml` receives a path and hands on a frozen pydantic model: `config.Settings` for the whole file, whose
+tables are each a `Section`. The rule files are read in the same way. An unknown key or a wrong value raises
+`EdriskError` with the file and the setting, and no setting may hold a password. Importing this package loads no
+modelling library, so that Airflow and the command line start quickly.
+"""

@@ -15,6 +15,7 @@ _UNITS = {"d": timedelta(days=1), "h": timedelta(hours=1), "m": timedelta(minute
 
 
 def parse_duration(text: object) -> timedelta:
+    """The span that "30m", "72h" or "7d" means; a timedelta passes through. Raises ValueError for anything else."""
     if isinstance(text, timedelta):
         return text
     match = re.fullmatch(r"(\d{1,6}) ?([mhd])", str(text).strip())
@@ -24,6 +25,7 @@ def parse_duration(text: object) -> timedelta:
 
 
 def format_duration(span: timedelta) -> str:
+    """The span, in whole minutes, as `parse_duration` reads it. Whole days are written as hours up to "72h"."""
     if span % _UNITS["h"]:
         return f"{span // _UNITS['m']}m"
     return f"{span // _UNITS['h']}h" if span % _UNITS["d"] or span <= timedelta(days=3) else f"{span.days}d"
@@ -42,6 +44,8 @@ Zone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class Section(BaseModel):
+    """A table of a settings or rule file. It is frozen, and refuses unknown keys, NaN and infinity."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
 
 
@@ -49,6 +53,7 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def read_toml(path: Path, shape: type[S]) -> S:
+    """The file, validated as `shape`. Raises EdriskError with the file's path and each faulty setting."""
     try:
         return shape.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:

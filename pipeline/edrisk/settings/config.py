@@ -45,6 +45,8 @@ class ItemMapping(Section):
 
 
 class Site(Source):
+    """A table under [sources]: where one site's tables are, and how its values and visits are to be read."""
+
     decimal: Literal[".", ","] | None = None
     sex_codes: dict[str, Literal["F", "M", "unknown"]] = Field(default_factory=dict)
     longest_stay: PositiveDuration | None = None
@@ -55,11 +57,15 @@ class Site(Source):
 
 
 class Outcome(Section):
+    """The table [outcome]: an event counts within `horizon` of a moment, and may be recorded `recording_lag` later."""
+
     horizon: PositiveDuration = timedelta(hours=72)
     recording_lag: Duration = timedelta(hours=24)
 
 
 class Training(Section):
+    """The table [training]. `models` always has the published ones, and `landmarks` are spelled in one way."""
+
     landmarks: tuple[str, ...] = Field(default=("30m", "2h", "6h", "24h", DEPARTURE), min_length=1, max_length=50)
     models: tuple[str, ...] = STANDARD
     champion: str = "auto"
@@ -97,6 +103,8 @@ class Training(Section):
 
 
 class BandCuts(Section):
+    """A figure for each band above `low`: the risk at which it starts or, in an alert budget, its share."""
+
     moderate: Share
     high: Share
     very_high: Share
@@ -119,6 +127,8 @@ class Bands(Section):
 
 
 class Scoring(Section):
+    """The table [scoring]: `window` is how far back from its as-of a night looks for visits."""
+
     window: Annotated[PositiveDuration, Field(le=LONGEST_WINDOW)] = timedelta(hours=24)
 
 
@@ -129,6 +139,8 @@ class Monitoring(Section):
 
 
 class Settings(Section):
+    """The whole of edrisk.toml. Only `sources` is required."""
+
     format_version: FormatVersion = 1
     timezone: Zone = "UTC"
     # Marks every output of the demo.
@@ -144,4 +156,5 @@ class Settings(Section):
     resources: Resources = Resources()
 
     def timezone_of(self, site: str) -> str:
+        """The site's own time zone, or else the workspace's."""
         return self.sources[site].timezone or self.timezone

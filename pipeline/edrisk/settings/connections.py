@@ -9,15 +9,20 @@ _SCHEME = "airflow://"
 
 
 def connection_id(location: str | None) -> str | None:
+    """The Airflow connection that a location names, or None if it names none."""
     return location.removeprefix(_SCHEME) if location and location.startswith(_SCHEME) else None
 
 
 def variable(connection: str) -> str:
+    """The name of the environment variable that holds a connection's URL."""
     return "EDRISK_CONNECTION_" + re.sub(r"\W", "_", connection).upper()
 
 
 def resolve(location: str) -> str:
-    """The result may hold a password: open it, and never store or show it."""
+    """The URL of the connection that a location names, or else the location. Raises EdriskError if it is undefined.
+
+    The result may hold a password: open it, and never store or show it.
+    """
     connection = connection_id(location)
     if connection is None:
         return location

@@ -27,6 +27,7 @@ def why_unavailable(name: str) -> str | None:
 
 
 def require_available(names: Iterable[str], whose: str) -> None:
+    """Raises EdriskError if this installation cannot run one of the models. The message starts with `whose`."""
     for name in names:
         if reason := why_unavailable(name):
             raise EdriskError(f"{whose} has the model {name}, and {reason}")

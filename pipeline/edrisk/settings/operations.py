@@ -24,6 +24,8 @@ Age = Annotated[Duration, Field(ge=timedelta(days=7))]
 
 
 class Schedule(Section):
+    """The table [schedule]: when Airflow starts each kind of run, and its retries and time limits."""
+
     nightly_at: time = time(2)
     # Either of these starts the nights in place of `nightly_at`.
     nightly: Cron | None = None
@@ -61,7 +63,7 @@ class Readiness(Section):
 
 
 class Retention(Section):
-    """What has no age here is kept for ever."""
+    """The table [retention]: the age at which each kind of output is deleted. Without one, it is kept for ever."""
 
     risks: Age | None = None
     run_records: Age | None = None

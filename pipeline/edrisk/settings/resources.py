@@ -18,6 +18,8 @@ def _parse_memory(text: object) -> int:
 
 
 class Resources(Section):
+    """The table [resources]: `memory` in bytes, and the most `threads`. Without that, each library chooses."""
+
     # Not the machine's own size, so that the same data gives the same model everywhere.
     memory: Annotated[int, BeforeValidator(_parse_memory), PlainSerializer(lambda size: f"{size // GB}GB")] = 8 * GB
     threads: int | None = Field(default=None, ge=1, le=1024)

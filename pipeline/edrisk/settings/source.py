@@ -15,6 +15,7 @@ Preset = Literal["mimic-iv-ed", "omop"]
 
 
 def is_url(location: str) -> bool:
+    """Whether a location names a database or a connection, and not a folder."""
     return "://" in location
 
 
@@ -72,6 +73,8 @@ class TableSource(Section):
 
 
 class Source(Section):
+    """What extraction needs of a site: its location, the formats there, and how single `tables` differ."""
+
     location: Location
     timezone: Zone | None = None
     lag: Duration = timedelta(0)

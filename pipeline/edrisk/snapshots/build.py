@@ -30,7 +30,7 @@ def records_events_after_departure(db: DuckDBPyConnection) -> bool:
 
 
 def choose_landmarks(db: DuckDBPyConnection, as_of: datetime, landmarks: Sequence[str], outcome: Outcome) -> None:
-    """Fill the table `moments` with those that can be learned from."""
+    """Fill the table `moments` with the visits' landmarks that can be learned from by the as-of."""
     set_variables(db, as_of=as_of, horizon=outcome.horizon, recording_lag=outcome.recording_lag)
     spans = [(name, None if name == DEPARTURE else parse_duration(name)) for name in landmarks]
     lookups(db, landmarks=pl.DataFrame(spans, {"landmark": pl.String, "since_arrival": pl.Duration}, orient="row"))
@@ -66,7 +66,7 @@ def at_moments(db: DuckDBPyConnection, site: str) -> Snapshots:
 
 
 def in_batches(db: DuckDBPyConnection, site: str) -> Iterator[Snapshots]:
-    """`at_moments`, in bounded memory. There is always a first batch."""
+    """The snapshots of `at_moments`, ROWS_AT_ONCE at a time and each batch numbered from 0. There is always one."""
     rows, terms, number = rows_at_moments(db, site), db.sql("FROM snapshot_terms").pl(), pl.col("snapshot")
     for first, values in zip(count(0, ROWS_AT_ONCE), values_in_batches(db, len(rows)), strict=False):
         frames = (frame.filter(number.is_between(first, first + ROWS_AT_ONCE - 1)) for frame in (rows, values, terms))
@@ -74,6 +74,7 @@ def in_batches(db: DuckDBPyConnection, site: str) -> Iterator[Snapshots]:
 
 
 def values_in_batches(db: DuckDBPyConnection, n_snapshots: int, columns: str = "*") -> Iterator[pl.DataFrame]:
+    """These columns of the snapshots' values, ROWS_AT_ONCE snapshots at a time. Call `rows_at_moments` first."""
     for first in range(0, max(n_snapshots, 1), ROWS_AT_ONCE):
         batch = f"snapshot BETWEEN {first} AND {first + ROWS_AT_ONCE - 1}"
         yield db.sql(f"SELECT {columns} FROM snapshot_values WHERE {batch}").pl()

@@ -24,7 +24,7 @@ class SnapshotFiles(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshots:
-    """In all three frames, `snapshot` is a position in `rows`."""
+    """Frames of SnapshotRows, SnapshotValues and SnapshotTerms. In all three, `snapshot` is a position in `rows`."""
 
     rows: pl.DataFrame
     values: pl.DataFrame
@@ -32,7 +32,7 @@ class Snapshots:
 
     @classmethod
     def of_rows(cls, rows: pl.DataFrame) -> Self:
-        """Without values or terms: enough to count, split and sample."""
+        """Snapshots without values or terms, which is enough to count, split and sample them."""
         return cls(rows, *(pl.DataFrame(schema=polars_schema(shape)) for shape in (SnapshotValues, SnapshotTerms)))
 
     def __len__(self) -> int:
@@ -40,6 +40,7 @@ class Snapshots:
 
     @cached_property
     def labels(self) -> np.ndarray:
+        """`has_event` as 0 or 1 for each snapshot. A night's snapshots have none."""
         return self.rows["has_event"].to_numpy().astype(np.int8)
 
     @cached_property
@@ -69,6 +70,7 @@ class Snapshots:
 
     @classmethod
     def pool(cls, parts: Sequence[Self]) -> Self:
+        """One or more sets end to end, with their snapshots numbered anew."""
         starts = np.cumsum([0, *map(len, parts)]).tolist()
         return cls(
             *(
@@ -86,6 +88,7 @@ class Snapshots:
         return SnapshotFiles(*(folder / f"{name}.parquet" for name in SnapshotFiles._fields))
 
     def save(self, folder: Path) -> None:
+        """Write the three frames into the folder. Raises TypeError if one breaks its schema."""
         folder.mkdir(parents=True, exist_ok=True)
         files = self.files(folder)
         conform(self.rows, SnapshotRows).write_parquet(files.rows)
@@ -94,4 +97,5 @@ class Snapshots:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """The snapshots that `save` wrote into the folder."""
         return cls(*(pl.read_parquet(path, glob=False) for path in cls.files(folder)))

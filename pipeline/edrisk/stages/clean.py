@@ -21,12 +21,17 @@ log = logging.getLogger("edrisk")
 
 
 def clean(run: Run, site: str) -> Counts:
-    usual = run.card.sites[site].conventions if run.plan.model_version else Conventions()
+    """Add the clean tables to STAGED, write CONVENTIONS and REJECTS, and return the main tables' row counts.
+
+    Except in a check, it also collects the entries that red flags are judged on. It can be run again after a kill.
+    Raises EdriskError for a fault of a whole feed, or if a training has no visit at this site.
+    """
+    trained = run.card.sites[site].conventions if run.plan.model_version else Conventions()
     with artifacts.STAGED.connect(run, site) as db:
         _back_to_extracted_rows(db)
         rules = Rules.load(run.rules)
         conventions = cleaning.clean(
-            db, rules, run.settings.sources[site], run.plan.as_of, usual, run.plan.window_start
+            db, rules, run.settings.sources[site], run.plan.as_of, trained, run.plan.window_start
         )
         artifacts.STAGED.require_tables(db, "clean")
         present, red_flags = _present_rules(run, rules), RedFlags.load(run.present_rules)
@@ -47,7 +52,10 @@ def clean(run: Run, site: str) -> Counts:
 
 
 def _present_rules(run: Run, rules: Rules) -> Rules:
-    """A vocabulary that is half edited for the next training must not cost tonight its flags."""
+    """The rules with the workspace's present vocabulary or, if that is faulty, with the model's brought up to date.
+
+    A vocabulary that is half edited for the next training must not cost tonight its flags.
+    """
     try:
         return rules.with_values_of(run.present_rules)
     except EdriskError as error:

@@ -15,7 +15,10 @@ _JITTER_IN_ARRIVALS = 2.0
 
 
 def even_arrivals(visits: int, days: int, rng: np.random.Generator) -> np.ndarray:
-    """Minutes from the last night, so negative, in order. Steadier than a Poisson process: no night is empty."""
+    """Arrivals at an even pace, in order, as minutes from the last night, and so negative.
+
+    They are steadier than a Poisson process, so that no night is empty.
+    """
     position = np.arange(visits) + 0.5 + rng.normal(0, _JITTER_IN_ARRIVALS, visits)
     # Reflected at both ends, so that the first and last days are as busy as the others.
     position = np.abs((position + visits) % (2 * visits) - visits)
@@ -23,7 +26,7 @@ def even_arrivals(visits: int, days: int, rng: np.random.Generator) -> np.ndarra
 
 
 def with_rhythm(even: np.ndarray, until: datetime) -> np.ndarray:
-    """Whole minutes from `until`, crowded into the busy hours and weekdays."""
+    """The even arrivals as whole minutes from `until`, crowded into the busy hours and weekdays."""
     week = np.outer(_BY_WEEKDAY, _BY_HOUR).ravel()
     wall_knots = np.arange(len(week) + 1) * HOUR
     even_knots = np.append(0, week.cumsum()) / week.mean() * HOUR

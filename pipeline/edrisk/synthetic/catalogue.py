@@ -9,6 +9,7 @@ _FOLDER = Path(__file__).parent / "catalogues"
 
 
 def read(name: str) -> pl.DataFrame:
+    """The table in catalogues/NAME.csv."""
     return pl.read_csv(_FOLDER / f"{name}.csv", infer_schema_length=None)
 
 

@@ -10,18 +10,18 @@ from edrisk.synthetic import catalogue
 from edrisk.synthetic.arrivals import DAY, HOUR, RHYTHM_SLACK, even_arrivals
 
 EVENT_SHARE = 1_085 / 19_044
-# The correlation of severity with what decides an event. The rest is luck, which caps every model's AUROC.
+# The correlation of severity with what decides an event. The rest is noise, which caps every model's AUROC.
 _PREDICTABILITY = 0.77
 _RETURN_SHARE = 0.2
 _LONGEST_STAY = 5 * DAY
-# The last night's regulars: how long ago they came at the most, and their severity.
+# Four visits that are always present on the last night: how long ago they came at the most, and their severity.
 _LAST_NIGHT_ARRIVALS = np.array([-14, -10, -6, -3]) * HOUR
 _LAST_NIGHT_SEVERITY = np.array([1.5, 0.2, 2.3, -0.3])
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """One value per visit in every array."""
+    """The simulated visits. Every array has one value per visit."""
 
     even_arrival: np.ndarray
     patient: np.ndarray  # the index of the patient's first visit
@@ -39,6 +39,7 @@ class Cohort:
 
     @cached_property
     def event(self) -> np.ndarray:
+        """The minute of each visit's rescue or death, whichever is first. Infinite where there is neither."""
         return np.minimum(self.rescue, self.death)
 
     @cached_property
@@ -72,9 +73,10 @@ class Cohort:
 
 
 def simulate(visits: int, days: int, rng: np.random.Generator) -> Cohort:
+    """So many visits over the `days` before the last night, of which EVENT_SHARE have had an event by then."""
     arrival = even_arrivals(visits, days, rng)
-    regulars = visits - np.array([8, 6, 4, 2])
-    arrival[regulars] = np.maximum(arrival[regulars], _LAST_NIGHT_ARRIVALS)
+    present = visits - np.array([8, 6, 4, 2])
+    arrival[present] = np.maximum(arrival[present], _LAST_NIGHT_ARRIVALS)
 
     previous = _previous_visits(visits, days, rng)
     person = _first_visits(previous)
@@ -85,12 +87,12 @@ def simulate(visits: int, days: int, rng: np.random.Generator) -> Cohort:
     severity = _standard(
         0.44 * _standard(first_age) + 0.2 * _standard(is_male) + 0.2 * frailty + 0.84 * rng.standard_normal(visits)
     )
-    severity[regulars] = _LAST_NIGHT_SEVERITY
+    severity[present] = _LAST_NIGHT_SEVERITY
 
     stay = np.exp(rng.normal(np.log(9 * HOUR) + 0.3 * severity, 0.9)).clip(HOUR, _LONGEST_STAY).round()
     event = _event_times(stay, rng)
-    stay[regulars] = stay[regulars].clip(min=30 * HOUR)
-    event[regulars] = stay[regulars]
+    stay[present] = stay[present].clip(min=30 * HOUR)
+    event[present] = stay[present]
     is_case = _cases(severity, arrival + event <= 0, rng)
     stay, rescue, death = _outcomes(stay, np.where(is_case, event, np.inf), rng)
 
@@ -159,7 +161,7 @@ def _event_times(stay: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _cases(severity: np.ndarray, is_due: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The unluckiest of the sick, so many that the events due by the last night make the paper's share."""
+    """Which visits have an event: the highest in severity plus noise, until those due make EVENT_SHARE of all."""
     danger = _PREDICTABILITY * severity + np.sqrt(1 - _PREDICTABILITY**2) * rng.standard_normal(len(severity))
     return danger >= np.sort(danger[is_due])[-round(EVENT_SHARE * len(severity))]
 

@@ -9,6 +9,7 @@ from edrisk.synthetic.timeline import Timeline, synthetic_ids
 
 
 def lab_tables(cohort: Cohort, timeline: Timeline, rng: np.random.Generator) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """`lab_master` and `lab_result`, each in time order and with nothing from after the timeline's end."""
     menu = catalogue.read("lab_panels")
     rounds = panels.schedule(cohort, menu, rng)
     visit = np.concatenate([taken.visit for taken in rounds])

@@ -9,6 +9,7 @@ from edrisk.synthetic.timeline import Timeline
 
 
 def observation_table(cohort: Cohort, timeline: Timeline, rng: np.random.Generator) -> pl.DataFrame:
+    """The observations in time order, with nothing from after the timeline's end."""
     rounds = panels.schedule(cohort, catalogue.read("observation_panels"), rng)
     visit = np.concatenate([taken.visit for taken in rounds])
     observed_at = timeline.stamp(visit, np.concatenate([taken.minute for taken in rounds]))

@@ -9,6 +9,7 @@ from edrisk.synthetic.timeline import Timeline, synthetic_ids
 
 
 def order_table(cohort: Cohort, timeline: Timeline, rng: np.random.Generator) -> pl.DataFrame:
+    """The orders in time order, with nothing from after the timeline's end. Only their text shows an event."""
     drugs, records = catalogue.read("drugs"), catalogue.read("records")
     rescued, dead = np.flatnonzero(np.isfinite(cohort.rescue)), np.flatnonzero(np.isfinite(cohort.death))
 

@@ -27,7 +27,7 @@ class Rounds:
 
 
 def schedule(cohort: Cohort, panels: pl.DataFrame, rng: np.random.Generator) -> list[Rounds]:
-    """Sicker patients get more panels, those of their failing organ above all, and get them again sooner."""
+    """When each panel is taken. Sicker patients get more, those of their failing organ above all, and sooner."""
     workup = 0.55 * cohort.severity + 0.83 * rng.standard_normal(len(cohort))
     rounds = []
     for panel in panels.iter_rows(named=True):
@@ -51,8 +51,8 @@ def _repeat(
 ) -> tuple[np.ndarray, np.ndarray]:
     counts = (care // interval).astype(np.int64) + 2
     row = np.repeat(np.arange(len(visit)), counts)
-    turn = np.arange(len(row)) - (counts.cumsum() - counts)[row]
-    return visit[row], (first[row] + interval[row] * (turn + (turn > 0) * rng.uniform(-0.3, 0.3, len(row)))).round()
+    repeat = np.arange(len(row)) - (counts.cumsum() - counts)[row]
+    return visit[row], (first[row] + interval[row] * (repeat + (repeat > 0) * rng.uniform(-0.3, 0.3, len(row)))).round()
 
 
 def measure(

@@ -1,4 +1,4 @@
-"""How a deviation from the usual is written down: each item's text for every level of a standard normal."""
+"""How a simulated value is written down: each item's text for every level of a standard normal."""
 
 from typing import Any
 
@@ -12,12 +12,13 @@ WORDING_LENGTH = 2 * _LEVELS + 1
 
 
 def wording(item: dict[str, Any]) -> list[str]:
-    """Everything that can be written for an item."""
+    """The WORDING_LENGTH texts of an item: each level plain, each level with its flag, and "haemolysed"."""
     plain, flagged = _texts(item)
     return [*plain, *flagged, "haemolysed"]
 
 
 def place_in_wording(deviation: np.ndarray, is_flagged: np.ndarray, is_haemolysed: np.ndarray) -> np.ndarray:
+    """For each standard normal deviation, the position of its text in an item's `wording`."""
     level = np.rint((deviation.clip(-_REACH, _REACH) + _REACH) / (2 * _REACH) * (_LEVELS - 1)).astype(np.int32)
     return np.where(is_haemolysed, 2 * _LEVELS, level + _LEVELS * is_flagged)
 

@@ -10,11 +10,14 @@ from edrisk.synthetic.cohort import Cohort
 
 
 def synthetic_ids(letter: str, count: int) -> pl.Series:
+    """Ids numbered from 1, such as SYN-V000001, which sort in their order."""
     number = pl.int_range(1, count + 1).cast(pl.String).str.zfill(max(6, len(str(count))))
     return pl.select(pl.lit(f"SYN-{letter}") + number).to_series()
 
 
 class Timeline:
+    """The cohort's ids and arrivals on a calendar that ends at `until`, a local time without a zone."""
+
     def __init__(self, cohort: Cohort, until: datetime) -> None:
         arrival = with_rhythm(cohort.even_arrival, until)
         # The rhythm must not carry an event across `until`, or the count of events would vary with the hour.

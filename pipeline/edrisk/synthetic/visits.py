@@ -11,6 +11,7 @@ _TRIAGE_CUTS = [-1.5, -0.3, 1.0, 2.0]
 
 
 def visit_table(cohort: Cohort, timeline: Timeline, rng: np.random.Generator) -> pl.DataFrame:
+    """A row per visit, in order of arrival. A departure or diagnosis after the timeline's end is null."""
     everyone = np.arange(len(cohort))
     urgency = 0.6 * cohort.severity + 0.8 * rng.standard_normal(len(cohort))
     diagnosed = np.minimum(np.ceil(rng.lognormal(np.log(70), 0.6, len(cohort))), cohort.stay - 5)

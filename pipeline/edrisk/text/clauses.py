@@ -34,6 +34,8 @@ Found = Match[Role]
 
 
 class Clauses:
+    """One text's tokens and matches. `mentions` are its event phrases, less those inside a longer one."""
+
     def __init__(
         self,
         tokens: Sequence[Token],
@@ -58,6 +60,7 @@ class Clauses:
         self._n_words = sum(token.kind != "mark" for token in tokens)
 
     def veto(self, mention: Found) -> str | None:
+        """Why the mention is no event: the rules' wording that vetoes it, or NOT_ALONE. None if it is an event."""
         for position in range(mention.start, mention.end):
             for match in self._at[position]:
                 if match.role.key == "look_alikes":

@@ -13,13 +13,14 @@ Meaning = TypeVar("Meaning")
 
 
 class Code(NamedTuple):
-    """Both parts are undotted. ICD-9's V and E codes keep their prefix, since ICD-10 uses those letters too."""
+    """A code and its category, both undotted. ICD-9's V and E codes start with "ICD9:", as ICD-10 has V and E too."""
 
     full: str
     category: str
 
 
 def read_code(text: str) -> Code | None:
+    """The code that the whole text spells, or None. Only its form is checked, and not that the code exists."""
     found = _CODE.fullmatch(text.lower())
     if not found:
         return None
@@ -46,12 +47,13 @@ def join_lettered(normal: str, subcategories: Container[str]) -> str:
 
 
 class CodeTable(Generic[Meaning]):
-    """A listed code stands for every code beneath it, and the longest listed one wins."""
+    """Meanings by code. A listed code stands for every code beneath it."""
 
     def __init__(self, meanings: Mapping[Code, Meaning]) -> None:
         self._meanings = {code.full: meaning for code, meaning in meanings.items()}
 
     def get(self, code: Code) -> Meaning | None:
+        """The meaning of the longest listed code that this one starts with, no shorter than its category, or None."""
         for length in range(len(code.full), len(code.category) - 1, -1):
             if code.full[:length] in self._meanings:
                 return self._meanings[code.full[:length]]
@@ -59,6 +61,7 @@ class CodeTable(Generic[Meaning]):
 
 
 def listed_codes(notation: Notation, entry: str, written: Iterable[str]) -> dict[Code, str]:
+    """The codes under a rule file's `entry`, each with its spelling. Raises EdriskError for one that is no code."""
     codes = {}
     for text in written:
         code = read_code(text.strip())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edrisk.text.codes import Code, CodeTable, join_lettered, listed_codes, read_code
-from edrisk.text.list_entries import CUE_TABLES, Item, Part, Role, cut_items, longest_parts
+from edrisk.text.list_entries import CUE_TABLES, Item, Role, Span, cut_items, longest_spans
 from edrisk.text.phrases import Notation, PhraseBook
 from edrisk.text.synonyms import Synonyms
 from edrisk.text.term_file import TermFile
@@ -12,6 +12,8 @@ from edrisk.text.tokens import Token, tokenise
 
 
 class Finding(NamedTuple):
+    """A term that a sentence names. It `is_known` if synonyms.csv lists it."""
+
     term: str
     is_denied: bool
     is_history: bool
@@ -19,13 +21,15 @@ class Finding(NamedTuple):
 
 
 class DiagnosisReader:
+    """Reads normalised sentences by terms.toml and synonyms.csv. Nothing that states today's outcome becomes a term."""
+
     def __init__(
         self, file: TermFile, notation: Notation, synonyms: Synonyms, events: Sequence[tuple[str, Role]]
     ) -> None:
         self._outcome, self._as_history, self._terms = file.outcome, file.history.terms, synonyms.terms
         self._broader = file.broader
-        self._past_terms = {file.outcome.past_arrest, *self._as_history.values()}
-        for term in (*self._past_terms, *self._as_history, file.outcome.family_sudden_death):
+        self._history_terms = {file.outcome.past_arrest, *self._as_history.values()}
+        for term in (*self._history_terms, *self._as_history, file.outcome.family_sudden_death):
             if term not in self._terms:
                 raise notation.fault(
                     repr(term), "this is not a term of synonyms.csv. Add it there, or correct it here."
@@ -60,9 +64,9 @@ class DiagnosisReader:
         """The findings, and whether any word of the sentence could bear on its neighbours across a comma."""
         sentence = join_lettered(sentence, self._lettered)
         tokens = tokenise(sentence)
-        parts = longest_parts(tokens, self._book.find(tokens))
-        has_outcome = any(part.key_in("outcome") for part in parts)
-        findings = [finding for item in cut_items(parts) for finding in self._findings(item, tokens, sentence)]
+        spans = longest_spans(tokens, self._book.find(tokens))
+        has_outcome = any(span.key_in("outcome") for span in spans)
+        findings = [finding for item in cut_items(spans) for finding in self._findings(item, tokens, sentence)]
         if has_outcome:
             # The rest of "cardiac arrest, out of hospital" would give the outcome away.
             findings = [finding for finding in findings if finding.is_known]
@@ -72,43 +76,45 @@ class DiagnosisReader:
             if not finding.is_denied
             for term in self._broader.get(finding.term, ())
         ]
-        return findings, has_outcome or any(part.cues or part.separator == "versus" for part in parts)
+        return findings, has_outcome or any(span.cues or span.separator == "versus" for span in spans)
 
     def _findings(self, item: Item, tokens: Sequence[Token], sentence: str) -> list[Finding]:
         if item.is_under("uncertain"):
             return []
-        outcomes = {key for part in item.parts if (key := part.key_in("outcome"))}
+        outcomes = {key for span in item.spans if (key := span.key_in("outcome"))}
         if outcomes:
-            return self._earlier_outcome(item, outcomes)
+            return self._outcome_as_history(item, outcomes)
         if item.is_under("relatives"):
-            named = [part.key_in("term") for part in item.parts]
+            named = [span.key_in("term") for span in item.spans]
             return [self._finding(term, item) for term in named if term and term == self._outcome.family_sudden_death]
-        content = [part for part in item.parts if not part.is_filler]
+        content = [span for span in item.spans if not span.is_filler]
         if codes := self._codes(content, tokens):
             return [finding for code in codes for finding in self._coded(code, item)]
-        content = [part for part in content if part.roles or tokens[part.start].kind not in ("number", "count")]
-        terms = [term for part in content if (term := part.key_in("term"))]
+        content = [span for span in content if span.roles or tokens[span.start].kind not in ("number", "count")]
+        terms = [term for span in content if (term := span.key_in("term"))]
         # "Portal hypertension" is not hypertension: one unexplained word keeps the item as it was written.
         if len(terms) == len(content):
             return [self._finding(term, item) for term in terms]
-        written = [p for p in item.parts if p.key_in("lists") != "durations" and tokens[p.start].kind != "mark"]
+        written = [s for s in item.spans if s.key_in("lists") != "durations" and tokens[s.start].kind != "mark"]
         term = sentence[tokens[written[0].start].start : tokens[written[-1].end - 1].end] if written else ""
         return [self._finding(term, item)] if len(term.encode()) > 1 else []
 
-    def _earlier_outcome(self, item: Item, outcomes: set[str]) -> list[Finding]:
+    def _outcome_as_history(self, item: Item, outcomes: set[str]) -> list[Finding]:
         if item.is_under("relatives"):
             is_sudden = outcomes & {"arrest", "sudden_death"}
             return [self._finding(self._outcome.family_sudden_death, item)] if is_sudden else []
         # Only its own cue makes an arrest history: "s/p arrest" and "h/o CAD, cardiac arrest" are today's.
-        is_past = any(cue.table == "history" and cue.key != "recent" for cue in item.cues) and not item.has_duration
+        is_history = any(cue.table == "history" and cue.key != "recent" for cue in item.cues) and not item.has_duration
         is_denied = item.is_under("denied") and item.is_under("history")
         return (
-            [self._finding(self._outcome.past_arrest, item)] if "arrest" in outcomes and (is_past or is_denied) else []
+            [self._finding(self._outcome.past_arrest, item)]
+            if "arrest" in outcomes and (is_history or is_denied)
+            else []
         )
 
-    def _codes(self, content: Sequence[Part], tokens: Sequence[Token]) -> list[Code]:
+    def _codes(self, content: Sequence[Span], tokens: Sequence[Token]) -> list[Code]:
         """The item's codes, when it has nothing else or the rest is their title. "B12 deficiency" has none."""
-        written = [tokens[part.start] for part in content]
+        written = [tokens[span.start] for span in content]
         codes = [
             (token, code) for token in written if token.kind in ("code", "number") and (code := read_code(token.text))
         ]
@@ -124,7 +130,7 @@ class DiagnosisReader:
     def _coded(self, code: Code, item: Item) -> list[Finding]:
         table, term = self._code_tables.get(code), self._code_terms.get(code)
         if table == "outcome":
-            return self._earlier_outcome(item, {"other"})
+            return self._outcome_as_history(item, {"other"})
         if table == "uncertain" or (table == "relatives" and term != self._outcome.family_sudden_death):
             return []
         cues = item.cues | {Role(table, "codes")} if table else item.cues
@@ -134,4 +140,4 @@ class DiagnosisReader:
         is_history = item.is_under("history") and term != self._outcome.family_sudden_death
         if is_history:
             term = self._as_history.get(term, term)
-        return Finding(term, item.is_under("denied"), is_history or term in self._past_terms, term in self._terms)
+        return Finding(term, item.is_under("denied"), is_history or term in self._history_terms, term in self._terms)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, groupby, takewhile
 
-from edrisk.text.list_entries import Part, Role, longest_parts
+from edrisk.text.list_entries import Role, Span, longest_spans
 from edrisk.text.phrases import Notation, PhraseBook, normal_forms, token_keys
 from edrisk.text.term_file import TermFile
 from edrisk.text.tokens import Token, tokenise
@@ -19,6 +19,8 @@ class _Order:
 
 
 class DrugReader:
+    """Reads normalised medication orders by the tables [medications] and [drugs] of terms.toml."""
+
     def __init__(self, file: TermFile, notation: Notation, events: Sequence[tuple[str, Role]]) -> None:
         self._rules = rules = file.medications
         entries = list(events)
@@ -41,20 +43,24 @@ class DrugReader:
                     self._completions.setdefault(drug[:length], set()).add(drug)
 
     def read(self, text: str) -> list[str]:
+        """The distinct drugs that the order gives, in order; an unlisted one is named as it was written.
+
+        A diluent counts only where there is no other drug. An order that states the outcome gives none.
+        """
         tokens = tokenise(text)
-        parts = longest_parts(tokens, self._book.find(tokens))
+        spans = longest_spans(tokens, self._book.find(tokens))
         # "Adrenaline during CPR" states the outcome.
-        if any(part.key_in("outcome") for part in parts):
+        if any(span.key_in("outcome") for span in spans):
             return []
         orders: list[_Order] = []
         is_given = True
-        for run in _between(parts, "separators"):
-            piece = list(takewhile(lambda part: not part.key_in("instructions"), run))
-            is_given &= not any(part.key_in("not_given") for part in piece)
-            is_local = any(part.key_in("local_use") for part in piece)
+        for run in _between(spans, "separators"):
+            piece = list(takewhile(lambda span: not span.key_in("instructions"), run))
+            is_given &= not any(span.key_in("not_given") for span in piece)
+            is_local = any(span.key_in("local_use") for span in piece)
             names: list[str] = []
             for joined in _between(piece, "joins"):
-                known = [name for part in joined if (name := part.key_in("term"))]
+                known = [name for span in joined if (name := span.key_in("term"))]
                 names += known or map(self._complete, _unknown(joined, tokens, text, is_first=not (orders or names)))
             if names:
                 names = [f"{name} (local)" if is_local and name in self._rules.vasopressors else name for name in names]
@@ -73,28 +79,28 @@ class DrugReader:
         return min(drugs) if len(drugs) == 1 else name
 
 
-def _between(parts: Sequence[Part], key: str) -> list[list[Part]]:
-    return [list(run) for is_cut, run in groupby(parts, key=lambda part: bool(part.key_in(key))) if not is_cut]
+def _between(spans: Sequence[Span], key: str) -> list[list[Span]]:
+    return [list(run) for is_cut, run in groupby(spans, key=lambda span: bool(span.key_in(key))) if not is_cut]
 
 
-def _unknown(piece: Sequence[Part], tokens: Sequence[Token], text: str, *, is_first: bool) -> list[str]:
+def _unknown(piece: Sequence[Span], tokens: Sequence[Token], text: str, *, is_first: bool) -> list[str]:
     """The words before the first detail. Later in an order they are a drug only if a dose follows."""
 
-    def is_detail(part: Part) -> bool:
-        return bool(part.key_in("details") or part.key_in("not_given")) or tokens[part.start].text in (
+    def is_detail(span: Span) -> bool:
+        return bool(span.key_in("details") or span.key_in("not_given")) or tokens[span.start].text in (
             "(",
             "[",
             ":",
         )
 
-    def is_no_word(part: Part) -> bool:
-        return is_detail(part) or tokens[part.start].kind == "mark"
+    def is_no_word(span: Span) -> bool:
+        return is_detail(span) or tokens[span.start].kind == "mark"
 
     rest = list(dropwhile(is_no_word, piece))
-    name = list(takewhile(lambda part: not is_detail(part), rest))
+    name = list(takewhile(lambda span: not is_detail(span), rest))
     while name and is_no_word(name[-1]):
         name.pop()
-    has_dose = any(part.key_in("details") and tokens[part.start].text[0].isdigit() for part in rest)
+    has_dose = any(span.key_in("details") and tokens[span.start].text[0].isdigit() for span in rest)
     if not name or not (is_first or has_dose):
         return []
     return [text[tokens[name[0].start].start : tokens[name[-1].end - 1].end]]

@@ -11,6 +11,8 @@ MAX_REACH = 30
 
 
 class EventGroup(Section):
+    """A table under [events]: the phrases for one kind of rescue or death."""
+
     kind: Literal["rescue", "death"]
     is_arrest: bool = False
     is_procedure: bool = False
@@ -20,6 +22,8 @@ class EventGroup(Section):
 
 
 class Clue(Section):
+    """A table under [clues]: `hints` that count as phrases of `event` in a record with `support` and no `not_with`."""
+
     event: str
     hints: Phrases
     support: Phrases
@@ -27,6 +31,8 @@ class Clue(Section):
 
 
 class Veto(Section):
+    """A table under [vetoes]: the phrases that cancel a mention of these `events`, and how far they reach."""
+
     events: Phrases
     before: Phrases = ()
     after: Phrases = ()
@@ -42,6 +48,8 @@ class Veto(Section):
 
 
 class Reading(Section):
+    """The table [reading]: the phrases that end clauses, answer fields, or only look like events or vetoes."""
+
     look_alikes: Phrases = ()
     harmless: Phrases = ()
     fillers: Phrases = ()
@@ -53,12 +61,16 @@ class Reading(Section):
 
 
 class Arrival(Section):
+    """The table [arrival]: the complaints that mean arrival in arrest, besides the arrest groups' own phrases."""
+
     phrases: Phrases = ()
     alone: Phrases = ()
     codes: Phrases = ()
 
 
 class EventFile(Section):
+    """The whole file. It must have an event phrase, and every group that a veto or clue names must exist."""
+
     words: dict[str, Phrases] = Field(default_factory=dict)
     events: dict[str, EventGroup]
     clues: dict[str, Clue] = Field(default_factory=dict)

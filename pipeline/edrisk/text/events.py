@@ -20,6 +20,8 @@ _NOT_PHRASES = ("events", "codes")
 
 
 class EventRules:
+    """events.toml, compiled. Making one raises EdriskError, naming the entry, if the file is faulty."""
+
     def __init__(self, path: Path) -> None:
         self._file = file = read_toml(path, EventFile)
         notation = Notation(path, file.words)
@@ -41,6 +43,7 @@ class EventRules:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Compile the events.toml of a folder of rules."""
         return cls(rule_file(folder, "events.toml"))
 
     def wordings(self, key: str) -> list[str]:
@@ -48,7 +51,11 @@ class EventRules:
         return [wording for role, wordings in self._wordings if role.key == key for wording in wordings]
 
     def classify(self, texts: pl.Series) -> pl.DataFrame:
-        """A row per text with an event phrase. `phrase` and `veto` are the rules' words, never the text's."""
+        """A row per text with an event phrase: `text`, `kind`, `phrase` and `veto`.
+
+        `kind` is `rescue` or `death`, or null where every mention is vetoed. `phrase` and `veto` are the rules' words
+        and never the text's, so a report may show them.
+        """
         groups = self._file.events
         rows = []
         for text, tokens, unticked in self._candidates(texts, groups, self.wordings("hints")):
@@ -63,7 +70,7 @@ class EventRules:
         return pl.DataFrame(rows, schema=dict.fromkeys(["text", "kind", "phrase", "veto"], pl.String), orient="row")
 
     def arrived_in_arrest(self, complaints: pl.Series) -> pl.DataFrame:
-        """The complaints of patients who arrive in arrest, just resuscitated from it, or dead."""
+        """`text` and `phrase` for each complaint that shows arrival in arrest, just resuscitated from it, or dead."""
         groups = {name: group for name, group in self._file.events.items() if group.is_arrest}
         vetoes = {
             name: veto.model_copy(update={"events": (*veto.events, _ARRIVAL)}) if groups.keys() & veto.events else veto

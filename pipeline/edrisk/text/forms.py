@@ -1,4 +1,4 @@
-"""Parts what a filled-in form says from what it only offers: unticked boxes, and the legend of a field."""
+"""Separates what a filled-in form says from what it only offers: unticked boxes, and the legend of a field."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def _pieces(sentence: str) -> Iterator[tuple[str, bool]]:
         return
     if labels[0] and not labels[-1]:
         # Each box follows its label, as in "CPR: yes [ ] no [x]".
-        question, labels[0] = _part_question(labels[0])
+        question, labels[0] = _split_question(labels[0])
     else:
         question = labels.pop(0)
     yield question, True
@@ -50,7 +50,7 @@ def _pieces(sentence: str) -> Iterator[tuple[str, bool]]:
             yield f" {label}, ", bool(tick)
 
 
-def _part_question(label: str) -> tuple[str, str]:
+def _split_question(label: str) -> tuple[str, str]:
     if answer := _ANSWER.search(label):
         return label[: answer.start()], answer[0]
     question, colon, option = label.rpartition(":")

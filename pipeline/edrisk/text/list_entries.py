@@ -18,7 +18,7 @@ class Role(NamedTuple):
     key: str
 
 
-class Part(NamedTuple):
+class Span(NamedTuple):
     """A run of tokens that reads as one phrase, or one token that no phrase explains and so has no roles."""
 
     start: int
@@ -26,25 +26,31 @@ class Part(NamedTuple):
     roles: tuple[Role, ...]
 
     def key_in(self, table: str) -> str | None:
+        """The key under which this table lists the phrase, or None."""
         return next((role.key for role in self.roles if role.table == table), None)
 
     @property
     def separator(self) -> str | None:
+        """The kind of separator that the phrase is, such as "commas", or None."""
         key = self.key_in("lists")
         return key if key in _SEPARATORS else None
 
     @property
     def cues(self) -> list[Role]:
+        """Its roles that mark an item as denied, uncertain, a relative's or history."""
         return [role for role in self.roles if role.table in CUE_TABLES]
 
     @property
     def is_filler(self) -> bool:
+        """Whether it is a filler word, a mark or a duration, and no term."""
         return self.key_in("lists") in ("fillers", "durations") and not self.key_in("term")
 
 
 @dataclass
 class Item:
-    parts: list[Part] = field(default_factory=list)
+    """One entry of a list, with the cues that reach it. It `is_joined` to the previous one by "and" or "or"."""
+
+    spans: list[Span] = field(default_factory=list)
     cues: set[Role] = field(default_factory=set)
     # Cues from before a comma, which are less sure to be meant for this item.
     carried: set[Role] = field(default_factory=set)
@@ -53,43 +59,46 @@ class Item:
 
     @property
     def has_duration(self) -> bool:
-        return any(part.key_in("lists") in ("durations", "acute") for part in self.parts)
+        """Whether it says for how long it has lasted, or that it is acute."""
+        return any(span.key_in("lists") in ("durations", "acute") for span in self.spans)
 
     def is_under(self, table: str) -> bool:
+        """Whether a cue of this table, such as "denied", reaches it."""
         return any(cue.table == table for cue in self.cues | self.carried)
 
 
-def longest_parts(tokens: Sequence[Token], matches: Sequence[Match[Role]]) -> list[Part]:
-    """Reads left to right, taking the longest phrase that does not cut into a statement of the outcome."""
+def longest_spans(tokens: Sequence[Token], matches: Sequence[Match[Role]]) -> list[Span]:
+    """Cover the tokens from left to right, each time with the longest phrase that cuts no statement of the outcome."""
     outcome_starts: dict[int, int] = {}
     for match in matches:
         if match.role.table == "outcome":
             outcome_starts.update(dict.fromkeys(range(match.start + 1, match.end), match.start))
-    longest: dict[int, Part] = {}
+    longest: dict[int, Span] = {}
     for start, end, role, _ in matches:
         if role.table == "outcome" or outcome_starts.get(end, -1) <= start:
             same = longest[start].roles if start in longest and longest[start].end == end else ()
-            longest[start] = Part(start, end, (*same, role))
-    parts, position = [], 0
+            longest[start] = Span(start, end, (*same, role))
+    spans, position = [], 0
     while position < len(tokens):
         unexplained = (Role("lists", "fillers"),) if tokens[position].kind == "mark" else ()
-        parts.append(longest.get(position) or Part(position, position + 1, unexplained))
-        position = parts[-1].end
-    return parts
+        spans.append(longest.get(position) or Span(position, position + 1, unexplained))
+        position = spans[-1].end
+    return spans
 
 
-def cut_items(parts: Sequence[Part]) -> list[Item]:
-    closes, reaches_or = _look_ahead(parts)
+def cut_items(spans: Sequence[Span]) -> list[Item]:
+    """The sentence's items in order, each with the cues that reach it. Items of fillers alone are left out."""
+    closes, reaches_or = _look_ahead(spans)
     items = [Item()]
-    for index, part in enumerate(parts):
+    for index, span in enumerate(spans):
         item = items[-1]
-        if part.cues and not part.key_in("outcome"):
-            _apply_cues(items, part.cues, is_last=closes[index])
-        elif part.separator:
-            _separate(items, part.separator, reaches_or=reaches_or[index])
+        if span.cues and not span.key_in("outcome"):
+            _apply_cues(items, span.cues, is_last=closes[index])
+        elif span.separator:
+            _separate(items, span.separator, reaches_or=reaches_or[index])
         else:
-            item.parts.append(part)
-            item.has_content |= not part.is_filler
+            item.spans.append(span)
+            item.has_content |= not span.is_filler
     for item in items:
         # "Denies fever, chest pain for 2 hours": what has a duration is there.
         if item.has_duration or Role("history", "dated") in item.cues:
@@ -99,14 +108,14 @@ def cut_items(parts: Sequence[Part]) -> list[Item]:
     return [item for item in items if item.has_content]
 
 
-def _look_ahead(parts: Sequence[Part]) -> tuple[list[bool], list[bool]]:
-    """For each part: whether its item has nothing more to come, and whether its list goes on to an "or"."""
+def _look_ahead(spans: Sequence[Span]) -> tuple[list[bool], list[bool]]:
+    """For each span: whether its item has nothing more to come, and whether its list goes on to an "or"."""
     closes, reaches_or = [True], [False]
-    for part in reversed(parts[1:]):
-        is_transparent = part.is_filler or any(cue.key in ("after", "dated") for cue in part.cues)
-        closes.append(closes[-1] if is_transparent else bool(part.separator or part.cues))
-        is_stop = part.separator == "stops" or bool(part.cues)
-        reaches_or.append(part.separator == "alternatives" or (reaches_or[-1] and not is_stop))
+    for span in reversed(spans[1:]):
+        is_transparent = span.is_filler or any(cue.key in ("after", "dated") for cue in span.cues)
+        closes.append(closes[-1] if is_transparent else bool(span.separator or span.cues))
+        is_stop = span.separator == "stops" or bool(span.cues)
+        reaches_or.append(span.separator == "alternatives" or (reaches_or[-1] and not is_stop))
     return closes[::-1], reaches_or[::-1]
 
 
@@ -143,7 +152,7 @@ def _separate(items: list[Item], separator: str, *, reaches_or: bool) -> None:
             item.carried = set()
             if item.is_joined:
                 item.cues, item.is_joined = set(), False
-        item.parts.clear()
+        item.spans.clear()
         return
     onward = {cue for cue in item.cues if cue.key not in ("after", "dated")}
     if separator == "versus":

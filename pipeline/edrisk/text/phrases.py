@@ -27,6 +27,7 @@ Role = TypeVar("Role")
 
 
 def rule_file(folder: Path, name: str) -> Path:
+    """The path of a rule file. Raises EdriskError if it is missing."""
     path = folder / name
     if not path.is_file():
         raise EdriskError(f"{path} is missing. Restore it, or copy the original from {RULES}.")
@@ -45,9 +46,11 @@ class Notation:
                     raise self.fault(f"words.{name}", f"{member!r} is not a plain word. List each wording by itself.")
 
     def fault(self, entry: str, problem: str) -> EdriskError:
+        """An error to raise, which names this file and the entry."""
         return EdriskError(f"{self._path}: {entry}: {problem}")
 
     def wordings(self, entry: str, phrases: Iterable[str]) -> list[str]:
+        """Every wording of the phrases. Raises EdriskError about `entry` for one that is malformed or has too many."""
         return [wording for phrase in phrases for wording in self._spell_out(entry, phrase)]
 
     def _spell_out(self, entry: str, phrase: str) -> list[str]:
@@ -78,20 +81,25 @@ class Notation:
 
 
 class Match(NamedTuple, Generic[Role]):
+    """A wording found at the tokens from `start` up to, but not including, `end`."""
+
     start: int
     end: int
     role: Role
     wording: str
 
     def covers(self, other: "Match[Role]") -> bool:
+        """Whether the other's tokens are all among this one's."""
         return self.start <= other.start and other.end <= self.end
 
 
 def normal_forms(wordings: Sequence[str]) -> list[str]:
+    """Each wording as `normalise` spells it, in order."""
     return pl.select(normalise(pl.lit(pl.Series(wordings, dtype=pl.String)))).to_series().to_list()
 
 
 def token_keys(normal: str) -> tuple[str, ...]:
+    """A normalised wording's tokens, with each wildcard such as <number> kept whole."""
     # The wordings share few words, and only a code, which has a digit, is read across a space.
     pieces = [normal] if _DIGIT.search(normal) else normal.split(" ")
     return tuple(chain.from_iterable(map(_piece_keys, pieces)))

@@ -19,10 +19,12 @@ class Synonyms:
 
     @property
     def terms(self) -> set[str]:
+        """Every term that a wording or code means."""
         return {*self.wordings.values(), *self.codes.values()}
 
 
 def read_synonyms(path: Path) -> Synonyms:
+    """The file's normalised synonyms. Raises EdriskError, naming the row, if one is faulty or contradicts another."""
     rows = _read_rows(path)
     synonyms, terms = (normal_forms([row[column] for row in rows.values()]) for column in (0, 1))
     table = Synonyms({}, {})

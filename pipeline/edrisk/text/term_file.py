@@ -7,6 +7,8 @@ from edrisk.text.phrases import Phrases
 
 
 class Lists(Section):
+    """The table [lists]: the words that separate a list's items, and those that add nothing to an item's name."""
+
     commas: Phrases = ()
     joins: Phrases = ()
     alternatives: Phrases = ()
@@ -19,6 +21,8 @@ class Lists(Section):
 
 
 class Cues(Section):
+    """The phrases, by where they stand, and the codes that mark an item as denied, uncertain or a relative's."""
+
     before: Phrases = ()
     heading: Phrases = ()
     after: Phrases = ()
@@ -26,12 +30,16 @@ class Cues(Section):
 
 
 class History(Cues):
+    """The table [history]: the cues of a past illness, and in `terms` what a term becomes under one."""
+
     dated: Phrases = ()
     recent: Phrases = ()
     terms: dict[str, str] = Field(default_factory=dict)
 
 
 class Outcome(Section):
+    """The table [outcome]: what states an arrest or death, and the terms for a past one and a relative's."""
+
     past_arrest: str
     family_sudden_death: str
     arrest: Phrases
@@ -41,6 +49,8 @@ class Outcome(Section):
 
 
 class Medications(Section):
+    """The table [medications]: the words of an order around its drugs, and the drugs that are read specially."""
+
     not_given: Phrases = ()
     instructions: Phrases = ()
     details: Phrases = ()
@@ -52,14 +62,20 @@ class Medications(Section):
 
 
 class Codes(Section):
+    """The table [codes]: `lettered` lists the ICD-10 subcategories with a letter after the dot, as in G40.A."""
+
     lettered: Phrases = ()
 
 
 class Suggestions(Section):
+    """The table [suggestions]: pairs of `opposites`, which keep one term from being suggested for another."""
+
     opposites: tuple[tuple[str, str], ...] = ()
 
 
 class TermFile(Section):
+    """The whole file. `broader` has the terms that a term implies, and `drugs` each drug's other names."""
+
     words: dict[str, Phrases] = Field(default_factory=dict)
     lists: Lists
     codes: Codes = Codes()

@@ -1,7 +1,6 @@
 """Turns diagnoses, complaints and medication orders into terms."""
 
 from pathlib import Path
-from typing import Self
 
 import polars as pl
 from rapidfuzz import fuzz, process
@@ -23,6 +22,11 @@ _FINDINGS = pl.Schema({"id": pl.get_index_type(), "term": pl.String} | dict.from
 
 
 class TermRules:
+    """A folder's terms.toml and synonyms.csv, compiled. Making one raises EdriskError if a file is faulty.
+
+    The phrases of `event_rules` keep the outcome out of the terms.
+    """
+
     def __init__(self, folder: Path, event_rules: EventRules) -> None:
         path = rule_file(folder, "terms.toml")
         file = read_toml(path, TermFile)
@@ -33,12 +37,11 @@ class TermRules:
         self._drugs = DrugReader(file, notation, events)
         self._opposites = file.suggestions.opposites
 
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls(folder, EventRules.load(folder))
-
     def split(self, texts: pl.Series) -> pl.DataFrame:
-        """A row per text and term. Where a text both affirms and denies a term, the affirmation stands."""
+        """A row per text and term: `text`, `term`, `is_denied`, `is_history` and `is_known`.
+
+        Where a text both affirms and denies a term, the affirmation stands.
+        """
         frame = texts.cast(pl.String).to_frame("text").with_row_index("row")
         # Chinese has no spaces within a name, so one there separates two.
         normal = normalise(pl.col("text")).str.replace_all(r"(\p{Han}) (\p{Han})", "$1,$2")
@@ -77,7 +80,7 @@ class TermRules:
         return frame.with_columns(term=pl.Series(drugs, dtype=pl.List(pl.String))).explode("term").drop_nulls()
 
     def suggest(self, terms: list[str]) -> list[tuple[str, str, float]]:
-        """(unknown term, canonical term, similarity from 0 to 1), the most similar first."""
+        """For each unlisted term that resembles a listed one: it, that term, and a similarity up to 1. Best first."""
         names = self._diagnoses.names
         # One letter is the whole difference between two abbreviations.
         wordings = [wording for wording in names if len(wording.encode()) > 5]

@@ -33,6 +33,8 @@ WILDCARDS = frozenset(name for names in _WILDCARDS.values() for name in names)
 
 
 class Token(NamedTuple):
+    """A piece of a normalised text, from the character `start` up to `end`. `kind` names a group of `_TOKEN`."""
+
     text: str
     kind: str
     start: int
@@ -45,6 +47,7 @@ class Token(NamedTuple):
 
 
 def normalise(text: pl.Expr) -> pl.Expr:
+    """The text in lower case, with one spelling for widths, dashes and spaces. Line breaks are kept."""
     return (
         text.str.replace_all("[①-⑳]", ";")
         .str.normalize("NFKC")
@@ -63,8 +66,10 @@ def squash(normal: pl.Expr) -> pl.Expr:
 
 
 def token_texts(normal: str) -> list[str]:
+    """The texts of `tokenise`'s tokens alone."""
     return [found[0] for found in _TOKEN.finditer(normal)]
 
 
 def tokenise(normal: str) -> list[Token]:
+    """The tokens of a normalised text, in order. Spaces and hyphens between them are skipped."""
     return [Token(found[0], found.lastgroup or "", *found.span()) for found in _TOKEN.finditer(normal)]

@@ -1,5 +1,8 @@
-"""Receives distinct texts as the hospital wrote them; hands on numbers, categories, items and units.
+"""Reads values, labels and units as a hospital wrote them.
 
-`results` reads a text by itself, and `items` a label. `charted` reads a text again under a listed numeric item,
-finding its number among remarks (`annotated`, `coma_scale`) or a finding such as "unrecordable".
+It receives distinct texts, as Polars series and frames, and hands on frames of numbers, categories, items and units.
+`results.ValueRules` reads a value by itself, and `vocabulary.Vocabulary` a label with its specimen and unit.
+`charted.ChartReader` reads a value again under a listed numeric item, to find its number among remarks or a finding
+such as "unrecordable". `people` reads sex, age and triage level. What cannot be read comes with a `reason`, and never
+as a normal value.
 """

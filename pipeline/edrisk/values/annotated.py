@@ -48,7 +48,7 @@ class Subject(NamedTuple):
 
 
 class Amount(NamedTuple):
-    """Digits as they were written, with their sign."""
+    """A number's digits as they were written, with their sign; and a pair's `second` half, a `bound` and a `unit`."""
 
     digits: str | None
     second: str | None = None
@@ -73,7 +73,7 @@ class _Candidate(NamedTuple):
 
 
 def size_of(digits: str) -> float:
-    """Good enough to compare with; the source's decimal mark settles the number later. NaN for nonsense."""
+    """The digits as a number, with a comma taken for a decimal mark, or NaN. It serves only to compare numbers."""
     try:
         return float(digits.replace(",", "."))
     except ValueError:
@@ -90,7 +90,7 @@ def whole_words(words: Iterable[str]) -> str:
 
 
 class NumberFinder:
-    """Takes tidied texts. A number is set aside only where the words say that it is something else."""
+    """Finds one item's value in tidied texts. A number is passed over only where the words say it is something else."""
 
     def __init__(self, values: ValueRules, items: Vocabulary, subject: Subject) -> None:
         remarks = values.remarks
@@ -120,7 +120,10 @@ class NumberFinder:
         self._label_before = lru_cache(maxsize=10_000)(items.named_last)
 
     def find(self, text: str, *, needs_lead_in: bool = False) -> Amount | None:
-        """None where no number in the text can be the value. Raises `Unclear` where it is not plain which is."""
+        """The value, or None if no number in the text can be it. Raises `Unclear` if it is not plain which is.
+
+        With `needs_lead_in`, words before the number must end in a listed lead-in or in the item's name.
+        """
         text = _TIMES_AND_REFERENCES.sub(" ; ", text)
         candidates = list(self._candidates(text))
         if not candidates:

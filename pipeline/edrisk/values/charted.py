@@ -20,7 +20,7 @@ _SLIP = re.compile(r"[0-9]o(?![a-z2])|[0-9][#$&_?!][0-9]")
 
 
 class Reading(NamedTuple):
-    """All None where the item changes nothing about the text."""
+    """What a text says under an item: digits, a category or a reason. All None if the item adds nothing to it."""
 
     digits: str | None = None
     second: str | None = None
@@ -32,6 +32,8 @@ class Reading(NamedTuple):
 
 
 class ChartReader:
+    """Reads tidied texts under the items that they were charted for, by values.toml and items.toml."""
+
     def __init__(self, values: ValueRules, items: Vocabulary) -> None:
         self._of_item = cache(lambda subject: _ItemReader(values, items, subject))
 

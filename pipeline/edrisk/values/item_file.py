@@ -9,6 +9,8 @@ from edrisk.values.word_lists import Word
 
 
 class Conversion(Section):
+    """A number times `factor`, plus `offset`, is in the item's standard unit."""
+
     factor: PositiveFloat
     offset: float = 0.0
 
@@ -21,6 +23,8 @@ class Variant(Section):
 
 
 class Entry(Variant):
+    """One item: its names, its standard `unit`, its `possible` range, and the units to assume where none is given."""
+
     name: Word
     unit: Word | None = None
     possible: tuple[float, float] | None = None
@@ -47,6 +51,8 @@ class Pair(Section):
 
 
 class ItemsFile(Section):
+    """The whole file, with the items by key."""
+
     ignored_words: list[Word]
     no_specimen: list[Word]
     specimens: dict[Word, list[Word]]

@@ -12,14 +12,17 @@ _CHINESE_GAP = re.compile(r"(?<=[\u3400-\u9fff]) | (?=[\u3400-\u9fff])")
 
 
 def words_of(label: str) -> list[str]:
+    """The label's words in lower case, without punctuation but for %, # and +."""
     return _WORD.findall(unicodedata.normalize("NFKC", label).casefold())
 
 
 def fold_name(label: str) -> str:
+    """The key by which labels are compared: their words run together."""
     return "".join(words_of(label))
 
 
 def plain_name(words: list[str]) -> str:
+    """The words as one name, with spaces between them except beside a Chinese character."""
     return _CHINESE_GAP.sub("", " ".join(words))
 
 

@@ -33,13 +33,14 @@ def count_marks(digits: pl.Series) -> tuple[int, int]:
 
 
 def majority(points: int, commas: int) -> DecimalMark | None:
+    """The mark that has at least CLEAR_MAJORITY of these two counts, or None."""
     if not points + commas or max(points, commas) / (points + commas) < CLEAR_MAJORITY:
         return None
     return "." if points > commas else ","
 
 
 def to_number(digits: pl.Expr, decimal: DecimalMark | None) -> pl.Expr:
-    """Null where the marks make no sense or the number is not finite.
+    """Unsigned digits as a number, or null where the marks make no sense or the number is not finite.
 
     `decimal` settles only what is ambiguous, which without it is null too.
     """

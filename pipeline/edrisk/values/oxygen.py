@@ -24,7 +24,7 @@ _AIR = r"^(?:no|negative|off|a|no device)$|\b(?:air|roomair|ambient|r[/.]? ?a|o/
 
 
 def is_on_oxygen(category: pl.Expr) -> pl.Expr:
-    """Null for unknown words. Where both air and a device are named, the device counts."""
+    """True for words that name oxygen or a device, false for air, and null for others. A device outweighs air."""
     words = tidy(category).str.replace_all(_TAKEN_OFF, " air ").str.replace_all(r"(?:self|spont\w*).?ventilat\w+", "")
     # A percentage beside "air" is a saturation.
     words = pl.when(words.str.contains(_AIR)).then(words.str.replace_all(r"[3-9][0-9] ?%|100 ?%", "")).otherwise(words)

@@ -45,7 +45,11 @@ def _reason(column: str, reason: str) -> pl.Expr:
 
 
 def read_sex(texts: pl.Series, codes: Mapping[str, str]) -> pl.DataFrame:
-    """`codes` maps the site's own codes to F or M; a code mapped to anything else is plainly unknown."""
+    """A row per distinct `text`, with its `sex` (F, M or null) and a `reason` if it is unreadable.
+
+    `codes` maps the site's own codes to F or M; a code mapped to anything else is plainly unknown. Raises EdriskError
+    if the column holds numeric codes and `codes` is empty.
+    """
     meanings = [_SEXES.get(word) for word in tidy_words(codes.values())]
     sexes = dict.fromkeys(_NEITHER_SEX) | _SEXES | dict(zip(tidy_words(codes), meanings, strict=True))
     # Spreadsheets turn the code 1 into 1.0.
@@ -62,7 +66,10 @@ def read_sex(texts: pl.Series, codes: Mapping[str, str]) -> pl.DataFrame:
 
 
 def read_age(texts: pl.Series) -> pl.DataFrame:
-    """Ages in years. ">89" is 90, the youngest age that it can mean, and "<1" is half a year."""
+    """A row per distinct `text`, with its `age` in years, and a `reason` if it is unreadable or impossible.
+
+    ">89" is 90, the youngest age that it can mean, and "<1" is half a year.
+    """
     amounts = "".join(rf"(?:(?P<{name}>{_AMOUNT}) ?(?:{words}),? ?)?" for name, (words, _) in _AGE_UNITS.items())
     pattern = rf"^(?P<bound>[<>]=?|[≤≥])? ?(?:(?P<bare>-?{_AMOUNT})|{amounts})(?: ?(?:\+|old|or older|以上))?$"
     parts = [pl.col(name).cast(pl.Float64) * years for name, (_, years) in _AGE_UNITS.items()]
@@ -91,7 +98,7 @@ def read_age(texts: pl.Series) -> pl.DataFrame:
 
 
 def read_triage(texts: pl.Series) -> pl.DataFrame:
-    """Levels from 1, the most urgent, to 5."""
+    """A row per distinct `text`, with its `triage_level` from 1 (most urgent) to 5, and a `reason` if unreadable."""
     levels = {word: level for level, words in _LEVELS.items() for word in [str(level), *words]}
     bare = (
         _WORD.str.replace(rf"^(?:{_SCALES}[ :_-]*)+", "")

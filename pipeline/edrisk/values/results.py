@@ -62,6 +62,8 @@ def _meanings(spellings: Mapping[str, list[str]]) -> dict[str, str]:
 
 
 class ValueRules(Section):
+    """values.toml, and the reading of a result's text by it, without regard to the item."""
+
     longest_category: Annotated[int, Field(ge=1, le=200)]
     no_result: Words
     no_result_phrases: Words
@@ -81,6 +83,7 @@ class ValueRules(Section):
 
     @classmethod
     def load(cls, folder: Path) -> "ValueRules":
+        """Read the values.toml of a folder of rules. Raises EdriskError if it is missing or faulty."""
         return read_toml(folder / "values.toml", cls)
 
     @model_validator(mode="after")
@@ -93,6 +96,7 @@ class ValueRules(Section):
 
     @cached_property
     def bound_words(self) -> dict[str, str]:
+        """For each tidied way to write a bound, "<" or ">"."""
         return _meanings(self._bounds())
 
     def read(self, texts: pl.Series, decimal: DecimalMark | None, where: str) -> pl.DataFrame:

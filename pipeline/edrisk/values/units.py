@@ -12,12 +12,15 @@ _FOLD = str.maketrans({"μ": "u", "×": "x", "^": None, "*": None, " ": None})
 
 
 def fold_unit(unit: str) -> str:
+    """The key by which units are compared: in lower case, without spaces, ^ or *, and with u for micro."""
     return (
         unicodedata.normalize("NFKC", unit).strip().lower().translate(_FOLD).replace("mcg", "ug").replace("mcl", "ul")
     )
 
 
 class Units(Section):
+    """The table [units] of values.toml. No spelling may mean two units, and no unit may be of two kinds."""
+
     blank: list[str]
     sizes: dict[str, dict[str, PositiveFloat]]
     spellings: dict[str, list[str]]
@@ -48,6 +51,7 @@ class Units(Section):
         return sized
 
     def is_listed(self, text: str) -> bool:
+        """Whether the text spells a unit that the file lists. A word for "no unit" does not."""
         return self._spelled.get(fold_unit(text)) is not None
 
     def spell(self, text: str | None) -> str | None:

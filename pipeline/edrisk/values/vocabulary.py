@@ -27,6 +27,14 @@ _LONGEST_NAME_WORDS = 8
 
 
 class Resolved(NamedTuple):
+    """The item that a label, specimen and unit stand for, and how to convert its numbers.
+
+    `item` is the `key` in items.toml, plus a specimen or unit where that sets it apart. An unlisted label has no `key`.
+    A number times `factor`, plus `offset`, is in `standard_unit`; `other_factor` and `other_offset` are a second
+    reading of a number without a unit. `lowest` and `highest` bound what is possible. `second_item` is the other half
+    of a pair.
+    """
+
     item: str
     name: str
     standard_unit: str | None
@@ -57,6 +65,8 @@ class _Meaning(NamedTuple):
 
 
 class Vocabulary:
+    """items.toml, indexed by name. Making one raises ValueError if its names or units contradict each other."""
+
     def __init__(self, file: ItemsFile, units: Units) -> None:
         self.entries, self.specimens = file.items, list(file.specimens)
         self._units = units
@@ -83,6 +93,7 @@ class Vocabulary:
 
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
+        """Read a folder's items.toml, with the units of its values.toml. Raises EdriskError if either is faulty."""
         path = folder / "items.toml"
         try:
             return cls(read_toml(path, ItemsFile), ValueRules.load(folder).units)
@@ -101,6 +112,7 @@ class Vocabulary:
         return frozenset(meaning.key for meaning in next(filter(None, names), []))
 
     def unit_in_label(self, label: str) -> str | None:
+        """The listed unit with which a label ends, as in "Weight (kg)", or None."""
         meanings, _, unit = self._look_up(label, frozenset(), None)
         # The letter in "Vitamin (C)" is no unit.
         return unit if meanings or not re.search(r"[(\[]\w[)\]]\s*$", label) else None

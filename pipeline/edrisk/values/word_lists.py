@@ -11,6 +11,8 @@ Words = Annotated[list[Word], Field(min_length=1)]
 
 
 class NoResultKind(Section):
+    """What shows one cause of a missing result: `words` that are the whole text, and `phrases` anywhere in it."""
+
     words: list[Word]
     phrases: Words
 

@@ -23,7 +23,10 @@ from edrisk.workspace.run import Run
 
 @dataclass(frozen=True, kw_only=True)
 class Artifact:
-    """A file or folder. `name` may hold `{site}` and `{part}`. The stages are named as in schemas/stage_order.py."""
+    """A file or folder. The stages are named as in schemas/stage_order.py.
+
+    `name` may hold `{site}`, and `{part}` for which of several it is: a sample of a training, or a gate.
+    """
 
     name: str
     place: Literal["scratch", "site", "record"] = "scratch"
@@ -40,7 +43,7 @@ class Artifact:
         return record / self.name
 
     def all_kept_in(self, record: Path) -> list[Path]:
-        """Every site's and part's, in a finished run's record."""
+        """Its files for every site and part, in a finished run's record."""
         return sorted(record.glob(self.name.format(site="*", part="[!.]*")))
 
 

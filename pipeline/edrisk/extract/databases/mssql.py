@@ -6,6 +6,7 @@ from uuid import UUID
 
 import mssql_python
 from sqlalchemy.dialects.mssql.mssqlpython import dialect
+from typing_extensions import override
 
 from edrisk.extract.databases.row_server import RowServer
 from edrisk.extract.databases.server import Fault
@@ -23,9 +24,12 @@ _TYPE_NAMES = {UUID: "uuid", str: PADDED}
 
 
 class SQLServer(RowServer):
+    """A SQL Server database. Its tables are read in one state only where it allows snapshot isolation."""
+
     errors = (mssql_python.Error, mssql_python.ConnectionStringParseError)
     max_keys = 2_000
 
+    @override
     def _begin(self) -> None:
         (settings,), _ = dialect().create_connect_args(self._url)
         self._connection = mssql_python.connect(settings, autocommit=True)
@@ -35,12 +39,15 @@ class SQLServer(RowServer):
             "SET TRANSACTION ISOLATION LEVEL SNAPSHOT; BEGIN TRANSACTION"
         )
 
+    @override
     def quote(self, name: str) -> str:
         return "[" + name.replace("]", "]]") + "]"
 
+    @override
     def _column(self, name: str, type_code: type) -> Column:
         return Column(name, _KINDS.get(type_code, "other"), _TYPE_NAMES.get(type_code, ""))
 
+    @override
     def _classify(self, error: Exception) -> tuple[Fault, str]:
         state = getattr(error, "sqlstate", None) or "HY000"
         if state.startswith(("08", "40", "HYT")):

@@ -10,6 +10,7 @@ import pyarrow as pa
 from asyncmy.constants import FIELD_TYPE as TYPE
 from asyncmy.cursors import SSCursor
 from sqlalchemy.dialects.mysql.asyncmy import dialect
+from typing_extensions import override
 
 from edrisk.extract.databases.server import BATCH_ROWS, Fault, Server
 from edrisk.extract.store import Column, Kind
@@ -35,8 +36,11 @@ _MARK = "\0"
 
 
 class MySQL(Server):
+    """A MySQL or MariaDB database. Every cell is fetched as text, on an event loop of this object's own."""
+
     errors = (asyncmy.errors.MySQLError, OSError, EOFError)
 
+    @override
     def _begin(self) -> None:
         _, options = dialect().create_connect_args(self._url)
         self._loop = asyncio.new_event_loop()
@@ -54,7 +58,9 @@ class MySQL(Server):
         await self._connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
 
     def _wait(self, work: Awaitable[T]) -> T:
-        """The driver buffers whatever the socket offers, so the socket is read only while we wait for it."""
+        """Run one call of the driver to its end. The socket is read only for that long."""
+        # The driver buffers whatever the socket offers, however few rows are fetched, so a large table would fill the
+        # memory. asyncmy 0.3 has no public way to pause reading or to reach its transport, so the extra pins 0.3.
         socket = self._connection._transport  # type: ignore[attr-defined]
 
         async def while_reading() -> T:
@@ -67,22 +73,27 @@ class MySQL(Server):
 
         return self._loop.run_until_complete(while_reading())
 
+    @override
     def close(self) -> None:
         self._connection.close()
         self._loop.run_until_complete(asyncio.sleep(0))
         self._loop.close()
 
+    @override
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
 
+    @override
     def placeholder(self, position: int, column: Column) -> str:
         return _MARK
 
+    @override
     def _columns(self, relation: str) -> list[Column]:
         cursor = self._connection.cursor()
         self._wait(cursor.execute(f"SELECT * FROM {relation} t LIMIT 0"))
         return [Column(name, _KINDS.get(code, "text")) for name, code, *_ in cursor.description]
 
+    @override
     def selected(self, column: Column) -> str:
         cell = self.quote(column.name)
         if column.kind == "instant":
@@ -92,6 +103,7 @@ class MySQL(Server):
         # Adding zero drops ZEROFILL's padding and makes a BIT a number.
         return f"CAST({cell} + 0 AS CHAR)" if column.kind in ("integer", "decimal") else f"CAST({cell} AS CHAR)"
 
+    @override
     def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
         cursor = self._connection.cursor(SSCursor)
         self._wait(cursor.execute(sql.replace("%", "%%").replace(_MARK, "%s"), tuple(parameters)))
@@ -99,6 +111,7 @@ class MySQL(Server):
         while rows := self._wait(cursor.fetchmany(BATCH_ROWS)):
             yield pl.Series(pa.array(rows, row_type)).struct.unnest()
 
+    @override
     def _classify(self, error: Exception) -> tuple[Fault, str]:
         if not isinstance(error, asyncmy.errors.MySQLError) or isinstance(error, asyncmy.errors.InterfaceError):
             return "passing", "2013"

@@ -5,6 +5,7 @@ from typing import Any
 
 import oracledb
 from sqlalchemy.dialects.oracle.oracledb import dialect
+from typing_extensions import override
 
 from edrisk.extract.databases.row_server import RowServer
 from edrisk.extract.databases.server import Fault
@@ -27,9 +28,12 @@ _ROWS_PER_ROUND_TRIP = 10_000
 
 
 class Oracle(RowServer):
+    """An Oracle database. The URL's path names a service; `?sid=` names an SID instead."""
+
     errors = (oracledb.Error, OSError)
     max_keys = 1_000
 
+    @override
     def _begin(self) -> None:
         url = self._url.difference_update_query(["thick_mode"])
         if self._url.query.get("thick_mode") == "true":
@@ -43,15 +47,18 @@ class Oracle(RowServer):
         self._connection = oracledb.connect(**options)
         self._run("SET TRANSACTION READ ONLY")
 
+    @override
     def _execute(self, cursor: Any, sql: str, parameters: Sequence[object]) -> None:
         cursor.arraysize = _ROWS_PER_ROUND_TRIP
         # A CLOB would cost a round trip each, and a NUMBER would pass through a float.
         cursor.execute(sql, parameters, fetch_lobs=False, fetch_decimals=True)
 
+    @override
     def _column(self, name: str, type_code: Any) -> Column:
         type_name = type_code.name.removeprefix("DB_TYPE_")
         return Column(name, _KINDS.get(type_name, "other"), PADDED if type_name in ("CHAR", "NCHAR") else type_name)
 
+    @override
     def selected(self, column: Column) -> str:
         cell = self.quote(column.name)
         if column.kind == "instant":
@@ -59,15 +66,18 @@ class Oracle(RowServer):
             return f"""TO_CHAR(SYS_EXTRACT_UTC({cell}), 'YYYY-MM-DD HH24:MI:SS.FF6"Z"')"""
         return f"RAWTOHEX({cell})" if column.type_name == "RAW" else cell
 
+    @override
     def placeholder(self, position: int, column: Column) -> str:
         return f":{position}"
 
+    @override
     def among(self, cell: str, column: Column, keys: Sequence[object]) -> tuple[str, Sequence[object]]:
         if column.type_name == PADDED and cell == self.quote(column.name):
             # Oracle ignores padding only when both sides are CHAR.
             return f"{cell} IN ({', '.join(f'CAST(:{n + 1} AS CHAR(255))' for n in range(len(keys)))})", keys
         return super().among(cell, column, keys)
 
+    @override
     def _classify(self, error: Exception) -> tuple[Fault, str]:
         if isinstance(error, OSError):
             return "passing", "DPY-6005"

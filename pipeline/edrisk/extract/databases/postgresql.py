@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 from adbc_driver_postgresql import StatementOptions, dbapi
 from sqlalchemy.util import immutabledict
+from typing_extensions import override
 
 from edrisk.extract.databases.server import Fault, Server
 from edrisk.extract.store import PADDED, Column, Kind, within_64_bits
@@ -29,8 +30,11 @@ _BATCH_BYTES = 4_000_000
 
 
 class PostgreSQL(Server):
+    """A PostgreSQL database. The source's `schemas` come first on its search path."""
+
     errors = (dbapi.Error, pa.ArrowException, OSError)
 
+    @override
     def _begin(self) -> None:
         address = self._url._replace(drivername="postgresql", password=None, query=immutabledict())
         options = {"connect_timeout": "30", "application_name": "edrisk", "client_encoding": "UTF8", **self._url.query}
@@ -51,12 +55,15 @@ class PostgreSQL(Server):
         with self._connection.cursor() as cursor:
             return cursor.execute(sql, parameters).fetch_arrow_table()
 
+    @override
     def close(self) -> None:
         self._connection.close()
 
+    @override
     def _default_schema(self) -> Sequence[str]:
         return ()
 
+    @override
     def _columns(self, relation: str) -> list[Column]:
         nothing = f"SELECT * FROM {relation} t LIMIT 0"
         try:
@@ -72,6 +79,7 @@ class PostgreSQL(Server):
         type_names = [cells[0].as_py() for cells in row.columns]
         return [Column(name, _KINDS.get(t, "other"), t) for name, t in zip(names, type_names, strict=True)]
 
+    @override
     def selected(self, column: Column) -> str:
         cell = self.quote(column.name)
         if column.kind in ("time", "instant", "date"):
@@ -79,9 +87,11 @@ class PostgreSQL(Server):
             return f"CASE {cell} WHEN 'infinity' THEN '9999-01-01' WHEN '-infinity' THEN '1000-01-01' ELSE {cell} END"
         return f"{cell}::text" if column.kind in ("decimal", "other") else cell
 
+    @override
     def placeholder(self, position: int, column: Column) -> str:
         return f"${position}"
 
+    @override
     def among(self, cell: str, column: Column, keys: Sequence[object]) -> tuple[str, Sequence[object]]:
         # Keys of the column's own type let the server use its index.
         key_type = _KEY_TYPES.get(column.kind) or _KEY_TYPES.get(column.type_name)
@@ -90,6 +100,7 @@ class PostgreSQL(Server):
         )
         return f"{cell} = ANY($1::{key_type}[])" if key_type else f"{cell}::text = ANY($1)", [texts[0]]
 
+    @override
     def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
         with self._connection.cursor() as cursor:
             cursor.adbc_statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: _BATCH_BYTES})
@@ -103,6 +114,7 @@ class PostgreSQL(Server):
             return False
         return True
 
+    @override
     def _classify(self, error: Exception) -> tuple[Fault, str]:
         state, message = getattr(error, "sqlstate", None) or "", str(error)
         if "Failed to connect" in message:

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
+from typing_extensions import override
 
 from edrisk.extract.databases.server import BATCH_ROWS, Server
 from edrisk.extract.store import Column
@@ -22,7 +23,7 @@ def _spelled(value: object) -> str | None:
 
 
 def to_series(name: str, values: Sequence[Any]) -> pl.Series:
-    """A column of one plain type keeps it. Any other becomes text, with no digit lost."""
+    """The values as a column: of their own type if they share a plain one, or else as text with no digit lost."""
     types = set(map(type, values)) - {type(None)}
     if types == {datetime} and next(filter(None, values)).tzinfo:
         # Converted here, because importing pandera can set PYARROW_IGNORE_TIMEZONE, and Arrow then drops offsets.
@@ -34,11 +35,15 @@ def to_series(name: str, values: Sequence[Any]) -> pl.Series:
 
 
 class RowServer(Server):
+    """A server read through DB-API cursors. A subclass sets `_connection` in `_begin`."""
+
     _connection: Any
 
     @abstractmethod
-    def _column(self, name: str, type_code: Any) -> Column: ...
+    def _column(self, name: str, type_code: Any) -> Column:
+        """The column for a name and type code of a cursor's description."""
 
+    @override
     def close(self) -> None:
         # A connection that was lost has nothing left to close.
         with suppress(*self.errors):
@@ -51,11 +56,13 @@ class RowServer(Server):
         with closing(self._connection.cursor()) as cursor:
             cursor.execute(sql)
 
+    @override
     def _columns(self, relation: str) -> list[Column]:
         with closing(self._connection.cursor()) as cursor:
             cursor.execute(f"SELECT * FROM {relation} t WHERE 1 = 0")
             return [self._column(entry[0], entry[1]) for entry in cursor.description]
 
+    @override
     def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
         cursor = self._connection.cursor()
         self._execute(cursor, sql, parameters)

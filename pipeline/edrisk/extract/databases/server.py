@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import polars as pl
 from sqlalchemy import URL
+from typing_extensions import override
 
 from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.store import Column, MissingTable, Store, subquery
@@ -19,6 +20,12 @@ BATCH_ROWS = 50_000
 
 
 class Server(Store):
+    """A database, connected when it is made.
+
+    A subclass lists its driver's exceptions in `errors`. They leave as SourceUnavailable if another try may succeed, as
+    MissingTable, or as EdriskError, and never with a password or a row in the message.
+    """
+
     errors: tuple[type[Exception], ...]
 
     def __init__(self, url: URL, *, schemas: Sequence[str], timezone: str, section: str) -> None:
@@ -32,15 +39,18 @@ class Server(Store):
         """Connect, and start a read-only transaction that sees one state of the database."""
 
     @abstractmethod
-    def _columns(self, relation: str) -> list[Column]: ...
+    def _columns(self, relation: str) -> list[Column]:
+        """The relation's columns, found without reading a row."""
 
     @abstractmethod
-    def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]: ...
+    def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
+        """The query's rows, a batch at a time."""
 
     @abstractmethod
     def _classify(self, error: Exception) -> tuple[Fault, str]:
         """The kind of fault, and the server's code for it."""
 
+    @override
     def relation(self, table: Table, settings: TableSource) -> str:
         place = f"[{self._section}.tables.{table.name}]"
         if settings.file:
@@ -63,10 +73,12 @@ class Server(Store):
     def _default_schema(self) -> Sequence[str]:
         return self._schemas[:1]
 
+    @override
     def describe(self, relation: str, table: str) -> list[Column]:
         with self._faults(f"Opening {table}"):
             return self._columns(relation)
 
+    @override
     def read(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
         self._has_read = True
         with self._faults(f"Reading {table}"):

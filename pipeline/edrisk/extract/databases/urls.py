@@ -18,7 +18,7 @@ _EXTRAS = {"postgres": "postgresql", "mariadb": "mysql"} | {
 
 
 def _server(extra: str) -> type[Server]:
-    """Each module imports its driver, which may not be installed."""
+    """The class for one kind of database. Its module is imported only here, since its driver may not be installed."""
     match extra:
         case "postgresql":
             from edrisk.extract.databases.postgresql import PostgreSQL
@@ -44,6 +44,11 @@ def _server(extra: str) -> type[Server]:
 def open_database(
     location: str, password_env: str | None, *, base: Path, schemas: Sequence[str], timezone: str, section: str
 ) -> Server:
+    """Connect to the URL, with the password in the environment variable `password_env`. The caller closes it.
+
+    A SQLite path is relative to `base`. Raises EdriskError, naming the settings' `section`, if the URL, the password or
+    the driver is at fault, and SourceUnavailable if the server cannot be reached.
+    """
     try:
         url = make_url(location)
         extra = _EXTRAS[url.get_backend_name()]

@@ -25,13 +25,13 @@ def _mark(workspace: Workspace) -> Path:
 
 
 def upgrade_once(workspace: Workspace) -> None:
-    """Before a night is published. Once every file is up to date, none is opened again."""
+    """Upgrade the risk tables, unless that is on record as done. Call it before a night is published."""
     if not _mark(workspace).exists() or workspace.upgrade_in_progress.exists():
         upgrade_risk_tables(workspace)
 
 
 def upgrade_risk_tables(workspace: Workspace) -> int:
-    """Return how many files were rewritten."""
+    """Rewrite every outdated night and return how many there were. One that cannot be read is left, with a warning."""
     work = workspace.upgrade_in_progress
     with locks.lock(workspace, "retention"):
         n_files = _switch(workspace) if (work / "current").is_symlink() else 0

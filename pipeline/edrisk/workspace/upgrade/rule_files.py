@@ -60,7 +60,10 @@ def up_to_date(path: Path, keep: Collection[str] = ()) -> bytes:
 
 
 def for_model(stored: Path) -> Path:
-    """A model of format 1 reads values and events as today, but keeps every name that its features have."""
+    """The folder of rules through which to feed a model: its `stored` one or, for format 1, a temporary copy.
+
+    The copy reads values and events as today, but keeps every name that the model's features have.
+    """
     return stored if (stored / "red_flags.toml").exists() or not stored.is_dir() else Path(_mended(stored).name)
 
 
