@@ -11,6 +11,7 @@ import typer
 
 from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
+from edrisk.core.interrupts import is_interrupt
 from edrisk.runtime import process
 
 app = typer.Typer(
@@ -292,7 +293,7 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(EdriskError.exit_code)
     except Exception as error:
-        if redaction.is_interrupt(error):
+        if is_interrupt(error):
             sys.exit(128 + signal.SIGINT)
         if redaction.is_debugging():
             raise

@@ -80,20 +80,20 @@ WITH
         SELECT 'unmeasured', 'measurements', visit NOT IN (SELECT visit FROM stay_measurements)
         FROM stays WHERE departed_at NOTNULL OR hours_between(arrived_at, ended_at) >= 3
         UNION ALL
-        SELECT 'new_wording', kind, bool_and(usual_terms.term IS NULL)
-        FROM terms SEMI JOIN active USING (visit) LEFT JOIN usual_terms USING (kind, term)
+        SELECT 'new_wording', kind, bool_and(profile_terms.term IS NULL)
+        FROM terms SEMI JOIN active USING (visit) LEFT JOIN profile_terms USING (kind, term)
         WHERE kind IN ('complaint', 'diagnosis', 'medication')
         GROUP BY kind, visit
         -- The rest are per item. `stem` is an item's key without the unit that sets it apart.
         UNION ALL
-        SELECT 'other_units', stem, bool_or(item NOT IN (SELECT item FROM usual_items))
+        SELECT 'other_units', stem, bool_or(item NOT IN (SELECT item FROM profile_items))
         FROM (SELECT DISTINCT visit, item FROM stay_measurements WHERE known_at > getvariable('since') AND number NOTNULL)
         JOIN (SELECT DISTINCT item, split_part(item, ' [', 1) AS stem FROM items) USING (item)
-        WHERE stem IN (SELECT split_part(item, ' [', 1) FROM usual_items)
+        WHERE stem IN (SELECT split_part(item, ' [', 1) FROM profile_items)
         GROUP BY stem, visit
         UNION ALL
         SELECT 'new_categories', item, bool_or(category NOTNULL AND NOT list_contains(categories, category))
-        FROM stay_measurements JOIN usual_items USING (item)
+        FROM stay_measurements JOIN profile_items USING (item)
         WHERE known_at > getvariable('since')
         GROUP BY item, visit
         UNION ALL
@@ -105,7 +105,7 @@ WITH
             FROM set_aside JOIN items ON items.source_table = set_aside.source_table
                 AND split_part(value, ': ', 1) = split_part(label, ': ', 1) AND starts_with(value, label || ': ')
             WHERE reason IN ('impossible value', 'unreadable value', 'unit conflict') AND n_set_aside > 0
-        ) SEMI JOIN usual_items USING (item)
+        ) SEMI JOIN profile_items USING (item)
         GROUP BY item, visit
         -- An item is awaited where its table has a row within six hours, so that a dead feed is not named item by item.
         UNION ALL
@@ -117,7 +117,7 @@ WITH
                 AND (departed_at NOTNULL OR hours_between(arrived_at, ended_at) >= 6)
             GROUP BY ALL
         ) AS early
-        JOIN usual_items USING (source_table)
+        JOIN profile_items USING (source_table)
     )
 SELECT fact, subject, count(*) FILTER (is_affected) AS affected, count(*) AS total FROM faults GROUP BY ALL
 UNION ALL

@@ -8,7 +8,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from edrisk.workspace.versions import promotions
-from edrisk.workspace.versions.card import EVIDENCE, read_card, versions
+from edrisk.workspace.versions.card import read_card, versions
+from edrisk.workspace.versions.files import EVIDENCE
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, run_night, synthetic_tables
 from tests.evaluation.cohorts import edit
 

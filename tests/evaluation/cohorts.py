@@ -9,7 +9,8 @@ from edrisk.core.storage import write_json
 from edrisk.schemas.frames import SnapshotRows, SnapshotTerms, SnapshotValues, polars_schema
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace.versions import checksums
-from edrisk.workspace.versions.card import CARD, read_card, versions
+from edrisk.workspace.versions.card import read_card, versions
+from edrisk.workspace.versions.files import CARD
 
 
 def snapshots_of(y, values=None, terms=None, **columns):

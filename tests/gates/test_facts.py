@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from edrisk.core.small_counts import share_in_words
 from edrisk.gates.arrivals import arrival_facts, expected_arrivals, learn_arrivals, rhythm_facts
-from edrisk.gates.facts import chance_of_at_most, part, rate
+from edrisk.gates.facts import chance_of_at_most, rate
 from edrisk.gates.placeholders import likeliest
 from edrisk.gates.scope import Stretch
 from tests.demo_site import LAST_NIGHT
@@ -43,7 +44,7 @@ def test_chances_are_those_of_their_laws():
     ],
 )
 def test_no_small_count_can_be_worked_out(count, total, words):
-    assert part(count, total) == words
+    assert share_in_words(count, total) == words
 
 
 def test_an_empty_night_is_unlikely_only_where_patients_usually_come():

@@ -15,7 +15,8 @@ from edrisk.runner.begin import begin_night
 from edrisk.settings import model_names
 from edrisk.settings.config import Training
 from edrisk.workspace.versions import checksums
-from edrisk.workspace.versions.card import CARD, versions
+from edrisk.workspace.versions.card import versions
+from edrisk.workspace.versions.files import CARD
 from tests.demo_site import LAST_NIGHT, create_workspace
 from tests.evaluation.cohorts import edit
 

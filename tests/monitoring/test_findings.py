@@ -14,7 +14,7 @@ from edrisk.monitoring.findings import find
 from edrisk.monitoring.nights import outcomes_file, published_nights
 from edrisk.monitoring.performance import Yield, auroc_of, by_status, yield_of
 from edrisk.monitoring.verdict import reasons_to_retrain
-from edrisk.reports.monitoring_page import hidden_parts, write_monitoring_page
+from edrisk.reports.monitoring_page import hidden_groups, write_monitoring_page
 from edrisk.schemas.frames import polars_schema
 from edrisk.schemas.views import Outcomes
 from edrisk.snapshots.frames import Snapshots
@@ -70,7 +70,7 @@ def test_scoring_the_same_patients_again_adds_no_certainty():
 
 def test_a_small_count_takes_another_band_along():
     def hidden(**bands):
-        return hidden_parts({name: Yield(*n, 0.1, *[Estimate(0, 0, 0)] * 2) for name, n in bands.items()})
+        return hidden_groups({name: Yield(*n, 0.1, *[Estimate(0, 0, 0)] * 2) for name, n in bands.items()})
 
     assert hidden(high=(50, 20), moderate=(200, 12), low=(900, 0)) == (set(), set())
     assert hidden(high=(50, 20), moderate=(200, 12), low=(900, 3)) == (set(), {"low", "moderate"})

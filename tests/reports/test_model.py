@@ -4,10 +4,12 @@ from xml.etree import ElementTree
 
 import pytest
 
+from edrisk.core.small_counts import withheld
 from edrisk.core.storage import read_json, write_json
 from edrisk.reports import charts, page
-from edrisk.reports.model import withheld, write_model_report
-from edrisk.workspace.versions.card import EVIDENCE, Comparison, read_card, versions
+from edrisk.reports.model import write_model_report
+from edrisk.workspace.versions.card import Comparison, read_card, versions
+from edrisk.workspace.versions.files import EVIDENCE
 from tests.evaluation.cohorts import copy_model
 
 

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from edrisk.core.errors import Busy, Crash, EdriskError, GateStop
 from edrisk.runner.begin import begin_history, begin_night
-from edrisk.runner.execute import complete, execute, finish, turn
+from edrisk.runner.execute import complete, exclusive, execute, finish
 from edrisk.runtime import engine
 from edrisk.schemas.stage_order import NIGHT
 from edrisk.stages import report
@@ -93,11 +93,14 @@ def test_a_second_run_of_a_site_waits_for_the_first(workspace):
 def test_only_the_same_work_keeps_a_night_out(workspace):
     toys.configure(workspace, '[schedule]\noverlap_wait = "0m"')
     training, backfill = begin_history(workspace, LAST_NIGHT), begin_night(workspace, "main", LAST_NIGHT, "backfill")
-    with turn(training), turn(backfill):
+    with exclusive(training), exclusive(backfill):
         published = toys.night(workspace)
     assert training.folder.exists()
 
-    with turn(begin_night(workspace, "main", LAST_NIGHT)), pytest.raises(Busy, match=r"\(live.main\) is still at work"):
+    with (
+        exclusive(begin_night(workspace, "main", LAST_NIGHT)),
+        pytest.raises(Busy, match=r"\(live.main\) is still at work"),
+    ):
         toys.night(workspace)
     assert toys.publisher(workspace) == published.id
 

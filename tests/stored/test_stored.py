@@ -13,7 +13,7 @@ from edrisk.runner.begin import begin_night
 from edrisk.runtime import engine
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.records import read_record
-from edrisk.workspace.versions.card import CARD
+from edrisk.workspace.versions.files import CARD
 from tests.demo_site import LAST_NIGHT, run_night
 from tests.stored.make import ARCHIVE
 

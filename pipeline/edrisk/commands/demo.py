@@ -30,7 +30,7 @@ def demo(folder: Path, visits: int, seed: int, as_of: str | None) -> None:
     moment = clock.resolve_as_of(as_of, Settings(timezone=zone, sources={"main": Site(location="warehouse")}))
     log.info("Making a synthetic warehouse of %s visits", f"{visits:,}")
     tables = warehouse.generate(visits, seed, until=moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None))
-    _clear_earlier_demo(workspace)
+    _clear_previous_demo(workspace)
     create(workspace, "warehouse", zone, extra="is_synthetic = true  # every output says so\n")
     warehouse.write(tables, workspace.root / "warehouse")
     del tables
@@ -42,7 +42,7 @@ def demo(folder: Path, visits: int, seed: int, as_of: str | None) -> None:
     print_table(query(workspace, _TOP_RISKS), "Highest risks of the last night (synthetic patients)")
 
 
-def _clear_earlier_demo(workspace: Workspace) -> None:
+def _clear_previous_demo(workspace: Workspace) -> None:
     """A second demo replaces what the first one made. Any other folder with content is refused."""
     if not workspace.root.exists() or not any(workspace.root.iterdir()):
         return

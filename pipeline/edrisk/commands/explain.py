@@ -109,8 +109,8 @@ def _publications(standing: Path, marks: list[Path], visit_id: str) -> list[Publ
 
     current = pl.read_parquet_metadata(standing)["run_id"]
     replaced = sorted((mark for mark in marks if mark.parent.name != current), key=_published_at)
-    earlier = [Publication(mark.parent.name, False, row(artifacts.RISKS.kept_in(mark.parent))) for mark in replaced]
-    return [*earlier, Publication(current, True, row(standing))]
+    previous = [Publication(mark.parent.name, False, row(artifacts.RISKS.kept_in(mark.parent))) for mark in replaced]
+    return [*previous, Publication(current, True, row(standing))]
 
 
 def _published_at(mark: Path) -> datetime:

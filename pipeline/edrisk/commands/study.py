@@ -15,7 +15,7 @@ from edrisk.runtime import clock
 from edrisk.study import outputs, warehouse
 from edrisk.study.cohort import Cohort
 from edrisk.study.conduct import Study, conduct
-from edrisk.study.design import Design, model_names, usual_repeats
+from edrisk.study.design import Design, default_repeats, model_names
 from edrisk.study.figures import METRICS
 from edrisk.study.flat import load as flat
 from edrisk.study.flat.options import FileOptions
@@ -59,7 +59,7 @@ def _study(cohort: Cohort, models: tuple[str, ...], request: Request, folder: Pa
     seed = cohort.settings.seed if request.seed is None else request.seed
     cohort = replace(cohort, settings=cohort.settings.model_copy(update={"seed": seed}))
     cohort = cohort.shuffled(seed) if request.shuffle else cohort
-    design = Design(models, request.folds, request.repeats or usual_repeats(cohort.snapshots), seed)
+    design = Design(models, request.folds, request.repeats or default_repeats(cohort.snapshots), seed)
     # Now, while stopping to act on one costs nothing. They stand below the table again.
     for warning in cohort.warnings:
         log.warning("%s", _printable(warning))

@@ -30,10 +30,10 @@ def upgrade(folder: Path) -> None:
 def _install(new: Path, own: Path) -> None:
     if own.exists() and own.read_bytes() == new.read_bytes():
         return
-    earlier = own.parent / "before-upgrade" / own.name
+    backup = own.parent / "before-upgrade" / own.name
     if own.exists():
-        with atomically(earlier) as draft:
+        with atomically(backup) as draft:
             shutil.copyfile(own, draft)
     with atomically(own) as draft:
         shutil.copyfile(new, draft)
-    print(f"Wrote {own}" + (f", with your edits. The earlier file is {earlier}." if earlier.exists() else "."))
+    print(f"Wrote {own}" + (f", with your edits. The earlier file is {backup}." if backup.exists() else "."))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edrisk.core.errors import Crash, EdriskError
+from edrisk.core.interrupts import reraise_interrupt
 
 DEBUG = "EDRISK_DEBUG"
 
@@ -16,15 +17,8 @@ def is_debugging() -> bool:
     return bool(os.environ.get(DEBUG))
 
 
-def is_interrupt(error: BaseException) -> bool:
-    """DuckDB turns a Ctrl-C during a query into an error of its own."""
-    return type(error) is RuntimeError and str(error) == "Query interrupted"
-
-
 def describe(error: BaseException) -> str:
     """Whoever asks is about to carry on, with the next site or without a page. A Ctrl-C must end that too."""
-    if is_interrupt(error):
-        raise KeyboardInterrupt from None
     if isinstance(error, EdriskError):
         return str(error)
     if not isinstance(error, Exception):
@@ -53,6 +47,7 @@ def collected(failures: list[EdriskError], prefix: str = "") -> Iterator[None]:
         raise
     # Polars' panics are not Exceptions.
     except BaseException as error:
+        reraise_interrupt(error)
         if is_debugging() and not isinstance(error, EdriskError):
             raise
         # A folder that is closed to this user is a fault of the set-up.

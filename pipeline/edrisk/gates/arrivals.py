@@ -4,8 +4,9 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 from scipy.special import chdtrc
 
+from edrisk.core.small_counts import count_in_words
 from edrisk.extract.scope import LONGEST_SILENCE
-from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
+from edrisk.gates.facts import Fact, chance_of_at_most, volume
 from edrisk.gates.scope import HOUR, Stretch, hours_into_week
 from edrisk.runtime.engine import column, scalar
 from edrisk.schemas.profile import ArrivalProfile
@@ -65,53 +66,53 @@ def _are_ordinary(daily: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs(residuals) <= OUTLYING * max(1.4826 * np.median(np.abs(residuals)), 1))
 
 
-def _ordinary(usual: ArrivalProfile) -> ArrivalProfile:
+def _ordinary(profile: ArrivalProfile) -> ArrivalProfile:
     """Figures that were learned with the surges in, less what one surge adds: to the spread, and to its weekday."""
-    if usual.is_robust or usual.dispersion <= MOST_DISPERSION:
-        return usual
-    week = np.reshape(usual.rates, (7, 24))
+    if profile.is_robust or profile.dispersion <= MOST_DISPERSION:
+        return profile
+    week = np.reshape(profile.rates, (7, 24))
     days = week.sum(axis=1, keepdims=True)
     rates = week * np.minimum(np.median(days) / np.maximum(days, 1e-9), 1)
     return ArrivalProfile(rates=rates.ravel().tolist(), dispersion=MOST_DISPERSION, is_robust=True)
 
 
-def for_period(usual: ArrivalProfile, hours: float) -> ArrivalProfile:
+def for_period(profile: ArrivalProfile, hours: float) -> ArrivalProfile:
     """A surge also bends the rhythm within the day, so shorter periods need the wide spread that came with it."""
-    return _ordinary(usual) if hours >= 24 else usual
+    return _ordinary(profile) if hours >= 24 else profile
 
 
-def hourly_rates(usual: ArrivalProfile, stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
-    return np.asarray(np.array(usual.rates)[_hours_of_week(stretch, hours_ago)])
+def hourly_rates(profile: ArrivalProfile, stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
+    return np.asarray(np.array(profile.rates)[_hours_of_week(stretch, hours_ago)])
 
 
-def expected_arrivals(usual: ArrivalProfile, stretch: Stretch, hours: float, ago: float = 0) -> float:
-    return float(hourly_rates(usual, stretch, ago + (np.arange(round(hours * 10)) + 0.5) / 10).sum() / 10)
+def expected_arrivals(profile: ArrivalProfile, stretch: Stretch, hours: float, ago: float = 0) -> float:
+    return float(hourly_rates(profile, stretch, ago + (np.arange(round(hours * 10)) + 0.5) / 10).sum() / 10)
 
 
-def variance_of(mean: float, usual: ArrivalProfile, hours: float) -> float:
+def variance_of(mean: float, profile: ArrivalProfile, hours: float) -> float:
     """Days vary each by itself, so over a longer time their differences even out."""
-    return mean + max(usual.dispersion, LEAST_DISPERSION) * mean**2 / max(hours / 24, 1)
+    return mean + max(profile.dispersion, LEAST_DISPERSION) * mean**2 / max(hours / 24, 1)
 
 
-def chance_of_as_few(count: int, mean: float, usual: ArrivalProfile, hours: float = 24) -> float:
-    return chance_of_at_most(count, mean, variance_of(mean, usual, hours))
+def chance_of_as_few(count: int, mean: float, profile: ArrivalProfile, hours: float = 24) -> float:
+    return chance_of_at_most(count, mean, variance_of(mean, profile, hours))
 
 
-def chance_of_as_many(count: int, mean: float, usual: ArrivalProfile, hours: float = 24) -> float:
-    return 1 - chance_of_as_few(count - 1, mean, usual, hours) if count else 1
+def chance_of_as_many(count: int, mean: float, profile: ArrivalProfile, hours: float = 24) -> float:
+    return 1 - chance_of_as_few(count - 1, mean, profile, hours) if count else 1
 
 
 def periods(stretch: Stretch) -> list[tuple[int, int]]:
     """The length of each period that is judged, and how many hours before the as-of it ends."""
-    earlier_days = [(24, ago) for ago in range(24, int(stretch.hours) - 23, 24)]
-    return [(hours, 0) for hours in reversed(PERIODS)] + earlier_days
+    previous_days = [(24, ago) for ago in range(24, int(stretch.hours) - 23, 24)]
+    return [(hours, 0) for hours in reversed(PERIODS)] + previous_days
 
 
-def in_words(hours: float, ago: float) -> str:
+def period_in_words(hours: float, ago: float) -> str:
     return f"the {hours:g} hours that ended {ago:g} hours ago" if ago else f"the last {hours:.3g} hours"
 
 
-def arrival_facts(times: np.ndarray, usual: ArrivalProfile, stretch: Stretch, silence: float) -> list[Fact]:
+def arrival_facts(times: np.ndarray, profile: ArrivalProfile, stretch: Stretch, silence: float) -> list[Fact]:
     """`chance` is that of so few arrivals, or of so many where there are more than usual."""
     facts = []
     judged = [(min(hours, stretch.hours), ago) for hours, ago in periods(stretch)]
@@ -119,26 +120,28 @@ def arrival_facts(times: np.ndarray, usual: ArrivalProfile, stretch: Stretch, si
         judged.insert(0, (int(silence), 0))
     for hours, ago in dict.fromkeys(judged):
         observed = int(((times >= ago) & (times < ago + hours)).sum())
-        yardstick = for_period(usual, hours)
+        yardstick = for_period(profile, hours)
         mean = expected_arrivals(yardstick, stretch, hours, ago)
         chance = (chance_of_as_many if observed > mean > 0 else chance_of_as_few)(observed, mean, yardstick, hours)
-        seen = f"Arrivals in {in_words(hours, ago)}: {few(observed)}, where about {mean:.0f} are usual."
+        seen = (
+            f"Arrivals in {period_in_words(hours, ago)}: {count_in_words(observed)}, where about {mean:.0f} are usual."
+        )
         facts.append(volume("arrivals", hours, observed, mean, chance, seen))
     return facts
 
 
-def rhythm_facts(times: np.ndarray, usual: ArrivalProfile, stretch: Stretch) -> list[Fact]:
+def rhythm_facts(times: np.ndarray, profile: ArrivalProfile, stretch: Stretch) -> list[Fact]:
     """The shift of the usual day that explains the last day's arrivals best.
 
     `chance` bounds the likelihood ratio's tail. `fit` is low where no shift explains them, as after a major accident.
     """
-    usual = for_period(usual, 24)
+    profile = for_period(profile, 24)
     counts = np.bincount(times[times < 24].astype(int), minlength=24)
-    day = np.array([expected_arrivals(usual, stretch, 1, ago) for ago in range(24)])
+    day = np.array([expected_arrivals(profile, stretch, 1, ago) for ago in range(24)])
     if stretch.hours < 24 or not (counts.sum() and day.sum()):
         return []
     # A clock adds no patients.
-    fit = chance_of_as_many(int(counts.sum()), day.sum(), usual)
+    fit = chance_of_as_many(int(counts.sum()), day.sum(), profile)
     # Smoothed, so that neither the noise of single hours nor an hour without arrivals decides.
     day = (np.roll(day, 1) + 2 * day + np.roll(day, -1)) / 4 + day.mean() / 10
     day /= day.sum()

@@ -40,10 +40,10 @@ def find_casualties(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) 
     in_burst, expected = _bursts(hours_ago, arrivals, stretch)
     is_new, is_casualty = ~in_burst & (hours_ago < stretch.hours), in_burst.copy()
     for field in IDENTITY:
-        lacks, usual = stays[field].is_null().to_numpy() & ~in_burst, profile.rate("unfilled", field)
-        if lacks.sum() < FEWEST or rate(field, lacks.sum(), (~in_burst).sum(), usual, "")["chance"] > UNLIKELY:
+        lacks, baseline = stays[field].is_null().to_numpy() & ~in_burst, profile.rate("unfilled", field)
+        if lacks.sum() < FEWEST or rate(field, lacks.sum(), (~in_burst).sum(), baseline, "")["chance"] > UNLIKELY:
             continue
-        others = chance_of_as_few(int((is_new & ~lacks).sum()), expected * (1 - usual), arrivals, stretch.hours)
+        others = chance_of_as_few(int((is_new & ~lacks).sum()), expected * (1 - baseline), arrivals, stretch.hours)
         everyone = chance_of_as_many(int(is_new.sum()), expected, arrivals, stretch.hours)
         # However busy the night, a column that is nearly always empty has been lost.
         if others > 1e-3 and (is_new & ~lacks).any() and _are_on_top(others, everyone):
@@ -56,21 +56,21 @@ def _are_on_top(chance_of_the_others: float, chance_of_everyone: float) -> bool:
     return chance_of_the_others > min(chance_of_everyone, 0.05)
 
 
-def _bursts(hours_ago: np.ndarray, usual: ArrivalProfile, stretch: Stretch) -> tuple[np.ndarray, float]:
+def _bursts(hours_ago: np.ndarray, baseline: ArrivalProfile, stretch: Stretch) -> tuple[np.ndarray, float]:
     """Which arrivals belong to a burst, and how many are usual in the rest of the window."""
     steps = (hours_ago * _STEPS_AN_HOUR).astype(int)
     middles = (np.arange(int(stretch.hours + HOURS_BEFORE_WINDOW) * _STEPS_AN_HOUR) + 0.5) / _STEPS_AN_HOUR
     counts = np.bincount(steps, minlength=len(middles))[: len(middles)]
-    means = hourly_rates(usual, stretch, middles) / _STEPS_AN_HOUR
+    means = hourly_rates(baseline, stretch, middles) / _STEPS_AN_HOUR
     is_taken = np.zeros(len(middles), bool)
     # A few patients in an hour that usually has none are no burst.
     while span := _strongest_burst(counts, np.maximum(means, means.mean() / 2), is_taken):
         is_taken[span] = True
 
-    whole, in_window = expected_arrivals(usual, stretch, stretch.hours), middles < stretch.hours
+    whole, in_window = expected_arrivals(baseline, stretch, stretch.hours), middles < stretch.hours
     rest = float(means[in_window & ~is_taken].sum())
-    others = chance_of_as_few(int(counts[in_window & ~is_taken].sum()), rest, usual, stretch.hours)
-    everyone = chance_of_as_many(int(counts[in_window].sum()), whole, usual, stretch.hours)
+    others = chance_of_as_few(int(counts[in_window & ~is_taken].sum()), rest, baseline, stretch.hours)
+    everyone = chance_of_as_many(int(counts[in_window].sum()), whole, baseline, stretch.hours)
     # Otherwise the day's usual patients have been given the same few times, which is a fault.
     if not _are_on_top(others, everyone):
         is_taken[in_window], rest = False, whole

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from edrisk.core.small_counts import count_in_words
 from edrisk.gates.arrivals import (
     MOST_DISPERSION,
     arrival_times,
@@ -14,9 +15,9 @@ from edrisk.gates.arrivals import (
     for_period,
     hourly_rates,
 )
-from edrisk.gates.facts import RAREST, Fact, few, rate, volume
+from edrisk.gates.facts import RAREST, Fact, rate, volume
 from edrisk.gates.feeds import AGE_EDGES, HIGHEST_CHANCE
-from edrisk.gates.previous_nights import earlier_risks
+from edrisk.gates.previous_nights import previous_risks
 from edrisk.gates.scope import Stretch
 from edrisk.runtime.engine import column, scalar
 from edrisk.schemas.profile import ArrivalProfile, CensusProfile, Profile
@@ -70,7 +71,7 @@ def present_facts(
         return []
     expected = expected_present(profile, stretch)
     chance = _chance_of_so_few(present, expected, profile, stretch)
-    seen = f"Patients present at the as-of: {few(present)}, where about {expected:.0f} are usual."
+    seen = f"Patients present at the as-of: {count_in_words(present)}, where about {expected:.0f} are usual."
     if not present:
         signs = {
             "Recent rows name visits that are not in emg_visit.": min((each["chance"] for each in orphans), default=1),
@@ -106,7 +107,7 @@ def _chance_of_so_few(present: int, expected: float, profile: Profile, stretch: 
 def _late_visits(db: DuckDBPyConnection, run: Run, site: str) -> float:
     """The chance that the last published night lacked so many of the visits now known to have been present then."""
     for as_of, path in run.workspace.published_before(site, run.plan.as_of, 1).items():
-        if path in earlier_risks(run, site, 1):
+        if path in previous_risks(run, site, 1):
             were_present = db.sql(
                 "SELECT visit_id FROM stays WHERE arrived_at < $arrived AND departed_at > $left AND left_out_at ISNULL",
                 params={"arrived": as_of - timedelta(hours=1), "left": as_of},

@@ -43,15 +43,15 @@ def learn_clocks(db: DuckDBPyConnection) -> dict[str, ClockProfile]:
 def delay_facts(db: DuckDBPyConnection, profile: Profile, window_hours: float) -> dict[str, list[Fact]]:
     early, late = [], []
     for name, rows in delays(db).items():
-        if usual := profile.clocks.get(name):
+        if baseline := profile.clocks.get(name):
             for hours in dict.fromkeys((window_hours, *PERIODS)):
                 delay = rows.filter(pl.col("hours_ago") < hours)["delay"]
                 unit = f"arrivals of the last {min(hours, window_hours):.3g} hours"
-                before, after = int((delay < usual.early).sum()), int((delay > usual.late).sum())
-                early.append(rate(name, before, len(delay), usual.early_share, "dated too early", unit))
+                before, after = int((delay < baseline.early).sum()), int((delay > baseline.late).sum())
+                early.append(rate(name, before, len(delay), baseline.early_share, "dated too early", unit))
                 # Waits grow for everyone at once, so late rows are never as unlikely as the history makes them look.
-                usually_late = max(usual.late_share, 0.15)
-                late.append(rate(name, after, len(delay), usually_late, "dated hours later than usual", unit))
+                late_share = max(baseline.late_share, 0.15)
+                late.append(rate(name, after, len(delay), late_share, "dated hours later than usual", unit))
     return {"early_rows": early, "late_rows": late}
 
 

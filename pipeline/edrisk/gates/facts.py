@@ -5,28 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc, logit
 
+from edrisk.core.small_counts import count_in_words, share_in_words
+
 Fact = dict[str, Any]
 
-SMALLEST_SHOWN = 10
 # However clean the history was, one or two odd visits prove nothing.
 RAREST = 0.01
 LONGEST_NAME = 80
-
-
-def few(count: float) -> str:
-    return "fewer than 10" if 0 < count < SMALLEST_SHOWN else f"{round(count):,}"
-
-
-def part(count: int, total: int, unit: str = "visits") -> str:
-    """So many of so many, in words from which no count from 1 to 9 can be worked out."""
-    if not count:
-        # Passed checks count slightly different sets of visits, so their totals would give small counts away.
-        return f"none of the {unit}"
-    if count == total:
-        return f"all of {few(total)} {unit}"
-    if count < SMALLEST_SHOWN:
-        return f"fewer than 10 {unit}"
-    return f"most of {total:,} {unit}" if total - count < SMALLEST_SHOWN else f"{count:,} of {total:,} {unit}"
 
 
 def named(item: str) -> str:
@@ -39,7 +24,7 @@ def amount(subject: str, number: float, seen: str) -> Fact:
 
 
 def fault(subject: str, count: float, what: str) -> Fact:
-    return amount(subject, count, f"{what}: {few(count)}.")
+    return amount(subject, count, f"{what}: {count_in_words(count)}.")
 
 
 def own_frames(*facts: Fact) -> dict[str, list[Fact]]:
@@ -48,18 +33,18 @@ def own_frames(*facts: Fact) -> dict[str, list[Fact]]:
 
 
 def share(subject: str, count: int, total: int, what: str, unit: str = "visits") -> Fact:
-    seen = f"{named(subject)}: {what} in {part(count, total, unit)}."
+    seen = f"{named(subject)}: {what} in {share_in_words(count, total, unit)}."
     return {"subject": subject, "visits": total, "share": count / max(total, 1), "seen": seen}
 
 
-def rate(subject: str, count: int, total: int, usual: float, what: str, unit: str = "visits") -> Fact:
+def rate(subject: str, count: int, total: int, baseline: float, what: str, unit: str = "visits") -> Fact:
     """`chance` is that of so many or more at the usual rate."""
     fact = share(subject, count, total, what, unit)
     return fact | {
-        "usual": usual,
-        "excess": fact["share"] - usual,
-        "chance": float(betainc(count, total - count + 1, min(max(usual, RAREST), 1))) if count else 1.0,
-        "seen": f"{fact['seen'][:-1]}; usually {'under 1%' if usual < RAREST else f'{usual:.0%}'}.",
+        "usual": baseline,
+        "excess": fact["share"] - baseline,
+        "chance": float(betainc(count, total - count + 1, min(max(baseline, RAREST), 1))) if count else 1.0,
+        "seen": f"{fact['seen'][:-1]}; usually {'under 1%' if baseline < RAREST else f'{baseline:.0%}'}.",
     }
 
 

@@ -7,8 +7,9 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
-from edrisk.gates.arrivals import arrival_times, expected_arrivals, for_period, in_words, periods, variance_of
-from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
+from edrisk.core.small_counts import count_in_words
+from edrisk.gates.arrivals import arrival_times, expected_arrivals, for_period, period_in_words, periods, variance_of
+from edrisk.gates.facts import Fact, chance_of_at_most, volume
 from edrisk.gates.frames import FEEDS
 from edrisk.gates.scope import Stretch, hours_into_week
 from edrisk.runtime.engine import lookups, set_variables
@@ -89,15 +90,15 @@ def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stre
             _ease_in_a_surge(times, profile, stretch, ago),
             _ease_in_a_surge(others, profile, stretch, ago) * BESIDE_CASUALTIES,
         )
-        for feed, usual in profile.feeds.items():
+        for feed, baseline in profile.feeds.items():
             if feed in _BY_AGE and hours > stretch.hours:
                 continue
             slots = ((_slot(stretch) - ago // STEP + near) % SLOTS for near in (-1, 0, 1))
-            factor = ease * min(usual.lulls.get(f"{hours}h {slot}", 1) for slot in slots)
+            factor = ease * min(baseline.lulls.get(f"{hours}h {slot}", 1) for slot in slots)
             observed, mean, variance = 0, 0.0, 0.0
             for kind, visits, hits in counts.get((feed, hours, ago), []):
-                if kind in usual.chances:
-                    chance = usual.chances[kind] * factor
+                if kind in baseline.chances:
+                    chance = baseline.chances[kind] * factor
                     observed += hits
                     mean += visits * chance
                     variance += visits * chance * (1 - chance)
@@ -107,8 +108,8 @@ def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stre
                 observed += int(((times >= ago) & (times < ago + hours)).sum())
                 mean += arrivals
                 variance += variance_of(arrivals, yardstick, hours)
-            what = _WHAT.get(feed, feed)
-            seen = f"Visits with {what} in {in_words(hours, ago)}: {few(observed)}, where about {mean:.0f} are usual."
+            what, when = _WHAT.get(feed, feed), period_in_words(hours, ago)
+            seen = f"Visits with {what} in {when}: {count_in_words(observed)}, where about {mean:.0f} are usual."
             facts[feed].append(volume(feed, hours, observed, mean, chance_of_at_most(observed, mean, variance), seen))
     return facts
 
@@ -116,6 +117,6 @@ def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stre
 def _ease_in_a_surge(times: np.ndarray, profile: Profile, stretch: Stretch, ago: int) -> float:
     """A crowded department need not do more than on an ordinary busy day, so each visit's chance shrinks."""
     hours = min(24, stretch.hours)
-    usual = expected_arrivals(profile.arrivals, stretch, hours, ago)
-    busy = usual + 2 * np.sqrt(usual) + 3
+    baseline = expected_arrivals(profile.arrivals, stretch, hours, ago)
+    busy = baseline + 2 * np.sqrt(baseline) + 3
     return min(1, busy / max(int(((times >= ago) & (times < ago + hours)).sum()), 1))

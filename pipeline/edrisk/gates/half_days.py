@@ -6,7 +6,8 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
-from edrisk.gates.facts import RAREST, Fact, chance_of_at_most, few, rate
+from edrisk.core.small_counts import count_in_words
+from edrisk.gates.facts import RAREST, Fact, chance_of_at_most, rate
 from edrisk.gates.scope import Stretch
 from edrisk.schemas.profile import ClockProfile
 from edrisk.settings.config import Settings
@@ -41,12 +42,14 @@ def half_day_facts(
         rows = rows.with_columns(hour=pl.col("stamp").dt.convert_time_zone(zone).dt.hour())
         is_arrival = name == "arrived_at"
         wrong = misplaced if is_arrival else misplaced.filter(source_table=table, name=name)
-        usual = max((clock.early_share for key, clock in clocks.items() if is_arrival or key == table), default=0)
-        chances = {dial: _chance(rows, dial, wrong["visit_id"], usual, stretch) for dial in DIALS}
+        baseline = max((clock.early_share for key, clock in clocks.items() if is_arrival or key == table), default=0)
+        chances = {dial: _chance(rows, dial, wrong["visit_id"], baseline, stretch) for dial in DIALS}
         first, last = dial = min(chances, key=chances.__getitem__)
         if chances[dial] < 1:
             visits = _visits(rows.filter("is_in_window"))
-            seen = f"{table}.{name}: the times of {few(visits)} visits lie between {first:02}:00 and {last}:59"
+            seen = (
+                f"{table}.{name}: the times of {count_in_words(visits)} visits lie between {first:02}:00 and {last}:59"
+            )
             seen += (
                 ", as on a 12-hour clock without AM or PM." if chances[dial] < RAREST else ", as they may by chance."
             )
@@ -58,7 +61,9 @@ def _visits(rows: pl.DataFrame) -> int:
     return rows["visit_id"].n_unique()
 
 
-def _chance(rows: pl.DataFrame, dial: tuple[int, int], misplaced: pl.Series, usual: float, stretch: Stretch) -> float:
+def _chance(
+    rows: pl.DataFrame, dial: tuple[int, int], misplaced: pl.Series, baseline: float, stretch: Stretch
+) -> float:
     recent, is_beyond = rows.filter("is_in_window"), ~_HOUR.is_between(*dial)
     visits = _visits(recent)
     # The odd time that was put right by hand does not clear the clock.
@@ -66,7 +71,7 @@ def _chance(rows: pl.DataFrame, dial: tuple[int, int], misplaced: pl.Series, usu
     if not visits or _visits(recent.filter(is_beyond)) > strays:
         return 1
     wrong = _visits(recent.filter(pl.col("visit_id").is_in(misplaced.implode())))
-    chance = rate("", wrong, visits, max(usual, 2 * RAREST), "")["chance"] if wrong > 1 else 1.0
+    chance = rate("", wrong, visits, max(baseline, 2 * RAREST), "")["chance"] if wrong > 1 else 1.0
     # A shorter window may lie in the morning. A source that died at noon still has the evening before.
     beyond, everyone = _visits(rows.filter(is_beyond)), _visits(rows)
     ends = (_visits(rows.filter(_HOUR.is_between(*hours))) for hours in ((1, 4), (9, 12)))

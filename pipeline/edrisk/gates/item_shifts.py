@@ -7,7 +7,8 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 from scipy.special import gammaln
 
-from edrisk.gates.facts import SMALLEST_SHOWN, Fact, amount, chance_of_at_most, few, named, rate, volume
+from edrisk.core.small_counts import FEWEST_SHOWN, count_in_words
+from edrisk.gates.facts import Fact, amount, chance_of_at_most, named, rate, volume
 from edrisk.gates.scope import Stretch
 from edrisk.schemas.profile import DIGITS, LEVELS, Profile
 
@@ -33,32 +34,33 @@ def level_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> l
     by_item = latest.group_by("item").agg(pl.col("number").round_sig_figs(DIGITS), "hours_ago").sort("item")
     facts = []
     for item, numbers, hours_ago in by_item.iter_rows():
-        if (usual := profile.items.get(item)) and usual.quantiles:
+        if (baseline := profile.items.get(item)) and baseline.quantiles:
             for hours in dict.fromkeys(min(hours, stretch.hours) for hours in (stretch.hours, *PERIODS)):
                 recent = np.array(numbers)[np.array(hours_ago) < hours]
                 if len(recent) >= FEWEST_VISITS:
-                    facts.append(_level(item, recent, np.array(usual.quantiles), hours))
+                    facts.append(_level(item, recent, np.array(baseline.quantiles), hours))
     return sorted(facts, key=lambda fact: fact["chance"])
 
 
-def _level(item: str, numbers: np.ndarray, usual: np.ndarray, hours: float) -> Fact:
+def _level(item: str, numbers: np.ndarray, baseline: np.ndarray, hours: float) -> Fact:
     """`separation` is how often one of these values lies beyond a usual one, on the side that they moved to.
 
     `factor` is how far the low, middle and high values have all moved: sicker patients move one end, a unit moves all.
     """
-    ranks = (_EDGES[np.searchsorted(usual, numbers, "left")] + _EDGES[np.searchsorted(usual, numbers, "right") + 1]) / 2
+    ranks = (
+        _EDGES[np.searchsorted(baseline, numbers, "left")] + _EDGES[np.searchsorted(baseline, numbers, "right") + 1]
+    ) / 2
     is_higher, n = ranks.mean() > 0.5, len(numbers)
     separation = float(max(ranks.mean(), 1 - ranks.mean()))
     # Two bounds on the tail of a mean of uniform ranks: one is tight near the middle, the other at the ends.
     log_chance = min(-6 * n * (separation - 0.5) ** 2, n * np.log(n * (1 - separation)) - gammaln(n + 1))
-    now, then = np.abs(np.sort(numbers)[[round(level * (n - 1)) for level in _FIFTHS]]), np.abs(usual[_FIFTHS_AT])
+    now, then = np.abs(np.sort(numbers)[[round(level * (n - 1)) for level in _FIFTHS]]), np.abs(baseline[_FIFTHS_AT])
     # Zero is zero in any unit.
     ratios = now[(now > 0) & (then > 0)] / then[(now > 0) & (then > 0)]
     factor = float((ratios if is_higher else 1 / ratios).min()) if len(ratios) else 1.0
     middle = f", about {now[1] / then[1]:.2g} times the usual median of {then[1]:g}" if then[1] else ""
-    seen = (
-        f"{named(item)}: {'higher' if is_higher else 'lower'} in {few(n)} visits of the last {hours:.3g} hours{middle}."
-    )
+    side = "higher" if is_higher else "lower"
+    seen = f"{named(item)}: {side} in {count_in_words(n)} visits of the last {hours:.3g} hours{middle}."
     measures = {"hours": hours, "visits": n, "factor": factor, "separation": separation}
     return {"subject": item, **measures, "chance": min(2 * float(np.exp(log_chance)), 1), "seen": seen}
 
@@ -69,15 +71,15 @@ def presence_facts(counts: list[tuple[str, int, int]], profile: Profile, hours: 
     for item, observed, total in counts:
         each = min(profile.rate("has_item", item), HIGHEST_PRESENCE)
         mean = total * each
-        seen = f"{named(item)}: reported for {few(observed)} visits, where about {mean:.0f} are usual."
+        seen = f"{named(item)}: reported for {count_in_words(observed)} visits, where about {mean:.0f} are usual."
         volumes.append(volume(item, hours, observed, mean, chance_of_at_most(observed, mean, mean * (1 - each)), seen))
     volumes.sort(key=lambda fact: -fact["expected"])
     tables = []
     for table in ("lab_result", "emg_observation"):
         own = [fact for fact in volumes if profile.items[fact["subject"]].source_table == table]
         gone = [fact for fact in own if fact["share_of_usual"] < GONE and fact["chance"] < UNLIKELY]
-        if usual := sum(fact["expected"] for fact in own):
-            lost = sum(fact["expected"] for fact in gone) / usual
+        if baseline := sum(fact["expected"] for fact in own):
+            lost = sum(fact["expected"] for fact in gone) / baseline
             names = f", among them {', '.join(named(fact['subject']) for fact in gone[:5])}" if gone else ""
             seen = f"{table}: {len(gone)} items that make up {lost:.0%} of its usual results are gone{names}."
             tables.append(amount(table, lost, seen) | {"items": len(gone)})
@@ -92,10 +94,14 @@ def new_item_facts(db: DuckDBPyConnection, profile: Profile, learned: Collection
         WHERE known_at > getvariable('since') GROUP BY item ORDER BY 2 DESC, item"""
     ).fetchall()
     # A model leaves out what too few visits had, so such an item may well have been there.
-    usual = min(SMALLEST_SHOWN / max(profile.visits, 1), 1)
+    baseline = min(FEWEST_SHOWN / max(profile.visits, 1), 1)
     return [
         rate(
-            item if patients >= SMALLEST_SHOWN else UNQUOTED, visits, total, usual, "unknown to the model, and reported"
+            item if patients >= FEWEST_SHOWN else UNQUOTED,
+            visits,
+            total,
+            baseline,
+            "unknown to the model, and reported",
         )
         for item, visits, patients, total in counts
         if item not in learned and item not in profile.items and visits >= FEWEST_VISITS

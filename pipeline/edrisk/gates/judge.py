@@ -17,9 +17,10 @@ from great_expectations.expectations.expectation import ColumnMapExpectation, Ex
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from edrisk.core.errors import EdriskError, GateStop
+from edrisk.core.small_counts import count_in_words
 from edrisk.core.storage import write_json
 from edrisk.gates import waivers
-from edrisk.gates.facts import Fact, few
+from edrisk.gates.facts import Fact
 from edrisk.gates.suites import Check, checks_of, frames_of, schema
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
@@ -135,7 +136,7 @@ def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str, list
         return True, _nothing_amiss(table, rows), []
     if "seen" not in rows:
         failing = result.result.get("unexpected_count")
-        seen = f"Rows that fail: {few(failing)}." if failing else "The rows do not meet the expectation."
+        seen = f"Rows that fail: {count_in_words(failing)}." if failing else "The rows do not meet the expectation."
         return False, seen, [{"subject": ""}]
     failed = rows[result.result.get("unexpected_index_list") or slice(None)]
     sentences = failed.unique("subject", keep="first", maintain_order=True)["seen"]

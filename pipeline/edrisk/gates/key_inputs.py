@@ -7,8 +7,9 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
+from edrisk.core.small_counts import count_in_words
 from edrisk.gates.arrivals import PERIODS
-from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
+from edrisk.gates.facts import Fact, chance_of_at_most, volume
 from edrisk.gates.feeds import HIGHEST_CHANCE
 from edrisk.gates.item_shifts import HIGHEST_PRESENCE
 from edrisk.gates.scope import Stretch
@@ -58,7 +59,8 @@ def key_input_facts(
     for item, hours, observed, awaited in db.sql(read_sql("gates/key_items")).fetchall():
         mean = awaited * presence[item]
         chance = chance_of_at_most(observed, mean, mean * (1 - presence[item]))
-        seen = f"Visits with {item} in the last {hours} hours: {few(observed)}, where about {mean:.0f} are usual."
+        found = count_in_words(observed)
+        seen = f"Visits with {item} in the last {hours} hours: {found}, where about {mean:.0f} are usual."
         facts.append(volume(item, hours, observed, mean, chance, seen) | {"is_routine": float(item in routine)})
     return facts
 

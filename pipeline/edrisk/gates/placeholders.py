@@ -5,7 +5,8 @@ from itertools import groupby
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.gates.facts import Fact, chance_of_at_most, few, named, volume
+from edrisk.core.small_counts import count_in_words
+from edrisk.gates.facts import Fact, chance_of_at_most, named, volume
 from edrisk.gates.key_inputs import is_key
 from edrisk.gates.scope import Stretch
 from edrisk.runtime.engine import lookups
@@ -41,9 +42,9 @@ def constant_facts(db: DuckDBPyConnection, profile: Profile) -> list[Fact]:
         ) GROUP BY item ORDER BY 2 DESC, item"""
     ).fetchall()
     return [
-        _constant(item, visits, likeliest(usual.quantiles))
+        _constant(item, visits, likeliest(baseline.quantiles))
         for item, visits in constants
-        if visits > 1 and (usual := profile.items.get(item)) and usual.quantiles
+        if visits > 1 and (baseline := profile.items.get(item)) and baseline.quantiles
     ]
 
 
@@ -52,8 +53,8 @@ def outlying_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -
     limits = [
         # A percentile that ties with its neighbours may have nothing beyond it.
         (item, *(middle if len({one, middle, other}) == 3 else None for one, middle, other in (ranks[:3], ranks[-3:])))
-        for item, usual in profile.items.items()
-        if is_key(item) and (ranks := usual.quantiles)
+        for item, baseline in profile.items.items()
+        if is_key(item) and (ranks := baseline.quantiles)
     ]
     lookups(db, limits=pl.DataFrame(limits, _LIMITS, orient="row"))
     counts = db.execute(
@@ -69,7 +70,8 @@ def outlying_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -
     ).fetchall()
     facts = []
     for table, observed, mean, variance in counts:
-        seen = f"{table}: arrivals with a high or low value: {few(observed)}, where at least {mean:.0f} are usual."
+        found = count_in_words(observed)
+        seen = f"{table}: arrivals with a high or low value: {found}, where at least {mean:.0f} are usual."
         facts.append(volume(table, stretch.hours, observed, mean, chance_of_at_most(observed, mean, variance), seen))
     return facts
 
@@ -80,5 +82,5 @@ def age_facts(db: DuckDBPyConnection) -> list[Fact]:
 
 
 def _constant(subject: str, visits: int, each: float) -> Fact:
-    seen = f"{named(subject)}: one and the same value in all of {few(visits)} visits."
+    seen = f"{named(subject)}: one and the same value in all of {count_in_words(visits)} visits."
     return {"subject": subject, "amount": visits, "chance": each ** (visits - 1), "seen": seen}

@@ -17,7 +17,7 @@ _RISK_COLUMNS = dict.fromkeys(("visit_id", "status", "risk_band", "model_version
 }
 
 
-def earlier_risks(run: Run, site: str, most: int) -> dict[Path, pl.DataFrame]:
+def previous_risks(run: Run, site: str, most: int) -> dict[Path, pl.DataFrame]:
     """The readable ones among the latest nights, oldest first."""
     nights = {}
     for path in run.workspace.published_before(site, run.plan.as_of, most).values():
@@ -28,7 +28,7 @@ def earlier_risks(run: Run, site: str, most: int) -> dict[Path, pl.DataFrame]:
 
 def last_arrivals(run: Run, site: str) -> pl.DataFrame | None:
     """`visit_id` and `arrived_at` as the last published night saw them, if that can still be told."""
-    for risks in earlier_risks(run, site, 1).values():
+    for risks in previous_risks(run, site, 1).values():
         run_id = risks["run_id"].first()
         # Retention may have removed that night's inputs, and a night without visits has none.
         for record in (folder for folder in run.workspace.runs.glob("*") if folder.name == run_id):

@@ -7,6 +7,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
+from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.gates.arrivals import arrival_times, learn_arrivals
 from edrisk.gates.census import learn_census
 from edrisk.gates.clocks import learn_clocks
@@ -20,9 +21,9 @@ from edrisk.schemas.profile import DIGITS, LEVELS, ItemProfile, Profile
 
 def site_profile(db: DuckDBPyConnection, as_of: datetime) -> dict[str, Any]:
     stretch = look_at_recent_history(db, as_of)
-    set_variables(db, levels=list(LEVELS))
-    db.execute(read_sql("gates/usual_items"))
-    items = db.table("usual_items").pl()
+    set_variables(db, levels=list(LEVELS), fewest_shown=FEWEST_SHOWN)
+    db.execute(read_sql("gates/profile_items"))
+    items = db.table("profile_items").pl()
     items = items.with_columns(pl.col("quantiles").list.eval(pl.element().round_sig_figs(DIGITS)))
     profile = Profile(
         visits=scalar(db, "SELECT count(*) FROM stays"),
@@ -32,7 +33,7 @@ def site_profile(db: DuckDBPyConnection, as_of: datetime) -> dict[str, Any]:
         repeats=learn_repeats(db),
         clocks=learn_clocks(db),
         items={row["item"]: ItemProfile(**row) for row in items.sort("item").iter_rows(named=True)},
-        terms=dict(db.sql("SELECT kind, list(term ORDER BY term) FROM usual_terms GROUP BY 1 ORDER BY 1").fetchall()),
+        terms=dict(db.sql("SELECT kind, list(term ORDER BY term) FROM profile_terms GROUP BY 1 ORDER BY 1").fetchall()),
     )
     profile.rates = {
         fact: {subject: round(affected / total, 3) for subject, affected, total in counts if affected}

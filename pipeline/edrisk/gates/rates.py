@@ -32,8 +32,8 @@ def count_faults(db: DuckDBPyConnection, profile: Profile) -> Counted:
     terms = [(kind, term) for kind, terms in profile.terms.items() for term in terms]
     lookups(
         db,
-        usual_items=pl.DataFrame(items, _ITEMS, orient="row"),  # type: ignore[arg-type]
-        usual_terms=pl.DataFrame(terms, {"kind": pl.String, "term": pl.String}, orient="row"),
+        profile_items=pl.DataFrame(items, _ITEMS, orient="row"),  # type: ignore[arg-type]
+        profile_terms=pl.DataFrame(terms, {"kind": pl.String, "term": pl.String}, orient="row"),
     )
     counted: Counted = {fact: [] for fact in (*WORDING, "has_item")}
     for fact, subject, affected, total in db.sql(read_sql("gates/rates")).fetchall():

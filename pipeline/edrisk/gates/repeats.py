@@ -3,7 +3,8 @@
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
+from edrisk.core.small_counts import count_in_words
+from edrisk.gates.facts import Fact, chance_of_at_most, volume
 from edrisk.gates.feeds import AGE_EDGES, FEWEST_OF_A_KIND, HIGHEST_CHANCE
 from edrisk.gates.scope import Stretch
 from edrisk.schemas.profile import Profile
@@ -49,13 +50,15 @@ def _implied_by_the_feed(profile: Profile) -> list[tuple[float, float]]:
 
 def repeat_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> list[Fact]:
     """The last day's arrivals show a fault that is new, and all the window's visits one that has lasted."""
-    usual, visits = profile.repeats or _implied_by_the_feed(profile), _observed_visits(db)
+    baseline, visits = profile.repeats or _implied_by_the_feed(profile), _observed_visits(db)
     facts = []
     for hours, judged in ((24, visits.filter(pl.col("hours_ago") < 24)), (stretch.hours, visits)):
         observed, mean, variance = 0, 0.0, 0.0
         for _, stay, is_repeated in judged.iter_rows():
-            if chance := max((chance for shortest, chance in usual if shortest <= stay), default=0):
+            if chance := max((chance for shortest, chance in baseline if shortest <= stay), default=0):
                 observed, mean, variance = observed + is_repeated, mean + chance, variance + chance * (1 - chance)
-        seen = f"Longer visits with repeated observations: {few(observed)}, where about {mean:.0f} are usual."
+        seen = (
+            f"Longer visits with repeated observations: {count_in_words(observed)}, where about {mean:.0f} are usual."
+        )
         facts.append(volume("observations", hours, observed, mean, chance_of_at_most(observed, mean, variance), seen))
     return facts

@@ -7,12 +7,12 @@ import polars as pl
 from scipy.special import ndtr, ndtri
 
 from edrisk.core.errors import EdriskError
-from edrisk.core.storage import read_json
-from edrisk.gates.facts import Fact, chance_of_at_most, few, log_odds, part, rate
-from edrisk.gates.previous_nights import earlier_risks
+from edrisk.core.small_counts import count_in_words, share_in_words
+from edrisk.gates.facts import Fact, chance_of_at_most, log_odds, rate
+from edrisk.gates.previous_nights import previous_risks
 from edrisk.settings.model_names import PUBLISHED
 from edrisk.workspace.run import Run
-from edrisk.workspace.versions.card import EVIDENCE, Card
+from edrisk.workspace.versions.card import Card, read_evidence
 
 RECENT_NIGHTS = 28
 # Recent nights are the yardstick once they hold this many visits that tonight's model scored.
@@ -24,7 +24,7 @@ FARTHEST_BELOW_TEST = 2.5
 # The squared coefficient of variation of the share of a night's risks that reach a cut, beyond chance.
 TAIL_DISPERSION = 0.05
 # In log-odds, a gap to every other model that a sound champion leaves for at most this share of patients.
-WIDE_GAP, USUALLY_WIDE = 2, 0.02
+WIDE_GAP, WIDE_GAP_SHARE = 2, 0.02
 
 
 def low_risk_facts(run: Run, site: str, scored: pl.DataFrame) -> list[Fact]:
@@ -37,7 +37,7 @@ def low_risk_facts(run: Run, site: str, scored: pl.DataFrame) -> list[Fact]:
 
 
 def _recent_risks(run: Run, site: str) -> np.ndarray:
-    nights = [night["visit_id", "risk", "model_version"] for night in earlier_risks(run, site, RECENT_NIGHTS).values()]
+    nights = [night["visit_id", "risk", "model_version"] for night in previous_risks(run, site, RECENT_NIGHTS).values()]
     if nights:
         rows = pl.concat(nights).filter(model_version=run.card.version).drop_nulls("risk")
         if rows["visit_id"].n_unique() >= FEWEST_RECENT:
@@ -64,7 +64,8 @@ def _level(risks: np.ndarray, recent: np.ndarray, card: Card) -> Fact:
     shifts = log_odds(risks) - mean
     shift = shifts.clip(-3 * spread, 3 * spread).mean()
     chance = ndtr(shift / np.sqrt(spread**2 / len(risks) + doubt**2))
-    seen = f"The odds of {few(len(risks))} visits are typically {np.exp(shifts.mean()):.1g} times those of {yardstick}."
+    visits = count_in_words(len(risks))
+    seen = f"The odds of {visits} visits are typically {np.exp(shifts.mean()):.1g} times those of {yardstick}."
     return {"subject": "level", "factor": float(np.exp(shift)), "chance": float(chance), "seen": seen}
 
 
@@ -72,14 +73,14 @@ def _tail(risks: np.ndarray, recent: np.ndarray, run: Run) -> Fact | None:
     """Values that all read as normal leave the typical risk as it is, and take the raised ones away."""
     if len(recent):
         cut = float(np.quantile(recent, 0.8))
-        usual = float((recent > cut).mean())
+        baseline = float((recent > cut).mean())
     else:
-        cut, usual = run.card.bands.moderate, _tested_share(run)
-    if not (mean := usual * len(risks)):
+        cut, baseline = run.card.bands.moderate, _tested_share(run)
+    if not (mean := baseline * len(risks)):
         return None
     raised = int((risks > cut).sum())
-    chance = chance_of_at_most(raised, mean, mean * (1 - usual) + TAIL_DISPERSION * mean**2)
-    seen = f"The risk is over {cut:.2%} in {part(raised, len(risks))}; usually {usual:.0%}."
+    chance = chance_of_at_most(raised, mean, mean * (1 - baseline) + TAIL_DISPERSION * mean**2)
+    seen = f"The risk is over {cut:.2%} in {share_in_words(raised, len(risks))}; usually {baseline:.0%}."
     return {"subject": "raised risks", "factor": raised / mean, "chance": chance, "seen": seen}
 
 
@@ -88,7 +89,7 @@ def _tested_share(run: Run) -> float:
     # A pooled share says little about any one site.
     if len(run.card.sites) == 1:
         with suppress(EdriskError, OSError, LookupError):
-            nights = read_json(run.workspace.models / run.card.version / EVIDENCE)["nights"]
+            nights = read_evidence(run.workspace, run.card.version)["nights"]
             raised = {alert["name"]: alert["n_alerts"] for alert in nights["alerts"]}["moderate"]
             # The low end of what so many scores show.
             return float(max(raised - 2 * np.sqrt(raised), 0) / max(nights["n_scores"], 1))
@@ -100,7 +101,7 @@ def _against_other_models(scored: pl.DataFrame, card: Card) -> Fact:
     others = [name for name in PUBLISHED if name != card.champion]
     lowest = scored.select(pl.min_horizontal(f"risk_{name}" for name in others)).to_series()
     # A champion that is much sharper than the others gives most patients less.
-    usual = _tested_level(card, card.champion)[0] - min(_tested_level(card, name)[0] for name in others)
-    gaps = log_odds(scored["risk"].to_numpy()) - log_odds(lowest.to_numpy()) - min(usual, 0)
-    fact = rate("risk", int((gaps < -WIDE_GAP).sum()), len(gaps), USUALLY_WIDE, "far below every other model's")
+    baseline = _tested_level(card, card.champion)[0] - min(_tested_level(card, name)[0] for name in others)
+    gaps = log_odds(scored["risk"].to_numpy()) - log_odds(lowest.to_numpy()) - min(baseline, 0)
+    fact = rate("risk", int((gaps < -WIDE_GAP).sum()), len(gaps), WIDE_GAP_SHARE, "far below every other model's")
     return fact | {"subject": "other models", "factor": float(np.exp(np.median(gaps)))}

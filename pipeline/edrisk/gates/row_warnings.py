@@ -106,5 +106,5 @@ def _inputs(profile: Profile, snapshots: Snapshots, subject: str) -> pl.DataFram
         return snapshots.terms.filter(kind=kind).with_columns(**timeless)
     if subject == "measurements":
         return snapshots.values.with_columns(**timeless)
-    of_table = [item for item, usual in profile.items.items() if usual.source_table == _TABLES.get(subject)]
+    of_table = [item for item, baseline in profile.items.items() if baseline.source_table == _TABLES.get(subject)]
     return snapshots.values.filter(pl.col("item").is_in([subject, *of_table]))

@@ -58,9 +58,9 @@ def measure_drift(workspace: Workspace, site: str, live: Sequence[Night], card: 
     weeks: dict[int, list[Night]] = {}
     for night in charted:
         weeks.setdefault((live[-1].as_of - night.as_of).days // 7, []).append(night)
-    usual = pooled(reference)
-    weekly = (_shifts(pooled(week), usual).with_columns(week=week[-1].as_of.date()) for week in weeks.values())
-    return Drift(reference, recent, _shifts(pooled(recent), usual), pl.concat(weekly))
+    baseline = pooled(reference)
+    weekly = (_shifts(pooled(week), baseline).with_columns(week=week[-1].as_of.date()) for week in weeks.values())
+    return Drift(reference, recent, _shifts(pooled(recent), baseline), pl.concat(weekly))
 
 
 def _sums(workspace: Workspace, site: str, nights: dict[str, Night]) -> pl.DataFrame:
@@ -104,7 +104,7 @@ def _pooled(sums: pl.DataFrame, every: pl.DataFrame) -> pl.DataFrame:
     return rows.select(*_SUBJECT, "n_scores", "n", mean=mean, variance=pl.col("squares") / pl.col("n") - mean**2)
 
 
-def _shifts(now: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
+def _shifts(now: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
     """`shift` is the change of the mean in standard deviations; `share_shift` is Cohen's h of the share measured."""
 
     def both(name: str) -> tuple[pl.Expr, pl.Expr]:
@@ -128,7 +128,7 @@ def _shifts(now: pl.DataFrame, usual: pl.DataFrame) -> pl.DataFrame:
     # The mean of fewer values would be close to one patient's.
     has_enough = pl.min_horizontal(both("n")) >= FEWEST_SHOWN
     return (
-        now.join(usual, on=_SUBJECT, suffix="_before")
+        now.join(baseline, on=_SUBJECT, suffix="_before")
         .with_columns(
             shift=pl.when(has_enough).then((pl.col("mean") - pl.col("mean_before")) / spread),
             share_shift=pl.when(~is_risk).then(angle("") - angle("_before")),

@@ -22,12 +22,12 @@ PERIOD = timedelta(days=365)
 
 @dataclass(frozen=True)
 class Findings:
-    """`card` is the model of the last live night; `current` is its performance, and `earlier` that of the others."""
+    """`card` is the model of the last live night; `current` is its performance, and `replaced` that of the others."""
 
     summary: Summary
     card: Card
     current: dict[str, Performance]
-    earlier: dict[str, Performance]
+    replaced: dict[str, Performance]
     auroc: Estimate | None
     tested_auroc: float | None
     monthly: dict[str, dict[date, Yield]]
@@ -55,7 +55,7 @@ def find(workspace: Workspace, site: str, live: Sequence[Night], as_of: datetime
         ),
         card=card,
         current=current,
-        earlier=by_status(known.filter(~is_current)),
+        replaced=by_status(known.filter(~is_current)),
         auroc=auroc,
         tested_auroc=tested_auroc,
         monthly=monthly,

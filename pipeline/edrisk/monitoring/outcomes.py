@@ -93,15 +93,15 @@ def _read(reader: Rereader, nights: Sequence[Night], as_of: datetime) -> pl.Data
         matured_at=pl.col("scored_at") + card.outcome.horizon + card.outcome.recording_lag,
         read_at=pl.lit(as_of, schema["read_at"]),
     )
-    found, earlier = conform(found, Outcomes), stored_outcomes(workspace, reader.site, nights)
-    _refuse_lost_events(reader, earlier, found)
+    found, stored = conform(found, Outcomes), stored_outcomes(workspace, reader.site, nights)
+    _refuse_lost_events(reader, stored, found)
     # A warehouse that drops its old visits does not undo what was known of them.
-    kept = earlier.filter(~pl.col("visit_id").is_in(present.implode()))
+    kept = stored.filter(~pl.col("visit_id").is_in(present.implode()))
     return pl.concat([found.join(kept, on=_KEY, how="anti"), kept])
 
 
-def _refuse_lost_events(reader: Rereader, earlier: pl.DataFrame, found: pl.DataFrame) -> None:
-    events = earlier.filter("has_event")
+def _refuse_lost_events(reader: Rereader, stored: pl.DataFrame, found: pl.DataFrame) -> None:
+    events = stored.filter("has_event")
     lost = events.join(found.filter(has_event=False), on=_KEY, how="semi")["visit_id"].n_unique()
     if lost > max(_MOST_WITHDRAWN, events["visit_id"].n_unique() / 2):
         raise EdriskError(

@@ -1,20 +1,18 @@
 """A model version's report, written from its card, its stored evidence and the promotion log alone."""
 
 import logging
-from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from edrisk.core.errors import EdriskError
-from edrisk.core.small_counts import FEWEST_SHOWN, is_small
-from edrisk.core.storage import read_json
+from edrisk.core.small_counts import FEWEST_SHOWN, withheld
 from edrisk.reports.charts import Axis, Series, plot
 from edrisk.reports.page import write_page
 from edrisk.settings.base import format_duration
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions import promotions
-from edrisk.workspace.versions.card import EVIDENCE, Card, read_card
+from edrisk.workspace.versions.card import Card, read_card, read_evidence
 
 log = logging.getLogger("edrisk")
 _WORDS = {
@@ -47,7 +45,7 @@ _WORDS = {
 
 def write_model_report(workspace: Workspace, version: str) -> Path:
     card = read_card(workspace, version)
-    evidence = read_json(workspace.models / version / EVIDENCE)
+    evidence = read_evidence(workspace, version)
 
     def words(key: str) -> str:
         if key.startswith("item:"):
@@ -88,15 +86,6 @@ def refresh_model_reports(workspace: Workspace) -> None:
 
 def _path(workspace: Workspace, version: str) -> Path:
     return workspace.reports / "models" / f"{version}.html"
-
-
-def withheld(counts: Mapping[str, int]) -> set[str]:
-    """The small groups, and one more where they could otherwise be worked out from the rest and the total."""
-    hidden = {name for name, n in counts.items() if is_small(n)}
-    others = [name for name, n in counts.items() if n and name not in hidden]
-    if others and is_small(sum(counts[name] for name in hidden)):
-        hidden.add(min(others, key=counts.__getitem__))
-    return hidden
 
 
 def _in_words(span: timedelta) -> str:

@@ -7,14 +7,13 @@ from pathlib import Path
 import polars as pl
 from markupsafe import Markup
 
-from edrisk.core.small_counts import MISSING, is_small
+from edrisk.core.small_counts import MISSING, is_small, withheld_sizes_and_events
 from edrisk.monitoring import drift, verdict
 from edrisk.monitoring.backdating import Backdating
 from edrisk.monitoring.findings import PERIOD, Findings
 from edrisk.monitoring.performance import FEWEST_EVENTS, Yield
 from edrisk.monitoring.summary import Summary
 from edrisk.reports.charts import Axis, Series, plot
-from edrisk.reports.model import withheld
 from edrisk.reports.page import write_page
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import Settings
@@ -23,17 +22,13 @@ from edrisk.workspace.folder import Workspace
 _N_CHARTED, _N_LISTED = 4, 12
 
 
-def hidden_parts(parts: Mapping[str, Yield]) -> tuple[set[str], set[str]]:
+def hidden_groups(groups: Mapping[str, Yield]) -> tuple[set[str], set[str]]:
     """The parts whose size, and those whose events, may not be shown beside their total."""
-    sizes = withheld({name: each.n_scores for name, each in parts.items()})
-    events = withheld({name: each.n_events for name, each in parts.items()})
-    others = withheld({name: each.n_scores - each.n_events for name, each in parts.items()})
-    # A rate and its events would give the size away.
-    return sizes, events | others | {name for name in sizes if parts[name].n_events}
+    return withheld_sizes_and_events({name: (each.n_scores, each.n_events) for name, each in groups.items()})
 
 
 def _months_chart(status: str, months: dict[date, Yield]) -> Markup | None:
-    _, hidden = hidden_parts({str(month): each for month, each in months.items()})
+    _, hidden = hidden_groups({str(month): each for month, each in months.items()})
     shown = [each.observed if each.n_events and str(month) not in hidden else None for month, each in months.items()]
     if len(months) < 2 or not any(shown):
         return None
@@ -92,7 +87,7 @@ def write_monitoring_page(
         fewest_events=FEWEST_EVENTS,
         limits=verdict,
         smallest_shift=drift.SMALLEST_SHIFT,
-        hidden_parts=hidden_parts,
+        hidden_groups=hidden_groups,
         three_figures=lambda value: MISSING if value is None else f"{float(f'{value:.3g}'):,g}",
         month_charts=[chart for each in reversed(findings.monthly.items()) if (chart := _months_chart(*each))],
         week_charts=[

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from edrisk.core.small_counts import MISSING, count, is_small, percent, share, share_or_bound
+from edrisk.core.small_counts import FEWEST_SHOWN, MISSING, count, is_small, percent, share, share_or_bound
 from edrisk.core.storage import atomically
 from edrisk.reports import charts
 from edrisk.runtime import clock
@@ -29,7 +29,7 @@ def _environment() -> Environment:
     environment.filters.update(count=count, share=share, percent=percent, number=number, time=clock.show)
     environment.filters.update(share_or_bound=share_or_bound)
     environment.tests.update(small=is_small)
-    environment.globals.update(charts=charts)
+    environment.globals.update(charts=charts, fewest_shown=FEWEST_SHOWN)
     return environment
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from edrisk.core.small_counts import HIDDEN, count, is_small
+from edrisk.core.small_counts import breakdown, count
 from edrisk.reports import ledger
 from edrisk.reports.page import write_page
 from edrisk.schemas.frames import BANDS, STATUSES
@@ -48,12 +48,7 @@ def _bands(folder: Path, statuses: dict[str, int]) -> dict[str, str]:
     scored = pl.scan_parquet(artifacts.RISKS.kept_in(folder), glob=False).drop_nulls("risk")
     found = dict(scored.group_by(pl.col("risk_band").fill_null("none")).len().collect().iter_rows())
     counts = {band: found.get(band, 0) for band in (*reversed(BANDS), "none")}
-    shown = {band: count(number) for band, number in counts.items()}
-    largest = max(counts, key=counts.__getitem__)
-    # Bands and statuses add up to the same number, so one more count must go.
-    if is_small(*counts.values(), *statuses.values()) and counts[largest] and not is_small(counts[largest]):
-        shown[largest] = HIDDEN
-    return shown
+    return breakdown(counts, beside=statuses.values())
 
 
 def _rejects(folder: Path) -> list[tuple[Any, ...]]:

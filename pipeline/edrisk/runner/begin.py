@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from edrisk.core.errors import EdriskError
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import write_json
 from edrisk.runner.execute import refuse
 from edrisk.runtime import clock
@@ -99,6 +100,7 @@ def refusal_recorded(run: Run) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        reraise_interrupt(error)
         refuse(run, error)
         raise
 

@@ -10,6 +10,7 @@ from filelock import Timeout
 
 from edrisk.core import redaction
 from edrisk.core.errors import DamagedFile
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
 from edrisk.runtime import clock
 from edrisk.workspace import records
@@ -64,6 +65,7 @@ def end_leftovers(workspace: Workspace, successor: Run) -> list[str]:
         except Timeout:
             continue
         except Exception as error:
+            reraise_interrupt(error)
             # What an earlier run left must never cost this one its night.
             log.warning("What run %s left could not be cleared. %s", run.id, redaction.describe(error))
     return ended

@@ -8,6 +8,7 @@ from types import ModuleType
 
 from edrisk.core import redaction
 from edrisk.core.errors import Busy, EdriskError, GateStop
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.progress import track
 from edrisk.runner import cleanup, retention
 from edrisk.runtime import clock, limits
@@ -47,6 +48,7 @@ def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
         raise
     # Polars' panics are not Exceptions.
     except BaseException as error:
+        reraise_interrupt(error)
         step.seconds = round(time.perf_counter() - began, 3)
         ours = _note_failure(run, step, error)
         if ours is error:
@@ -82,13 +84,13 @@ def execute_all(stages: Sequence[Stage], run: Run) -> None:
             _announce(passed.get((stage.name, site)) or perform(stage, run, site))
 
 
-def turn(run: Run, site: str | None = None) -> AbstractContextManager[None]:
+def exclusive(run: Run, site: str | None = None) -> AbstractContextManager[None]:
     """Runs of one kind and site take turns. A training or a backfill never keeps a live night waiting."""
     kind = run.plan.kind
     if kind == "check":
         return nullcontext()
     site = site if kind == "train" else run.plan.sites[0]
-    return locks.turn(run.workspace, f"{kind}.{site}" if site else kind, run.settings.schedule.overlap_wait)
+    return locks.exclusive(run.workspace, f"{kind}.{site}" if site else kind, run.settings.schedule.overlap_wait)
 
 
 def recover(run: Run) -> None:
@@ -105,7 +107,7 @@ def complete(stages: Sequence[Stage], run: Run, *, refreshes: bool = True) -> No
     try:
         if run.plan.kind != "check":
             recover(run)
-        with turn(run):
+        with exclusive(run):
             execute_all(stages, run)
     except Busy as error:
         _note_failure(run, records.Step(stage=BEGIN, site=None, started_at=clock.now()), error)
@@ -154,6 +156,7 @@ def _only_warning(consequence: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        reraise_interrupt(error)
         if redaction.is_debugging():
             raise
         log.warning("%s %s", consequence, redaction.describe(error))

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
 from edrisk.monitoring.backdating import Backdating, measure_backdating
 from edrisk.monitoring.findings import find
@@ -28,13 +29,14 @@ def monitor_site(workspace: Workspace, site: str, as_of: datetime) -> dict[str, 
     if as_of > clock.now():
         raise EdriskError("The as-of is in the future, where no outcome is known yet. Give an earlier --as-of.")
     try:
-        with locks.turn(workspace, f"monitor.{site}", reader.settings.schedule.overlap_wait):
+        with locks.exclusive(workspace, f"monitor.{site}", reader.settings.schedule.overlap_wait):
             # In case the last monitoring was killed.
             remove(reader.scratch)
             return _monitor(reader, as_of)
     except EdriskError:
         raise
     except Exception as error:
+        reraise_interrupt(error)
         raise redaction.as_ours(error) from error
     finally:
         restore_pages(workspace)

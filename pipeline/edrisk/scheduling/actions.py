@@ -64,7 +64,7 @@ def stage(workspace: Workspace, run_id: str | None, name: str, site: str | None 
     if run.plan.kind == "train":
         # A night on the same machine goes first.
         os.nice(5)
-    with execute.turn(run, site):
+    with execute.exclusive(run, site):
         done = records.passed(run)
         # A worker can die after its stage has ended and before Airflow hears of it.
         if (name, site) in done:
@@ -75,10 +75,10 @@ def stage(workspace: Workspace, run_id: str | None, name: str, site: str | None 
 
 
 def _require_done(stages: Sequence[Stage], sites: Sequence[str], done: set[tuple[str, str | None]]) -> None:
-    for earlier in stages:
-        if any((earlier.name, site if earlier.is_per_site else None) not in done for site in sites):
+    for required in stages:
+        if any((required.name, site if required.is_per_site else None) not in done for site in sites):
             raise EdriskError(
-                f"The stage {earlier.name} has not passed, and marking its task as successful does not pass it. "
+                f"The stage {required.name} has not passed, and marking its task as successful does not pass it. "
                 f"A check can be waived with the DAG's parameters. {_START_AGAIN}"
             )
 

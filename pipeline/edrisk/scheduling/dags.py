@@ -1,4 +1,4 @@
-"""Builds the DAGs: their schedules, and a task for each stage and gate of stages/order.py."""
+"""Builds the DAGs: their schedules, and a task for each stage and gate of schemas/stage_order.py."""
 
 import os
 import sys
@@ -76,7 +76,7 @@ def _nightly(tasks: Tasks, defaults: dict[str, Any]) -> DAG:
         def night(site: str) -> None:
             begin = _task("begin", tasks.begin, site)
             waits = [_sensor(tasks, site)] if any(source.readiness for source in outline.sources.values()) else []
-            stages = [_stage(tasks, stage, site) for stage in NIGHT[:-1]]
+            stages = [_stage(tasks, stage, site) for stage in NIGHT if stage is not PUBLISH]
             publish = _stage(tasks, PUBLISH, site, outlets=[RISK_SCORES])
             # A teardown runs whatever happened, and its own outcome is not the run's.
             chain(begin, *waits, *stages, publish, _task("report", tasks.report, site).as_teardown())

@@ -10,6 +10,7 @@ from typing import TextIO
 
 from edrisk.core import redaction
 from edrisk.core.errors import Busy, Crash, SourceUnavailable
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.runtime import limits, process
 
 
@@ -60,6 +61,7 @@ def main() -> None:
         action = getattr(actions, request["action"])
         relay.send(result=action(Workspace(Path(request["workspace"])), **request["arguments"]))
     except Exception as error:
+        reraise_interrupt(error)
         if redaction.is_debugging():
             raise
         ours = redaction.as_ours(error)

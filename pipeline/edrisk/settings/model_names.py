@@ -16,7 +16,7 @@ STANDARD = ("lr", "gbm", "rf", "fuzzy_xgb_rf", "trend_xgb", "blend")
 PUBLISHED = ("lr", "gbm", "fuzzy_xgb_rf")
 DEEP = ("mlp", "embedding_ensemble", "cnn", "fuzzy_cnn", "lstm", "hybrid_vote")
 # The best under cross-validation on public data. Another model must beat it clearly on a site's own.
-USUAL_CHAMPION = "blend"
+DEFAULT_CHAMPION = "blend"
 
 
 def why_unavailable(name: str) -> str | None:

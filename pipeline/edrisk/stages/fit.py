@@ -1,7 +1,5 @@
 """The stage `fit`: fits and calibrates every model, and chooses the champion."""
 
-import logging
-
 import numpy as np
 
 from edrisk.features.fuzzy import FuzzyEvaluator
@@ -13,8 +11,6 @@ from edrisk.training.choose import choose
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.training_data import held_out, part, read_samples
-
-log = logging.getLogger("edrisk")
 
 
 def _learned_from(run: Run, recipe: Recipe) -> Inputs:

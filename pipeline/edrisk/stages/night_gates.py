@@ -13,7 +13,7 @@ from edrisk.gates.facts import Fact, alike, amount, fault, outside_0_1, own_fram
 from edrisk.gates.feeds import feed_facts
 from edrisk.gates.half_days import half_day_facts
 from edrisk.gates.judge import judge
-from edrisk.gates.previous_nights import earlier_risks
+from edrisk.gates.previous_nights import previous_risks
 from edrisk.gates.rates import count_faults, rate_facts
 from edrisk.gates.repeats import repeat_facts
 from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts
@@ -21,6 +21,7 @@ from edrisk.gates.scope import Stretch, look_at
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.schemas.profile import Profile
 from edrisk.settings.base import format_duration
+from edrisk.settings.model_names import PUBLISHED
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.versions.card import changed_rules
@@ -39,12 +40,12 @@ def extraction(run: Run, site: str) -> Counts:
             "unclosed": [_unclosed(db)],
             "model": _model_facts(run),
         }
-        owed = db.sql(
+        due = db.sql(
             """SELECT visit_id, event_at IS NULL AND unscored_because IS NULL AS needs_risk
             FROM stays WHERE left_out_at IS NULL AND abandoned_at IS NULL
             UNION ALL SELECT visit_id, false FROM unplaced_visits"""
         )
-        artifacts.DUE_VISITS.write(owed.pl(), run, site)
+        artifacts.DUE_VISITS.write(due.pl(), run, site)
     write_json(
         artifacts.FAULT_RATES.path(run, site), {name: rates[name] for name in ("unscored", "unmeasured", "new_wording")}
     )
@@ -87,7 +88,7 @@ def _unclosed(db: DuckDBPyConnection) -> Fact:
 
 
 def _model_facts(run: Run) -> list[Fact]:
-    card, own, stored = run.card, run.workspace.rules, run.workspace.models / run.card.version / "rules"
+    card, own, stored = run.card, run.workspace.rules, run.workspace.stored_rules(run.card.version)
     days = (run.plan.as_of - card.as_of) / timedelta(days=1)
     edited = [name for name in changed_rules(stored, own) if (own / name).is_file()]
     trained, wanted = (format_duration(outcome.horizon) for outcome in (card.outcome, run.settings.outcome))
@@ -102,25 +103,23 @@ def _rates(run: Run, site: str, name: str) -> dict[str, list[Fact]]:
     return {name: read_json(artifacts.FAULT_RATES.path(run, site))[name]}
 
 
-def _owed(run: Run, site: str) -> pl.DataFrame:
+def _due_visits(run: Run, site: str) -> pl.DataFrame:
     """The window's visits, found apart from the roster that they are held against."""
     return artifacts.DUE_VISITS.read(run, site)
 
 
-def _mismatches(owed: pl.DataFrame, found: pl.DataFrame) -> int:
+def _mismatches(due: pl.DataFrame, found: pl.DataFrame) -> int:
     """The visits that are not in both frames exactly once and alike."""
-    tally = (
-        pl.concat([owed.with_columns(side=1), found.with_columns(side=-1)]).group_by(owed.columns).agg(pl.sum("side"))
-    )
+    tally = pl.concat([due.with_columns(side=1), found.with_columns(side=-1)]).group_by(due.columns).agg(pl.sum("side"))
     return tally.filter(pl.col("side") != 0)["visit_id"].n_unique()
 
 
 def snapshots(run: Run, site: str) -> Counts:
     rows, moment = artifacts.SNAPSHOTS.read(run).rows, pl.col("moment")
-    owed = _owed(run, site).filter("needs_risk").select("visit_id")
+    due = _due_visits(run, site).filter("needs_risk").select("visit_id")
     too_late = rows.filter((moment > run.plan.as_of) | (pl.col("event_at") <= moment))
     faults = [
-        fault("roster", _mismatches(owed, rows.select("visit_id")), "Visits without exactly one snapshot"),
+        fault("roster", _mismatches(due, rows.select("visit_id")), "Visits without exactly one snapshot"),
         fault("hindsight", len(too_late), "Snapshots taken after their event or the as-of"),
     ]
     return judge(run, "snapshots", site, {**own_frames(*faults), "snapshots": rows, **_rates(run, site, "unscored")})
@@ -147,9 +146,10 @@ def scoring(run: Run, site: str) -> Counts:
     scored = table.drop_nulls("risk")
     risks = scored["risk"].to_numpy()
     others = artifacts.MODEL_SCORES.read(run)["risk"].to_numpy()
-    outside = outside_0_1(scored.select("^risk_(lr|gbm|fuzzy.*)$", "risk").to_numpy()) or outside_0_1(others)
+    published = scored.select("risk", *(f"risk_{name}" for name in PUBLISHED)).to_numpy()
+    outside = outside_0_1(published) or outside_0_1(others)
     faults = [
-        fault("score_counts", _mismatches(_owed(run, site), found), "Visits without exactly one score"),
+        fault("score_counts", _mismatches(_due_visits(run, site), found), "Visits without exactly one score"),
         fault("risks", outside, "Risks outside (0, 1)"),
     ]
     high = int((risks >= run.card.bands.high).sum())
@@ -163,17 +163,17 @@ def scoring(run: Run, site: str) -> Counts:
             **own_frames(*faults),
             "spread": [share("risk", alike(ordinary["risk"].to_numpy()), len(ordinary), "the same to within 1%")],
             "low_risks": low_risk_facts(run, site, ordinary),
-            "high_risks": [rate("risk", high, len(risks), _usual_high_share(run, site), "high or very high")],
+            "high_risks": [rate("risk", high, len(risks), _expected_high_share(run, site), "high or very high")],
             "scores": table,
         },
     )
 
 
-def _usual_high_share(run: Run, site: str) -> float:
+def _expected_high_share(run: Run, site: str) -> float:
     """The alert budget, or what recent nights had if that is more, as it can be under fixed thresholds."""
-    earlier = earlier_risks(run, site, RECENT_NIGHTS)
+    previous = previous_risks(run, site, RECENT_NIGHTS)
     budget = run.settings.bands.alert_budget.high
-    if not earlier:
+    if not previous:
         return budget
-    recent = pl.concat(risks.select("risk") for risks in earlier.values())
+    recent = pl.concat(risks.select("risk") for risks in previous.values())
     return max(budget, recent.select((pl.col("risk") >= run.card.bands.high).mean()).item() or 0)

@@ -25,13 +25,13 @@ def publish(run: Run, site: str) -> Counts:
     table = artifacts.RISKS.read(run)
     upgrade_once(workspace)
     with locks.lock(workspace, f"publish.{site}"):
-        earlier = _settle(workspace, site, plan.as_of)
+        existing = _settle(workspace, site, plan.as_of)
         if not (run.record / records.PUBLISHED).exists():
-            if earlier:
-                _refuse_to_replace(run, earlier)
+            if existing:
+                _refuse_to_replace(run, existing)
             records.seal_to_publish(run)
             # The file of an earlier run keeps its place, even if the site's time zone has been corrected since.
-            target = earlier or workspace.risk_file(site, plan.as_of, run.settings.timezone_of(site))
+            target = existing or workspace.risk_file(site, plan.as_of, run.settings.timezone_of(site))
             origin = {"run_id": run.id, "run_kind": plan.kind, "started_at": plan.started_at.isoformat()}
             with atomically(target, scratch=run.folder) as draft:
                 table.write_parquet(draft, metadata={"format_version": str(FORMAT_VERSION), **origin})

@@ -6,6 +6,7 @@ import polars as pl
 
 from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.versions.card import verified_card
 
@@ -18,6 +19,7 @@ def shadow(run: Run, site: str) -> Counts:
     try:
         return {"scored": _score(run, site, version)}
     except (Exception, pl.exceptions.PanicException) as error:
+        reraise_interrupt(error)
         log.warning(
             "The waiting model %s was not scored, and the night goes on. %s", version, redaction.describe(error)
         )

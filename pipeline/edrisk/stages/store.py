@@ -1,7 +1,6 @@
 """The stage `store`: makes the released models an immutable version, with its card and checksums."""
 
 import hashlib
-import logging
 import platform
 import shutil
 from importlib.metadata import version as installed_version
@@ -24,9 +23,9 @@ from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.training_data import landmarks_of, part, read_conventions, rows_of, whole_periods
 from edrisk.workspace.versions import checksums, provenance
-from edrisk.workspace.versions.card import CARD, EVIDENCE, SCORER, Card, SiteCard
+from edrisk.workspace.versions.card import Card, SiteCard
+from edrisk.workspace.versions.files import CARD, EVIDENCE, RULES, SCORER
 
-log = logging.getLogger("edrisk")
 _SHAPING = {"decimal", "sex_codes", "records_events_after_departure", "leave_out", "item_mappings"}
 _LIBRARIES = ("edrisk", "duckdb", "polars", "numpy", "scikit-learn", "lightgbm", "faiss-cpu", "great-expectations")
 
@@ -37,7 +36,7 @@ def store(run: Run) -> Counts:
         provenance.register(run.workspace, run.new_version, f"Run {run.id} trained it.")
         with atomically(folder, scratch=run.folder) as draft:
             shutil.copytree(artifacts.RELEASED.path(run), draft / SCORER)
-            shutil.copytree(run.rules, draft / "rules")
+            shutil.copytree(run.rules, draft / RULES)
             shutil.copyfile(artifacts.EVIDENCE.path(run), draft / EVIDENCE)
             write_json(draft / CARD, _card(run).model_dump(mode="json"))
             checksums.record(draft)

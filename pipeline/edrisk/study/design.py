@@ -38,6 +38,6 @@ def model_names(given: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in MODELS if name in names or not names)
 
 
-def usual_repeats(snapshots: Snapshots) -> int:
+def default_repeats(snapshots: Snapshots) -> int:
     affordable = min(ROWS_FOR_REPEATS // max(len(snapshots), 1), VALUES_FOR_REPEATS // max(len(snapshots.values), 1))
     return min(max(affordable, 1), MOST_REPEATS)

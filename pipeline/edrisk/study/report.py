@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from edrisk.core.small_counts import withheld
 from edrisk.evaluation.performance import curve, sizes
 from edrisk.reports.charts import Axis, Series, bars, plot
-from edrisk.reports.model import withheld
 from edrisk.reports.page import write_page
 from edrisk.study import associations, ed_paper
 from edrisk.study.conduct import Study

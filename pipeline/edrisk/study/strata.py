@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edrisk.core.small_counts import withheld
 from edrisk.evaluation.alerts import band_cuts
-from edrisk.reports.model import withheld
 from edrisk.schemas.frames import BANDS
 from edrisk.settings.config import Bands
 

@@ -10,7 +10,7 @@ from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel
 from edrisk.models.scorer import Scorer
 from edrisk.settings.config import Training
-from edrisk.settings.model_names import USUAL_CHAMPION
+from edrisk.settings.model_names import DEFAULT_CHAMPION
 from edrisk.training.fit import Candidate
 
 N_FOLDS = 5
@@ -73,7 +73,7 @@ def _held_out_losses(scores: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np
 def _champion(losses: dict[str, np.ndarray], patients: np.ndarray) -> str:
     """The best on validation, unless its lead over the usual champion is within two standard errors."""
     best = min(losses, key=lambda name: losses[name].mean())
-    if USUAL_CHAMPION not in losses:
+    if DEFAULT_CHAMPION not in losses:
         return best
-    lead, error = paired_difference(losses[USUAL_CHAMPION], losses[best], patients)
-    return best if lead > 2 * error else USUAL_CHAMPION
+    lead, error = paired_difference(losses[DEFAULT_CHAMPION], losses[best], patients)
+    return best if lead > 2 * error else DEFAULT_CHAMPION

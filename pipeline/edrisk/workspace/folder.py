@@ -13,6 +13,7 @@ from edrisk.core.storage import require_plain
 from edrisk.settings.base import read_toml
 from edrisk.settings.config import Settings
 from edrisk.workspace.upgrade.rule_files import for_model, up_to_date
+from edrisk.workspace.versions.files import RULES
 
 _STAMP = "%Y%m%dT%H%M%SZ"
 _DAY = timedelta(days=1)
@@ -103,9 +104,13 @@ class Workspace:
             if not (target / shipped.name).exists():
                 (target / shipped.name).write_bytes(up_to_date(own) if own.is_file() else shipped.read_bytes())
 
+    def stored_rules(self, version: str) -> Path:
+        """The folder of a version's rules as its training stored them, which may be in an older release's form."""
+        return self.models / version / RULES
+
     def rules_of(self, version: str) -> Path:
         """The folder of rules through which a stored model is fed."""
-        return for_model(self.models / version / "rules")
+        return for_model(self.stored_rules(version))
 
     def risk_file(self, site: str, as_of: datetime, timezone: str) -> Path:
         score_date: date = as_of.astimezone(ZoneInfo(timezone)).date()

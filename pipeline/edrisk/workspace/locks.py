@@ -20,15 +20,15 @@ def lock(workspace: Workspace, name: str) -> FileLock:
 
 
 @contextmanager
-def turn(workspace: Workspace, name: str, patience: timedelta) -> Iterator[None]:
+def exclusive(workspace: Workspace, name: str, timeout: timedelta) -> Iterator[None]:
     """Wait until no other process does the work of this name, such as `live.main` or `train`."""
     held = lock(workspace, name)
     try:
         held.acquire(blocking=False)
     except Timeout:
-        log.info("Another run is at work (%s). Waiting for up to %s.", name, format_duration(patience))
+        log.info("Another run is at work (%s). Waiting for up to %s.", name, format_duration(timeout))
         try:
-            held.acquire(timeout=patience.total_seconds())
+            held.acquire(timeout=timeout.total_seconds())
         except Timeout:
             raise Busy(
                 f"Another run ({name}) is still at work in {workspace.root}. Run again when it has ended, "

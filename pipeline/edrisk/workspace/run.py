@@ -1,6 +1,5 @@
 """A run in progress. Its plan fixes, once, everything that could change while its stages are under way."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,7 +17,6 @@ from edrisk.workspace import locks
 from edrisk.workspace.folder import Workspace, stamp
 from edrisk.workspace.versions.card import Card, read_card
 
-log = logging.getLogger("edrisk")
 PLAN = "plan.json"
 # What a stage returns: counts only, since Airflow keeps them and reports show them.
 Counts = dict[str, int]

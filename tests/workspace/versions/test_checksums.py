@@ -14,7 +14,8 @@ from edrisk.runner.execute import execute
 from edrisk.stages.shadow import shadow
 from edrisk.workspace.records import read_record
 from edrisk.workspace.versions import checksums, promotions, store
-from edrisk.workspace.versions.card import CARD, changed_rules, verified_card, versions
+from edrisk.workspace.versions.card import changed_rules, verified_card, versions
+from edrisk.workspace.versions.files import CARD, CHECKSUMS
 from tests import damages
 from tests.demo_site import LAST_NIGHT, run_night
 from tests.evaluation.cohorts import copy_model
@@ -31,7 +32,7 @@ def folder(workspace):
 @pytest.fixture
 def released(folder):
     """The model as release 0.1.0 would have stored it."""
-    (folder / checksums.CHECKSUMS).unlink()
+    (folder / CHECKSUMS).unlink()
     card = json.loads((folder / CARD).read_text("utf-8"))
     del card["has_checksums"]
     (folder / CARD).write_text(json.dumps(card), "utf-8")
@@ -57,7 +58,7 @@ def change_the_calibration(folder):
 
 
 def test_any_damaged_or_missing_file_is_refused_by_its_name(workspace, folder):
-    recorded = json.loads((folder / checksums.CHECKSUMS).read_text())["files"]
+    recorded = json.loads((folder / CHECKSUMS).read_text())["files"]
     assert len(recorded) + 1 == sum(path.is_file() for path in folder.rglob("*"))
     for path in one_of_each_kind(folder):
         whole = path.read_bytes()
@@ -112,7 +113,7 @@ def test_a_released_model_must_repeat_its_risks_and_then_gets_checksums(workspac
     assert all(path.read_bytes() == content for path, content in before.items())
     checksums.verify(released)
 
-    (released / checksums.CHECKSUMS).unlink()
+    (released / CHECKSUMS).unlink()
     promotions.usable_card(workspace, released.name)
     with naming(change_the_calibration(released)):
         begin_night(workspace, "main", LAST_NIGHT)

@@ -11,7 +11,8 @@ from edrisk.runner.begin import begin_history
 from edrisk.settings.config import Outcome, Training
 from edrisk.stages.evaluate import _against
 from edrisk.workspace.versions import promotions
-from edrisk.workspace.versions.card import CARD, Comparison, changed_rules, versions
+from edrisk.workspace.versions.card import Comparison, changed_rules, versions
+from edrisk.workspace.versions.files import CARD
 from tests.demo_site import LAST_NIGHT, TRAINED_AT
 from tests.evaluation.cohorts import copy_model, edit, snapshots_of
 

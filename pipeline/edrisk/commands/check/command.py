@@ -9,6 +9,7 @@ from edrisk.commands.check import tables as output
 from edrisk.commands.check.files import write_files
 from edrisk.core import progress, redaction
 from edrisk.core.errors import EdriskError
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
 from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute, finish
@@ -33,6 +34,7 @@ def check(folder: Path, as_of: str | None) -> None:
             try:
                 _check_site(run, site, rules)
             except Exception as error:
+                reraise_interrupt(error)
                 failures[site] = redaction.as_ours(error)
                 print("\nThis site cannot be used; the error is at the end.")
         if sites := [site for site in run.plan.sites if site not in failures]:

@@ -19,11 +19,8 @@ from edrisk.settings.base import format_duration
 from edrisk.settings.config import BandCuts, Outcome, Training
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions import checksums
+from edrisk.workspace.versions.files import CARD, EVIDENCE, RULES, SCORER_INDEX
 
-CARD = "model.json"
-# The aggregates that the model's report is written from.
-EVIDENCE = "evidence.json"
-SCORER = "scorer"
 # These are in force as the workspace has them, whichever model scores.
 _WORKSPACE_RULES = {"red_flags.toml"}
 _RULES_OF_THE_FIRST_RELEASE = ("events.toml", "fuzzy.toml", "items.toml", "synonyms.csv", "terms.toml", "values.toml")
@@ -110,14 +107,19 @@ def verified_card(workspace: Workspace, version: str) -> Card:
     if checksums.are_recorded(folder):
         checksums.verify(folder)
         return card
-    for path in (folder / EVIDENCE, folder / SCORER / "estimator.json"):
+    for path in (folder / EVIDENCE, folder / SCORER_INDEX):
         require_present(path)
         read_json(path)
-    for path in (folder / "rules" / name for name in _RULES_OF_THE_FIRST_RELEASE):
+    for path in (folder / RULES / name for name in _RULES_OF_THE_FIRST_RELEASE):
         require_present(path)
         if not _rule_content(path):
             raise damaged(path)
     return card
+
+
+def read_evidence(workspace: Workspace, version: str) -> dict[str, Any]:
+    """The aggregates that the version's evaluation stored. Raises DamagedFile or OSError."""
+    return read_json(workspace.models / version / EVIDENCE)
 
 
 def change_of_meaning(old: Outcome, new: Outcome, old_rules: Path, new_rules: Path) -> str | None:

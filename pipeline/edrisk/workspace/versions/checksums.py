@@ -10,10 +10,12 @@ from pydantic import BaseModel
 
 from edrisk.core.damage import damaged, require_present
 from edrisk.core.storage import read_as, write_json
+from edrisk.workspace.versions.files import CARD, CHECKSUMS, EVIDENCE, RULES, SCORER
 
-CHECKSUMS = "checksums.json"
 # Not whatever else a file manager or an editor leaves there.
-_STORED = re.compile(r"(model|evidence)\.json|rules/\w+\.(toml|csv)|scorer/\w[\w.]*\.(json|parquet|txt|ubj)")
+_STORED = re.compile(
+    rf"{re.escape(CARD)}|{re.escape(EVIDENCE)}|{RULES}/\w+\.(toml|csv)|{SCORER}/\w[\w.]*\.(json|parquet|txt|ubj)"
+)
 
 
 class Checksums(BaseModel):

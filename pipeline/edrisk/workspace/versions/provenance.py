@@ -81,7 +81,7 @@ def _trace_of(workspace: Workspace, card: Card) -> str | None:
                 return f"It scored {path.name}."
     if card.comparison and card.comparison.version < card.version:
         with suppress(EdriskError):
-            earlier = card.comparison.version
-            if is_registered(workspace, earlier) or _trace_of(workspace, read_card(workspace, earlier)):
-                return f"It was trained while {earlier} was in service here."
+            predecessor = card.comparison.version
+            if is_registered(workspace, predecessor) or _trace_of(workspace, read_card(workspace, predecessor)):
+                return f"It was trained while {predecessor} was in service here."
     return None

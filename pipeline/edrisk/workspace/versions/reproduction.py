@@ -15,6 +15,8 @@ from edrisk.models.scorer import Scorer
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
+from edrisk.workspace.records import PUBLISHED
+from edrisk.workspace.versions.files import RULES, SCORER_INDEX
 from edrisk.workspace.versions.store import load_scorer
 
 log = logging.getLogger("edrisk")
@@ -26,7 +28,7 @@ _TOLERANCE = 1e-3
 def require_reproducible(workspace: Workspace, version: str) -> None:
     """Where no night's record can serve, the model is given the benefit of the doubt."""
     scorer, folder = load_scorer(workspace, version), workspace.models / version
-    evaluator = FuzzyEvaluator.load(folder / "rules")
+    evaluator = FuzzyEvaluator.load(folder / RULES)
     shares = []
     for record in _published_records(workspace, version):
         try:
@@ -38,7 +40,7 @@ def require_reproducible(workspace: Workspace, version: str) -> None:
     # A damaged record can spoil a few rows, or one night. A damaged model spoils every night.
     if shares and min(shares) > 0.5:
         raise damaged(
-            folder / "scorer" / "estimator.json",
+            folder / SCORER_INDEX,
             "or another file of that model is damaged: it no longer gives the risks that it published",
         )
 
@@ -46,7 +48,7 @@ def require_reproducible(workspace: Workspace, version: str) -> None:
 def _published_records(workspace: Workspace, version: str) -> list[Path]:
     """The latest first, of those that scored somebody."""
     records = []
-    for mark in sorted(workspace.runs.glob("*/published.json"), reverse=True):
+    for mark in sorted(workspace.runs.glob(f"*/{PUBLISHED}"), reverse=True):
         try:
             scores = damage.read_parquet(artifacts.MODEL_SCORES.kept_in(mark.parent), ["model_version"])
         except EdriskError as error:

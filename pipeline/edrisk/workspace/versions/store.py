@@ -3,7 +3,6 @@
 from functools import lru_cache
 from pathlib import Path
 
-from edrisk.core.storage import read_json
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.models.scorer import Scorer
 from edrisk.safety.ignorance import familiar_ages_of_format_1
@@ -11,7 +10,8 @@ from edrisk.schemas.profile import Profile
 from edrisk.scoring.model import Adaptation, PortableModel
 from edrisk.settings.model_names import require_available
 from edrisk.workspace.folder import Workspace
-from edrisk.workspace.versions.card import EVIDENCE, SCORER, read_card, verified_card
+from edrisk.workspace.versions.card import read_card, read_evidence, verified_card
+from edrisk.workspace.versions.files import SCORER
 
 
 def load_scorer(workspace: Workspace, version: str) -> Scorer:
@@ -26,7 +26,7 @@ def load_model(workspace: Workspace, version: str) -> PortableModel:
     scorer, card, rules = load_scorer(workspace, version), read_card(workspace, version), workspace.rules_of(version)
     ages = card.familiar_ages
     if ages is None:
-        ages = familiar_ages_of_format_1(read_json(workspace.models / version / EVIDENCE)["baseline"])
+        ages = familiar_ages_of_format_1(read_evidence(workspace, version)["baseline"])
     evaluator = FuzzyEvaluator.load(rules)
     return PortableModel(version, rules, evaluator, scorer.recipe, scorer.models, scorer.champion, card.items, ages)
 

@@ -1,5 +1,5 @@
--- The items and terms that are common enough to have a usual look. A wording that few patients share might identify one.
-CREATE OR REPLACE TEMP TABLE usual_items AS
+-- The items and terms that are common enough to be in the profile. A wording that few patients share might identify one.
+CREATE OR REPLACE TEMP TABLE profile_items AS
 WITH
     -- One result per visit and item, picked blindly, so that neither long stays nor first values weigh more.
     picked AS (
@@ -11,7 +11,7 @@ WITH
         SELECT item, list(category ORDER BY n DESC, category)[:30] AS categories
         FROM (
             SELECT item, category, count(DISTINCT patient) AS n
-            FROM stay_measurements WHERE category NOTNULL GROUP BY ALL HAVING n >= 10
+            FROM stay_measurements WHERE category NOTNULL GROUP BY ALL HAVING n >= getvariable('fewest_shown')
         )
         GROUP BY item
     )
@@ -23,15 +23,16 @@ SELECT
 FROM picked
 LEFT JOIN words USING (item)
 GROUP BY item
-HAVING count(*) >= greatest(30, 0.01 * (SELECT count(*) FROM stays)) AND count(DISTINCT patient) >= 10
+HAVING count(*) >= greatest(30, 0.01 * (SELECT count(*) FROM stays))
+    AND count(DISTINCT patient) >= getvariable('fewest_shown')
 ORDER BY count(*) DESC, item
 LIMIT 200;
 
-CREATE OR REPLACE TEMP TABLE usual_terms AS
+CREATE OR REPLACE TEMP TABLE profile_terms AS
 SELECT kind, term
 FROM terms JOIN stays USING (visit)
 WHERE kind IN ('complaint', 'diagnosis', 'medication')
 GROUP BY kind, term
-HAVING count(DISTINCT patient) >= 10
+HAVING count(DISTINCT patient) >= getvariable('fewest_shown')
 QUALIFY row_number() OVER (PARTITION BY kind ORDER BY count(*) DESC, term) <= 60
 ORDER BY kind, term;
