@@ -50,17 +50,23 @@ HERE = Path()
 
 
 class Preset(StrEnum):
+    """The well-known schemas that `init` can read."""
+
     mimic = "mimic-iv-ed"
     omop = "omop"
 
 
 class Action(StrEnum):
+    """What `models` can do to a version."""
+
     promote = "promote"
     rollback = "rollback"
     claim = "claim"
 
 
 class Format(StrEnum):
+    """How `sql` prints its result."""
+
     table = "table"
     csv = "csv"
     json = "json"
@@ -278,6 +284,7 @@ class _Stderr(logging.StreamHandler):
 
 
 def main() -> None:
+    """Run the command. A failure ends in a message on stderr and its exit code, with no traceback unless debugging."""
     process.tune_process()
     log = logging.getLogger("edrisk")
     log.handlers, log.propagate = [_Stderr()], False

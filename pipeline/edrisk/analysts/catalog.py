@@ -26,7 +26,7 @@ _SCORE_DATE = "right(parse_dirpath(COLUMNS('^(filename|empty)$')::VARCHAR), 10):
 
 
 def create_views(db: DuckDBPyConnection, workspace: Workspace) -> None:
-    """The views look for their files at each query, so that none goes stale."""
+    """Define every view on the connection. They look for their files at each query, so that none goes stale."""
     # Defining a view opens its files, so they are defined over a path that has none.
     _point_at(db, Path(os.devnull))
     db.execute("CREATE SCHEMA files")
@@ -66,7 +66,7 @@ def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Fr
 
 
 def write_catalog(workspace: Workspace, target: Path) -> None:
-    """Build a new file and rename it, so that a connection to the old one blocks nothing."""
+    """Write a DuckDB file of the views. It is built anew and renamed, so a connection to the old one blocks nothing."""
     with atomically(target) as draft, engine.connect(draft) as db:
         db.begin()
         create_views(db, workspace)

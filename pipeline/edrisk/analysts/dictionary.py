@@ -13,6 +13,7 @@ _TYPES = {pl.String: "text", pl.Boolean: "boolean", pl.Date: "date", pl.Datetime
 
 
 def dictionary() -> str:
+    """The text of docs/data-dictionary.md, with a section for each view."""
     lines = [_HEAD]
     described: dict[type, str] = {}
     for view, model in VIEWS.items():

@@ -21,6 +21,7 @@ _ONE_SELECT = "edrisk sql runs one SELECT statement, and never changes the works
 
 
 def query(workspace: Workspace, text: str) -> pl.DataFrame:
+    """The result of one SELECT over the views, in the workspace's time zone. Any other statement raises EdriskError."""
     timezone = workspace.settings().timezone
     with engine.connect() as db:
         create_views(db, workspace)

@@ -22,7 +22,10 @@ log = logging.getLogger("edrisk")
 
 
 def backfill(folder: Path, first: str, last: str, sites: Sequence[str] = (), replace: bool = False) -> None:
-    """A gate stops its own night only. Any other fault would repeat, so it ends its site's backfill."""
+    """Score each night from `first` to `last` inclusive that is not published yet, or with `replace` all of them.
+
+    A gate stops its own night only. Any other fault would repeat, so it ends its site's backfill.
+    """
     workspace = Workspace(folder)
     settings = workspace.settings()
     require_sites(settings, sites)

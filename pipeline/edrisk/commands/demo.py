@@ -26,6 +26,10 @@ FROM risk_scores WHERE risk IS NOT NULL ORDER BY rank LIMIT 10
 
 
 def demo(folder: Path, visits: int, seed: int, as_of: str | None) -> None:
+    """Make a synthetic workspace, train on it, score one night and print its highest risks.
+
+    A demo that is in `folder` already is replaced. Any other content raises EdriskError.
+    """
     workspace, zone = Workspace(folder), machine_zone()
     moment = clock.resolve_as_of(as_of, Settings(timezone=zone, sources={"main": Site(location="warehouse")}))
     log.info("Making a synthetic warehouse of %s visits", f"{visits:,}")

@@ -36,6 +36,10 @@ class Publication:
 
 
 def explain(folder: Path, visit_id: str, as_of: str | None, site: str | None, run_id: str | None) -> None:
+    """Print a visit's published row, inputs and contributions, from the latest night that matches and lists it.
+
+    Raises EdriskError if no night does, or if several sites have the id and none is named.
+    """
     workspace = Workspace(folder)
     settings = workspace.settings()
     night = _find_night(workspace, settings, visit_id, as_of, site, run_id)

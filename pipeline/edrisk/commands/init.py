@@ -53,6 +53,7 @@ def _quoted(text: str) -> str:
 
 
 def create(workspace: Workspace, location: str, timezone: str, extra: str = "", source_extra: str = "") -> None:
+    """Write edrisk.toml and any missing rule files. The extras are TOML lines for the file's top and for the site."""
     keep_files_private()
     workspace.copy_rules(workspace.rules)
     with atomically(workspace.config) as draft:
@@ -63,10 +64,12 @@ def create(workspace: Workspace, location: str, timezone: str, extra: str = "", 
 
 
 def machine_zone() -> str:
+    """This machine's IANA time zone, or UTC if it has no name."""
     return tzlocal.get_localzone_name() or "UTC"
 
 
 def init(folder: Path, source: str, preset: str | None) -> None:
+    """Create a workspace for the source, without storing its password. Raises EdriskError if there is one already."""
     workspace = Workspace(folder)
     if workspace.config.exists():
         raise EdriskError(f"{workspace.config} exists already. Edit it, or choose another folder.")

@@ -22,6 +22,7 @@ NO_REASON = "No reason was given."
 
 
 def models(folder: Path, action: str | None, version: str | None, reason: str | None, by: str | None) -> None:
+    """List the versions, or promote, roll back or claim one and bring the reports up to date."""
     workspace = Workspace(folder)
     settings = workspace.settings()
     if action is None:

@@ -14,7 +14,7 @@ log = logging.getLogger("edrisk")
 
 
 def monitor(folder: Path, as_of: str | None) -> None:
-    """Monitor every site, whatever happens to the others."""
+    """Monitor every site and print its verdict. Failures are raised together, once all sites have been tried."""
     workspace = Workspace(folder)
     settings = workspace.settings()
     moment = clock.resolve_as_of(as_of, settings)

@@ -28,7 +28,7 @@ def night(
     until: str | None = None,
     by: str | None = None,
 ) -> None:
-    """Run every site, whatever happens to the others."""
+    """Score and publish a night of each site. Failures are raised together, once all sites have been tried."""
     workspace = Workspace(folder)
     settings = workspace.settings()
     moment = clock.resolve_as_of(as_of, settings)

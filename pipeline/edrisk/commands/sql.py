@@ -16,6 +16,7 @@ from edrisk.workspace.folder import Workspace
 
 
 def sql(folder: Path, text: str, output: str) -> None:
+    """Print a query's result in the `output` format: table, csv or json."""
     frame = query(Workspace(folder), text)
     if output == "json":
         print(json.dumps(_as_json(frame.to_dicts()), ensure_ascii=False))
@@ -26,6 +27,7 @@ def sql(folder: Path, text: str, output: str) -> None:
 
 
 def catalog(workspace_folder: Path, target: Path) -> None:
+    """Write the workspace's views to `target`. A file that is not a plain catalog is refused, not replaced."""
     workspace, target = Workspace(workspace_folder), target.expanduser().absolute()
     require_plain(target)
     if not (workspace.config.exists() or workspace.risk_scores.exists()):

@@ -39,12 +39,14 @@ class Request:
 
 
 def study_file(path: Path, options: FileOptions, request: Request) -> None:
+    """Cross-validate the models on a flat file's cohort, write the report and print the figures."""
     models, folder = model_names(request.models), request.out or Path(f"{path.resolve().stem}-study")
     outputs.require_free(folder)
     _study(flat.read_cohort(path, options), models, request, folder)
 
 
 def study_workspace(root: Path, as_of: str | None, most_rows: int | None, request: Request) -> None:
+    """Cross-validate the models on a workspace's sources, write the report and print the figures."""
     workspace = Workspace(root)
     settings, models = workspace.settings(), model_names(request.models)
     folder = request.out or workspace.reports / "study"

@@ -21,6 +21,10 @@ from edrisk.workspace.versions.card import Card, read_card, versions
 def train(
     folder: Path, as_of: str | None, waive: Sequence[str] = (), reason: str | None = None, by: str | None = None
 ) -> None:
+    """Train and store a version, then print its test figures and whether it was promoted.
+
+    Raises GateStop if a gate stops the run or the model is unsound.
+    """
     workspace = Workspace(folder)
     run = begin_history(workspace, clock.resolve_as_of(as_of, workspace.settings()))
     with refusal_recorded(run):

@@ -13,6 +13,7 @@ from edrisk.workspace.upgrade.risk_tables import upgrade_risk_tables
 
 
 def upgrade(folder: Path) -> None:
+    """Give the risk tables and rule files today's form. A rule file that changes is kept in rules/before-upgrade/."""
     workspace = Workspace(folder)
     workspace.settings()
     keep_files_private()

@@ -17,7 +17,10 @@ log = logging.getLogger("edrisk")
 
 
 def read_parquet(path: Path, columns: list[str] | None = None) -> "pl.DataFrame":
-    """Raises DamagedFile. Arrow reads it, because Polars can panic or abort on bytes that were changed."""
+    """Read a stored Parquet file, or raise DamagedFile.
+
+    Arrow reads it, because Polars can panic or abort on bytes that were changed.
+    """
     # Here, because whatever lists models imports this module, and most of that needs no table.
     import polars as pl
     import pyarrow as pa
@@ -54,11 +57,13 @@ def _warn_once(_run_id: str, message: str) -> None:
 
 
 def require_present(path: Path) -> None:
+    """Raise DamagedFile unless this file of a model exists."""
     if not path.is_file():
         raise damaged(path, "is missing")
 
 
 def damaged(path: Path, fault: str = "is damaged") -> DamagedFile:
+    """The error for a model's damaged file, with the remedy that suits a model."""
     return DamagedFile.at(
         path, fault, "Restore it from a backup, or put another model in service with `edrisk models`."
     )

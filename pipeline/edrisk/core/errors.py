@@ -16,6 +16,7 @@ class DamagedFile(EdriskError):
 
     @classmethod
     def at(cls, path: Path, fault: str = "is damaged", remedy: str = "Restore it from a backup.") -> "DamagedFile":
+        """The error for this file, with a message that names it, the fault and the remedy."""
         error = cls(f"{path} {fault}. {remedy}")
         error.path = path
         return error

@@ -30,6 +30,7 @@ def _cell(value: object) -> Text:
 
 
 def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
+    """Print the whole frame to stdout, with numbers rounded and unprintable characters blanked."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name, kind in frame.schema.items():
         table.add_column(Text(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
@@ -41,6 +42,8 @@ def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
 
 
 def for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame for a CSV file, with an apostrophe before any text or heading that would run as a formula."""
+
     def guarded(column: pl.Series) -> pl.Series:
         kind = column.dtype
         if kind.is_numeric() or kind in (pl.Boolean, pl.Date, pl.Datetime, pl.Time):

@@ -23,6 +23,7 @@ _bars = Progress(
 
 @contextmanager
 def shown() -> Iterator[None]:
+    """Draw the bars of `track` during the block, if stderr is a terminal."""
     if console.is_terminal:
         with _bars:
             yield
@@ -31,6 +32,7 @@ def shown() -> Iterator[None]:
 
 
 def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Yield the steps and advance a bar after each. `total` is needed only where they have no length."""
     task = _bars.add_task(description, total=len(steps) if isinstance(steps, Collection) else total)
     try:
         for step in steps:

@@ -14,11 +14,12 @@ DEBUG = "EDRISK_DEBUG"
 
 
 def is_debugging() -> bool:
+    """Whether EDRISK_DEBUG is set, which lets tracebacks and libraries' own messages through."""
     return bool(os.environ.get(DEBUG))
 
 
 def describe(error: BaseException) -> str:
-    """Whoever asks is about to carry on, with the next site or without a page. A Ctrl-C must end that too."""
+    """A sentence on the error that is safe to show. Of an unexpected one it gives only the type and place."""
     if isinstance(error, EdriskError):
         return str(error)
     if not isinstance(error, Exception):
@@ -40,7 +41,10 @@ def describe(error: BaseException) -> str:
 
 @contextmanager
 def collected(failures: list[EdriskError], prefix: str = "") -> Iterator[None]:
-    """Whatever goes wrong at one site is added to `failures`, so that the next site still gets its turn."""
+    """Add whatever the block raises to `failures`, so that the next site still runs.
+
+    Ctrl-C and SystemExit pass through, and so does an unexpected error while debugging.
+    """
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
@@ -56,4 +60,5 @@ def collected(failures: list[EdriskError], prefix: str = "") -> Iterator[None]:
 
 
 def as_ours(error: BaseException) -> EdriskError:
+    """The error itself if it is an EdriskError, and otherwise a Crash whose message is safe to show."""
     return error if isinstance(error, EdriskError) else Crash(describe(error))

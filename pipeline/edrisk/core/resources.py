@@ -13,4 +13,5 @@ RULES = _PACKAGE / "rules"
 
 
 def read_sql(name: str) -> str:
+    """The text of a shipped SQL file, named by its path under sql/ without the suffix."""
     return (SQL / f"{name}.sql").read_text(encoding="utf-8")

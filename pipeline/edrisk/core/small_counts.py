@@ -9,11 +9,15 @@ HIDDEN = "hidden"
 
 
 def is_small(*counts: float) -> bool:
+    """Whether any of the counts is above zero and below FEWEST_SHOWN."""
     return any(0 < each < FEWEST_SHOWN for each in counts)
 
 
 def count(part: int | None, of: int | None = None) -> str:
-    """Pass `of` where the page shows the whole too, since a small remainder would follow by subtraction."""
+    """A count for a table, where a small one reads "<10".
+
+    Pass `of` where the page shows the whole too, since a small remainder would follow by subtraction.
+    """
     if part is None:
         return MISSING
     if is_small(part):
@@ -85,5 +89,5 @@ def breakdown(counts: Mapping[str, int], beside: Iterable[int]) -> dict[str, str
 
 
 def percent(value: float | None, digits: int = 1) -> str:
-    """For a probability. A share of people goes through `share`."""
+    """A probability as a percentage, or a dash if it is missing. A share of people goes through `share`."""
     return MISSING if value is None or not math.isfinite(value) else f"{value:.{digits}%}"

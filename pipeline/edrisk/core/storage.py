@@ -27,12 +27,16 @@ _Shape = TypeVar("_Shape", bound=BaseModel)
 
 
 def require_plain(path: Path) -> None:
-    """DuckDB takes a ? for the start of options and a backslash for a slash, and then looks in another place."""
+    """Raise EdriskError if the path has a ? or a backslash.
+
+    DuckDB takes a ? for the start of options and a backslash for a slash, and then looks in another place.
+    """
     if any(character in path.as_posix() for character in "?\\"):
         raise EdriskError(f"{path} has a ? or a backslash in its path, which DuckDB cannot open. Rename it.")
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a whole folder, if it exists."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -68,12 +72,14 @@ def atomically(target: Path, scratch: Path | None = None) -> Iterator[Path]:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Store the content atomically, marked with today's format version."""
     text = json.dumps({"format_version": FORMAT_VERSION, **content}, ensure_ascii=False, indent=1, default=str)
     with atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """What `write_json` stored. Raises DamagedFile, EdriskError for a newer format, or OSError if it is missing."""
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
     except ValueError:
@@ -88,6 +94,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_as(path: Path, shape: type[_Shape]) -> _Shape:
+    """As `read_json`, parsed into `shape`. Content of another shape raises DamagedFile."""
     try:
         return shape.model_validate(read_json(path))
     except ValidationError:

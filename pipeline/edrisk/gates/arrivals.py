@@ -21,13 +21,13 @@ PERIODS = (3, 6, 12, 24)
 
 
 def arrival_times(db: DuckDBPyConnection) -> np.ndarray:
-    """In hours before the stretch's end."""
+    """The arrivals within the stretch, in hours before its end."""
     query = "SELECT hours_between(arrived_at, getvariable('until')) FROM stays WHERE arrived_at > getvariable('since')"
     return column(db.sql(query)).to_numpy()
 
 
 def hours_of_silence(db: DuckDBPyConnection) -> float:
-    """Since the last arrival, which may lie before the window."""
+    """The hours since the last arrival, which may lie before the window, up to LONGEST_SILENCE."""
     query = "SELECT least(hours_between(max(arrived_at), getvariable('until')), ?) FROM visits"
     return float(scalar(db, query, LONGEST_SILENCE / HOUR))
 
@@ -37,7 +37,10 @@ def _hours_of_week(stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
 
 
 def learn_arrivals(times: np.ndarray, stretch: Stretch) -> ArrivalProfile:
-    """A daily rhythm times a weekly one, which a small site can estimate where it could not 168 hours."""
+    """Each hour of the week's arrival rate, without surges and outages. Under a week gives an empty profile.
+
+    It is a daily rhythm times a weekly one, which a small site can estimate where it could not 168 hours.
+    """
     days = int(stretch.hours // 24)
     if days < 7:
         return ArrivalProfile()
@@ -77,28 +80,38 @@ def _ordinary(profile: ArrivalProfile) -> ArrivalProfile:
 
 
 def for_period(profile: ArrivalProfile, hours: float) -> ArrivalProfile:
-    """A surge also bends the rhythm within the day, so shorter periods need the wide spread that came with it."""
+    """The profile to judge a period of this length by: from a day up, one without past surges.
+
+    A surge also bends the rhythm within the day, so shorter periods need the wide spread that came with it.
+    """
     return _ordinary(profile) if hours >= 24 else profile
 
 
 def hourly_rates(profile: ArrivalProfile, stretch: Stretch, hours_ago: np.ndarray) -> np.ndarray:
+    """The expected arrivals an hour, at each of these times before the stretch's end."""
     return np.asarray(np.array(profile.rates)[_hours_of_week(stretch, hours_ago)])
 
 
 def expected_arrivals(profile: ArrivalProfile, stretch: Stretch, hours: float, ago: float = 0) -> float:
+    """The mean number of arrivals in the `hours` that end `ago` hours before the stretch does."""
     return float(hourly_rates(profile, stretch, ago + (np.arange(round(hours * 10)) + 0.5) / 10).sum() / 10)
 
 
 def variance_of(mean: float, profile: ArrivalProfile, hours: float) -> float:
-    """Days vary each by itself, so over a longer time their differences even out."""
+    """The variance of the arrivals in a period of this length and mean.
+
+    Days vary each by itself, so over a longer time their differences even out.
+    """
     return mean + max(profile.dispersion, LEAST_DISPERSION) * mean**2 / max(hours / 24, 1)
 
 
 def chance_of_as_few(count: int, mean: float, profile: ArrivalProfile, hours: float = 24) -> float:
+    """The chance of at most `count` arrivals in a period that has `mean` on average."""
     return chance_of_at_most(count, mean, variance_of(mean, profile, hours))
 
 
 def chance_of_as_many(count: int, mean: float, profile: ArrivalProfile, hours: float = 24) -> float:
+    """The chance of at least `count` arrivals in a period that has `mean` on average."""
     return 1 - chance_of_as_few(count - 1, mean, profile, hours) if count else 1
 
 
@@ -109,11 +122,15 @@ def periods(stretch: Stretch) -> list[tuple[int, int]]:
 
 
 def period_in_words(hours: float, ago: float) -> str:
+    """A period for a sentence, as in "the last 6 hours"."""
     return f"the {hours:g} hours that ended {ago:g} hours ago" if ago else f"the last {hours:.3g} hours"
 
 
 def arrival_facts(times: np.ndarray, profile: ArrivalProfile, stretch: Stretch, silence: float) -> list[Fact]:
-    """`chance` is that of so few arrivals, or of so many where there are more than usual."""
+    """A fact per period on its number of arrivals.
+
+    `chance` is that of so few arrivals, or of so many where there are more than usual.
+    """
     facts = []
     judged = [(min(hours, stretch.hours), ago) for hours, ago in periods(stretch)]
     if silence > min(max(PERIODS), stretch.hours):

@@ -101,6 +101,7 @@ def set_aside(db: DuckDBPyConnection, casualties: pl.DataFrame, stretch: Stretch
 
 
 def casualty_facts(casualties: pl.DataFrame, total: int) -> list[Fact]:
+    """The casualties' share of the `total` visits, and the share of them that lacks each field of identity."""
     missing = {field: casualties[field].null_count() for field in IDENTITY}
     return [
         share("arrivals", len(casualties), total, "in a burst or unidentified, on top of the usual ones,"),

@@ -31,6 +31,7 @@ CLOSED = 0.05
 
 
 def learn_census(db: DuckDBPyConnection, stretch: Stretch) -> CensusProfile | None:
+    """On how many days the department was empty at each hour in UTC. None for a history under FEWEST_DAYS."""
     # The first day of a history begins with nobody present.
     if (days := int(stretch.hours // 24) - 1) < FEWEST_DAYS:
         return None
@@ -41,7 +42,10 @@ def learn_census(db: DuckDBPyConnection, stretch: Stretch) -> CensusProfile | No
 
 
 def expected_present(profile: Profile, stretch: Stretch) -> float:
-    """The usual arrivals of the last week, each weighed by the chance of not having left yet."""
+    """How many patients are expected at the stretch's end; 0 if the profile knows no departures.
+
+    These are the usual arrivals of the last week, each weighed by the chance of not having left yet.
+    """
     if "departures" not in profile.feeds:
         return 0
     chances = profile.feeds["departures"].chances
@@ -65,7 +69,10 @@ def expected_present(profile: Profile, stretch: Stretch) -> float:
 def present_facts(
     db: DuckDBPyConnection, run: Run, site: str, profile: Profile, stretch: Stretch, present: int, orphans: list[Fact]
 ) -> list[Fact]:
-    """With nobody `present`, rows without a visit and visits that the last night lacked lower the `chance`."""
+    """The number `present` against the expected one; no fact after a day without any patient.
+
+    With nobody `present`, rows without a visit and visits that the last night lacked lower the `chance`.
+    """
     if stretch.hours >= 24 and not present and not len(arrival_times(db)):
         # That is a silence, which has checks of its own.
         return []
@@ -85,7 +92,10 @@ def present_facts(
 
 
 def count_present(db: DuckDBPyConnection) -> int:
-    """Where every stay has ended, a patient whom no time places may be the only one present."""
+    """How many visits are open at the stretch's end.
+
+    Where every stay has ended, a patient whom no time places may be the only one present.
+    """
     placed = scalar(db, "SELECT count(*) FROM stays WHERE departed_at IS NULL AND abandoned_at IS NULL")
     return int(placed or min(len(db.table("unplaced_visits")), 1))
 

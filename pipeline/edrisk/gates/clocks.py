@@ -19,11 +19,13 @@ PERIODS = (24, 12, 6)
 
 
 def delays(db: DuckDBPyConnection) -> dict[str, pl.DataFrame]:
+    """By clock, a row per visit with the hours of `delay` to its first row, and its arrival's `hours_ago`."""
     parts = db.sql(read_sql("gates/delays")).pl().partition_by("clock", as_dict=True)
     return {name: rows for (name,), rows in parts.items()}
 
 
 def learn_clocks(db: DuckDBPyConnection) -> dict[str, ClockProfile]:
+    """By clock, the delays that count as early or late and how common each is, where enough visits show it."""
     clocks = {}
     for name, rows in delays(db).items():
         # A night sees no longer delays than this.
@@ -41,6 +43,7 @@ def learn_clocks(db: DuckDBPyConnection) -> dict[str, ClockProfile]:
 
 
 def delay_facts(db: DuckDBPyConnection, profile: Profile, window_hours: float) -> dict[str, list[Fact]]:
+    """The frames `early_rows` and `late_rows`: by clock and period, the visits outside the profile's delays."""
     early, late = [], []
     for name, rows in delays(db).items():
         if baseline := profile.clocks.get(name):
@@ -56,7 +59,10 @@ def delay_facts(db: DuckDBPyConnection, profile: Profile, window_hours: float) -
 
 
 def future_facts(db: DuckDBPyConnection, run: Run) -> list[Fact]:
-    """Rows dated up to a day after the real time. Orders are left out, since they may be planned."""
+    """By table, the open visits with a row dated up to a day after the real time.
+
+    Orders are left out, since they may be planned.
+    """
     now = clock.now()
     if run.plan.as_of > now:
         return []
@@ -73,7 +79,10 @@ def future_facts(db: DuckDBPyConnection, run: Run) -> list[Fact]:
 
 
 def moved_facts(db: DuckDBPyConnection, run: Run, site: str) -> list[Fact]:
-    """The visits that the last published night also saw. Even a few show a shift of every table at once."""
+    """How many of the last published night's visits now have an arrival an hour or more away.
+
+    Even a few show a shift of every table at once.
+    """
     if (previous := last_arrivals(run, site)) is None:
         return []
     tonight = db.sql("SELECT visit_id, arrived_at::TIMESTAMPTZ AS tonight FROM stays").pl()

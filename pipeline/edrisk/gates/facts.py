@@ -20,10 +20,12 @@ def named(item: str) -> str:
 
 
 def amount(subject: str, number: float, seen: str) -> Fact:
+    """A fact of one number, with the sentence that states it."""
     return {"subject": subject, "amount": number, "seen": seen}
 
 
 def fault(subject: str, count: float, what: str) -> Fact:
+    """An `amount` that counts what should not occur. Its sentence hides a small count."""
     return amount(subject, count, f"{what}: {count_in_words(count)}.")
 
 
@@ -33,12 +35,13 @@ def own_frames(*facts: Fact) -> dict[str, list[Fact]]:
 
 
 def share(subject: str, count: int, total: int, what: str, unit: str = "visits") -> Fact:
+    """A fact that `count` of `total` visits, or other units, are as `what` says."""
     seen = f"{named(subject)}: {what} in {share_in_words(count, total, unit)}."
     return {"subject": subject, "visits": total, "share": count / max(total, 1), "seen": seen}
 
 
 def rate(subject: str, count: int, total: int, baseline: float, what: str, unit: str = "visits") -> Fact:
-    """`chance` is that of so many or more at the usual rate."""
+    """A `share` held against its `baseline` rate. `chance` is that of so many or more at that rate."""
     fact = share(subject, count, total, what, unit)
     return fact | {
         "usual": baseline,
@@ -49,7 +52,7 @@ def rate(subject: str, count: int, total: int, baseline: float, what: str, unit:
 
 
 def chance_of_at_most(count: int, mean: float, variance: float) -> float:
-    """By the binomial or negative binomial law that has this mean and variance."""
+    """The chance of `count` or fewer, by the binomial or negative binomial law with this mean and variance."""
     if mean <= 0:
         return 1.0
     if variance > mean:
@@ -59,17 +62,18 @@ def chance_of_at_most(count: int, mean: float, variance: float) -> float:
 
 
 def volume(subject: str, hours: float, observed: int, expected: float, chance: float, seen: str) -> Fact:
+    """A fact of an observed count against the expected one, over a period of `hours`."""
     counts = {"observed": observed, "expected": expected, "share_of_usual": observed / expected if expected else 1}
     return {"subject": subject, "hours": hours, **counts, "chance": chance, "seen": seen}
 
 
 def outside_0_1(risks: np.ndarray) -> int:
-    """NaN counts as outside."""
+    """How many risks are not strictly between 0 and 1. NaN counts as outside."""
     return int((~((risks > 0) & (risks < 1))).sum())
 
 
 def log_odds(risks: np.ndarray) -> np.ndarray:
-    """Finite even for a risk that is out of range, which has a check of its own."""
+    """The risks' logits. They are finite even for a risk that is out of range, which has a check of its own."""
     return logit(np.nan_to_num(risks.astype(float)).clip(1e-12, 1 - 1e-12))
 
 

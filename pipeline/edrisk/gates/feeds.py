@@ -50,7 +50,10 @@ def _slot(stretch: Stretch) -> int:
 
 
 def learn_feeds(db: DuckDBPyConnection, stretch: Stretch) -> dict[str, FeedProfile]:
-    """Replays the history as if a night had run every three hours."""
+    """By feed, each kind of visit's chance of a row, and the times of the week at which it is lower.
+
+    It replays the history as if a night had run every three hours.
+    """
     counts = _counts(db, range(int(stretch.hours - 24) // STEP))
     chances = (
         counts.group_by("feed", "kind")
@@ -77,7 +80,10 @@ def learn_feeds(db: DuckDBPyConnection, stretch: Stretch) -> dict[str, FeedProfi
 
 
 def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stretch: Stretch) -> dict[str, list[Fact]]:
-    """`times` are the arrivals, in hours before the as-of, with any casualties that `stays` is without."""
+    """By feed, a fact per period on the visits that got a row, against the number expected.
+
+    `times` are the arrivals, in hours before the as-of, with any casualties that `stays` is without.
+    """
     judged, others = periods(stretch), arrival_times(db)
     counts: dict[tuple[str, int, int], list[tuple[str, int, int]]] = {}
     rows = _counts(db, {ago // STEP for _, ago in judged}).select("feed", "hours", "ending", "kind", "visits", "hits")

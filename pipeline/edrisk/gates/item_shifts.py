@@ -26,6 +26,7 @@ _FIFTHS_AT = [LEVELS.index(level) for level in _FIFTHS]
 
 
 def level_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> list[Fact]:
+    """A fact per item and period on how far its values lie from the profile's, the least likely first."""
     latest = db.sql(
         """SELECT item, arg_max(number, (known_at, number)) AS number,
             hours_between(max(known_at), getvariable('until')) AS hours_ago
@@ -66,7 +67,10 @@ def _level(item: str, numbers: np.ndarray, baseline: np.ndarray, hours: float) -
 
 
 def presence_facts(counts: list[tuple[str, int, int]], profile: Profile, hours: float) -> dict[str, list[Fact]]:
-    """`counts` holds each usual item, the visits that have it and the visits that might."""
+    """The frames `item_volumes` and `items_gone`: how often each item is reported, and what each table lost.
+
+    `counts` holds each item of the profile, the visits that have it and the visits that might.
+    """
     volumes = []
     for item, observed, total in counts:
         each = min(profile.rate("has_item", item), HIGHEST_PRESENCE)
@@ -87,7 +91,10 @@ def presence_facts(counts: list[tuple[str, int, int]], profile: Profile, hours: 
 
 
 def new_item_facts(db: DuckDBPyConnection, profile: Profile, learned: Collection[str]) -> list[Fact]:
-    """A label may hold a name, so it is quoted only where enough identified patients share it."""
+    """A fact per reported item that is neither `learned` nor in the profile.
+
+    A label may hold a name, so it is quoted only where enough identified patients share it.
+    """
     counts = db.sql(
         """SELECT item, count(DISTINCT visit), count(DISTINCT patient_id), (SELECT count(*) FROM stays)
         FROM stay_measurements JOIN stays USING (visit)

@@ -30,6 +30,11 @@ MOST_QUOTED = 4
 
 
 def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[Fact] | pl.DataFrame]) -> Counts:
+    """Run the gate's checks on `frames`, store the results in the run's record, and return their counts.
+
+    `frames` must hold every frame that frames.py declares for the gate, and `site` is None for pooled data. Raises
+    GateStop if a critical check fails without a waiver, or if a check cannot be evaluated.
+    """
     suites, waived = checks_of(run), waivers.in_force(run)
     if gate == "extraction":
         # A faulty expectation of a later gate is better found now than after the fitting.

@@ -34,14 +34,17 @@ _KEY_ITEMS = pl.Schema({"item": pl.String(), "source_table": pl.String(), "due_a
 
 
 def is_key(item: str) -> bool:
-    """In whichever unit."""
+    """Whether the item is one of KEY_ITEMS, in whichever unit."""
     return item.partition(" [")[0] in KEY_ITEMS
 
 
 def key_input_facts(
     db: DuckDBPyConnection, profile: Profile, stretch: Stretch, feeds: dict[str, list[Fact]]
 ) -> list[Fact]:
-    """`is_routine` marks what nearly every visit has, so that even one patient's lack of it says something."""
+    """A fact per key feed or item and period, on the visits that have it against the number expected.
+
+    `is_routine` marks what nearly every visit has, so that even one patient's lack of it says something.
+    """
     presence = {item: min(profile.rate("has_item", item), HIGHEST_PRESENCE) for item in filter(is_key, profile.items)}
     routine = {item for item, each in presence.items() if item in VITALS and each >= ROUTINE}
     items = [(item, profile.items[item].source_table, 1 if item in routine else 6) for item in presence]

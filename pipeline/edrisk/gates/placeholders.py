@@ -77,6 +77,7 @@ def outlying_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -
 
 
 def age_facts(db: DuckDBPyConnection) -> list[Fact]:
+    """One fact if the window's arrivals of known age are several and all equally old, and otherwise none."""
     counts = db.sql("SELECT count(age) FROM stays WHERE arrived_at > getvariable('since') HAVING min(age) = max(age)")
     return [_constant("age", visits, LIKELIEST_AGE) for (visits,) in counts.fetchall() if visits > 1]
 

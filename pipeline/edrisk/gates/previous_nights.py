@@ -18,7 +18,7 @@ _RISK_COLUMNS = dict.fromkeys(("visit_id", "status", "risk_band", "model_version
 
 
 def previous_risks(run: Run, site: str, most: int) -> dict[Path, pl.DataFrame]:
-    """The readable ones among the latest nights, oldest first."""
+    """The risk tables of up to `most` nights before the run's, oldest first. Damaged ones are left out."""
     nights = {}
     for path in run.workspace.published_before(site, run.plan.as_of, most).values():
         with damage.tolerated(run.id):

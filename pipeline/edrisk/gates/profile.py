@@ -20,6 +20,7 @@ from edrisk.schemas.profile import DIGITS, LEVELS, ItemProfile, Profile
 
 
 def site_profile(db: DuckDBPyConnection, as_of: datetime) -> dict[str, Any]:
+    """The `Profile` of a site's cleaned history, as the JSON that a card stores."""
     stretch = look_at_recent_history(db, as_of)
     set_variables(db, levels=list(LEVELS), fewest_shown=FEWEST_SHOWN)
     db.execute(read_sql("gates/profile_items"))

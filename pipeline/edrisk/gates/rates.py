@@ -28,6 +28,7 @@ _ITEMS = {"item": pl.String, "source_table": pl.String, "categories": pl.List(pl
 
 
 def count_faults(db: DuckDBPyConnection, profile: Profile) -> Counted:
+    """Count each kind of fault in the stretch. The profile says which items and terms are familiar."""
     items = [(key, item.source_table, item.categories) for key, item in profile.items.items()]
     terms = [(kind, term) for kind, terms in profile.terms.items() for term in terms]
     lookups(
@@ -43,13 +44,14 @@ def count_faults(db: DuckDBPyConnection, profile: Profile) -> Counted:
 
 
 def phrase(fact: str, subject: str) -> tuple[str, str]:
-    """What is wrong, and what was counted."""
+    """The words for a fault's sentence: what is wrong, and the unit that was counted."""
     if fact == "rejects" and subject.endswith(" times"):
         return "missing or unreadable", "rows"
     return WORDING[fact], "ids" if fact == "orphans" else "visits"
 
 
 def rate_facts(counted: Counted, profile: Profile) -> dict[str, list[Fact]]:
+    """A frame per kind of fault, with each subject's rate against the profile's."""
     return {
         fact: [
             rate(subject, affected, total, profile.rate(fact, subject), *phrase(fact, subject))

@@ -26,6 +26,7 @@ def _observed_visits(db: DuckDBPyConnection) -> pl.DataFrame:
 
 
 def learn_repeats(db: DuckDBPyConnection) -> list[tuple[float, float]]:
+    """By band of stay, its shortest stay in hours and the share of visits with repeated observations."""
     visits = _observed_visits(db)
     bands = {band[0]: visits.filter(pl.col("stay").is_between(*band, "left"))["is_repeated"] for band in _STAYS}
     return [
@@ -49,7 +50,10 @@ def _implied_by_the_feed(profile: Profile) -> list[tuple[float, float]]:
 
 
 def repeat_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> list[Fact]:
-    """The last day's arrivals show a fault that is new, and all the window's visits one that has lasted."""
+    """Two facts on the visits with repeated observations, against the number expected.
+
+    The last day's arrivals show a fault that is new, and all the window's visits one that has lasted.
+    """
     baseline, visits = profile.repeats or _implied_by_the_feed(profile), _observed_visits(db)
     facts = []
     for hours, judged in ((24, visits.filter(pl.col("hours_ago") < 24)), (stretch.hours, visits)):

@@ -28,7 +28,10 @@ WIDE_GAP, WIDE_GAP_SHARE = 2, 0.02
 
 
 def low_risk_facts(run: Run, site: str, scored: pl.DataFrame) -> list[Fact]:
-    """`factor` is tonight's odds, or its count of raised risks, over what is expected."""
+    """Hold tonight's `scored` rows against recent nights or the model's test, and against the other models.
+
+    `factor` is tonight's odds, or its count of raised risks, over what is expected.
+    """
     if scored.is_empty():
         return []
     risks, recent = scored["risk"].to_numpy(), _recent_risks(run, site)

@@ -36,7 +36,10 @@ _FOUND = pl.Schema(dict.fromkeys(("visit_id", "sentence", "name", "rows"), pl.St
 
 
 def row_warnings(run: Run, site: str, snapshots: Snapshots) -> pl.DataFrame:
-    """The columns visit_id and warning, with any number of rows for a visit. Call it before the scoring gate."""
+    """The warnings of the night's failed checks, as visit_id and warning, with any number of rows for a visit.
+
+    Call it after every gate but the scoring gate.
+    """
     profile = Profile.model_validate(run.card.sites[site].profile)
     found = [pl.DataFrame(schema=_FOUND)]
     for meta, sentence, failure in _failures(run, site):

@@ -16,26 +16,34 @@ _A_MONDAY = datetime(1900, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class Stretch:
+    """The time that facts are counted over: after `since`, up to and including `until`."""
+
     since: datetime
     until: datetime
 
     @property
     def hours(self) -> float:
+        """Its length in hours."""
         return (self.until - self.since) / HOUR
 
 
 def hours_into_week(moment: datetime) -> float:
+    """The hours since Monday 00:00 in UTC."""
     return (moment - _A_MONDAY) / HOUR % 168
 
 
 def look_at(db: DuckDBPyConnection, since: datetime, until: datetime) -> Stretch:
+    """Make `stays`, `stay_measurements` and `stamps` on this connection cover the stretch, and return it."""
     set_variables(db, since=since, until=until)
     db.execute(read_sql("gates/scope"))
     return Stretch(since, until)
 
 
 def look_at_recent_history(db: DuckDBPyConnection, as_of: datetime) -> Stretch:
-    """It ends with the last arrival, so that a source which ends early does not make silence seem usual."""
+    """As `look_at`, for the history that a profile is learned from.
+
+    It ends with the last arrival, so that a source which ends early does not make silence seem usual.
+    """
     # A stray visit, years before the rest, is not where the history begins.
     first, last = db.sql("SELECT quantile_disc(arrived_at, 0.002), max(arrived_at) FROM visits").fetchall()[0]
     if last is None:

@@ -7,10 +7,12 @@ from edrisk.gates.facts import Fact, fault
 
 
 def unusable(numbers: np.ndarray) -> int:
+    """How many of the numbers are NaN or infinite."""
     return int((~np.isfinite(numbers)).sum())
 
 
 def imputation_faults(table: pl.DataFrame, completed: pl.DataFrame) -> list[Fact]:
+    """One fact that counts the values left missing or changed in `completed`, or its rows if its shape differs."""
     if (table.columns, table.height) != (completed.columns, completed.height):
         return [fault("imputation", max(table.height, completed.height, 1), "Rows of a table that changed its shape")]
     spoiled = 0

@@ -20,6 +20,8 @@ _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 
 
 class Meta(Section):
+    """What edrisk adds to an expectation: its name, the rows that it judges, and what follows if it fails."""
+
     check: Name
     frame: str
     # An SQL condition that picks the rows to judge, such as those beyond sampling noise.
@@ -56,10 +58,12 @@ class _File(BaseModel):
 
 
 def frames_of(run: Run) -> dict[str, frames.Frames]:
+    """By gate, the frames that this kind of run has: a night's or a training's."""
     return frames.NIGHT if run.plan.window_start else frames.TRAINING
 
 
 def schema(columns: tuple[str, ...]) -> pl.Schema:
+    """The types of a frame's columns, each of which is text or a float."""
     return pl.Schema({name: pl.String() if name in frames.TEXT_COLUMNS else pl.Float64() for name in columns})
 
 
@@ -70,6 +74,7 @@ def checks_of(run: Run) -> dict[str, list[Check]]:
 
 
 def read_suites(own_folder: Path) -> dict[str, list[Check]]:
+    """By gate, the shipped checks with the changes in `own_folder`. Raises EdriskError for a faulty file."""
     for path in own_folder.glob("[!.]*.json"):
         if path.stem not in frames.GATES:
             raise EdriskError(f"{path} is named after no gate. The gates are {', '.join(frames.GATES)}.")

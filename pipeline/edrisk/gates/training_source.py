@@ -18,6 +18,7 @@ FEWEST_VISITS = 30
 
 
 def training_source_facts(db: DuckDBPyConnection, as_of: datetime) -> dict[str, list[Fact]]:
+    """The frames of a training's extraction gate, except `half_days`. It changes the stretch on `db`."""
     stretch = look_at_recent_history(db, as_of)
     counted = count_faults(db, Profile(visits=0))
     facts = {

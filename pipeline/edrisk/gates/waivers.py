@@ -22,6 +22,8 @@ _STANDING = "waivers"
 
 
 class Waiver(BaseModel):
+    """A person's recorded decision that these checks may fail at these sites without stopping a run."""
+
     checks: list[str]
     sites: list[str]
     by: str
@@ -35,7 +37,11 @@ class Waiver(BaseModel):
 def grant(
     run: Run, checks: Sequence[str], reason: str | None, *, until: str | None = None, by: str | None = None
 ) -> None:
-    """Call this as a run begins, also without checks: it finds a faulty suite before the long work."""
+    """Record a waiver for this run, and with `until` for later nights too.
+
+    Raises EdriskError if it is not allowed. Call this as a run begins, also without checks: it finds a faulty suite
+    before the long work.
+    """
     known = {check.meta.check: check for suite in checks_of(run).values() for check in suite}
     if not checks:
         if until:
@@ -66,7 +72,7 @@ def grant(
 
 
 def in_force(run: Run) -> dict[str, Waiver]:
-    """By check. The run's own waiver goes before standing ones, and a later one before an earlier."""
+    """The waivers that cover this run, by check. Its own goes before standing ones, and a later before an earlier."""
     standing = sorted((run.workspace.root / _STANDING).glob("[!.]*.json")) if run.plan.window_start else []
     readable = []
     for path in standing:

@@ -1,1 +1,6 @@
-"""Receives published nights and the source as it stands later; hands on matured outcomes, drift and a verdict."""
+"""Follows published risks to their outcomes, measures drift, and says when retraining is due.
+
+It receives a site's published nights (`Night`), their records, and the source as it stands later. It stores `Outcomes`
+tables under monitoring/, and hands on `Findings`, `Backdating` and a `Summary`. Only live nights are judged, an unknown
+outcome never counts as no event, and no published risk is changed.
+"""

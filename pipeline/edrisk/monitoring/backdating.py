@@ -28,7 +28,7 @@ _NOT_INPUTS = ("snapshot", "has_event", "event_at", "departed_at", "moment", "la
 
 @dataclass
 class Backdating:
-    """Counts of scores. One score can differ in several ways."""
+    """How many scores of the rebuilt nights differ from what was seen then. One can differ in several `kinds`."""
 
     n_nights: int = 0
     n_scores: int = 0
@@ -39,6 +39,7 @@ class Backdating:
 
 
 def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime) -> Backdating:
+    """Rebuild the last week's live nights that still have their snapshots, and count what differs."""
     workspace, site, found = reader.workspace, reader.site, Backdating()
     recent = (night for night in live if night.as_of >= as_of - RECENT)
     nights = [night for night in recent if (artifacts.SNAPSHOTS.kept_in(workspace.runs / night.run_id)).exists()][

@@ -31,7 +31,10 @@ _SUMS = pl.Schema(
 
 @dataclass(frozen=True)
 class Drift:
-    """`shifts` has a row per subject, the clearest first; `weekly` has one per subject and week."""
+    """The `recent` nights against the `reference` ones.
+
+    `shifts` has a row per subject, the clearest first; `weekly` has one per subject and week.
+    """
 
     reference: Sequence[Night]
     recent: Sequence[Night]
@@ -40,6 +43,10 @@ class Drift:
 
 
 def measure_drift(workspace: Workspace, site: str, live: Sequence[Night], card: Card) -> Drift:
+    """Compare the latest live nights with as many nearest to the model's training, at most N_NIGHTS of each.
+
+    `live` is in order of as-of and not empty. Each night's sums are stored under monitoring/.
+    """
     size = min(N_NIGHTS, len(live) // 2)
     recent = live[len(live) - size :]
     nearest = sorted(live[: len(live) - size], key=lambda night: abs(night.as_of - card.as_of))[:size]

@@ -22,7 +22,10 @@ PERIOD = timedelta(days=365)
 
 @dataclass(frozen=True)
 class Findings:
-    """`card` is the model of the last live night; `current` is its performance, and `replaced` that of the others."""
+    """What a site's monitoring page shows.
+
+    `card` is the model of the last live night; `current` is its performance, and `replaced` that of the others.
+    """
 
     summary: Summary
     card: Card
@@ -36,6 +39,10 @@ class Findings:
 
 
 def find(workspace: Workspace, site: str, live: Sequence[Night], as_of: datetime) -> Findings:
+    """Judge the stored outcomes that matured in the last PERIOD, and the drift.
+
+    `live` is oldest first and not empty.
+    """
     card = read_card(workspace, live[-1].version)
     matured = [night for night in live if as_of - PERIOD < night.matured_at <= as_of]
     outcomes = stored_outcomes(workspace, site, matured)

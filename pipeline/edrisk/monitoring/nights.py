@@ -15,6 +15,8 @@ from edrisk.workspace.versions.card import read_card
 
 
 class Night(BaseModel):
+    """A site's published night, with when its outcomes mature and when they were last read."""
+
     as_of: datetime
     # Its risk file, under risk/risk_scores, and when that was last changed.
     file: str
@@ -32,15 +34,17 @@ def _path(workspace: Workspace, site: str) -> Path:
 
 
 def outcomes_file(workspace: Workspace, site: str, night: Night) -> Path:
+    """Where a night's outcomes lie, whether or not they are stored yet."""
     return workspace.monitoring / site / "outcomes" / f"{stamp(night.as_of)}.parquet"
 
 
 def save_nights(workspace: Workspace, site: str, nights: Iterable[Night]) -> None:
+    """Store how far each night has been followed, for the next `published_nights`."""
     write_json(_path(workspace, site), {"nights": [night.model_dump(mode="json") for night in nights]})
 
 
 def published_nights(workspace: Workspace, site: str) -> list[Night]:
-    """Those that had a visit, oldest first. A night that was run again starts afresh."""
+    """The site's published nights that had a visit, oldest first. A night that was run again starts afresh."""
     stored = read_json(_path(workspace, site))["nights"] if _path(workspace, site).exists() else []
     known = {night.as_of: night for night in map(Night.model_validate, stored)}
     card_of = cache(partial(read_card, workspace))
@@ -68,6 +72,7 @@ def published_nights(workspace: Workspace, site: str) -> list[Night]:
 
 
 def read_risks(path: Path) -> pl.DataFrame:
+    """A published risk table. Raises EdriskError if it is damaged."""
     try:
         return pl.read_parquet(path, glob=False, hive_partitioning=False)
     except pl.exceptions.PolarsError:

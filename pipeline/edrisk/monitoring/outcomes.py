@@ -53,6 +53,7 @@ def update_outcomes(reader: Rereader, nights: Sequence[Night], as_of: datetime) 
 
 
 def stored_outcomes(workspace: Workspace, site: str, nights: Sequence[Night]) -> pl.DataFrame:
+    """The `Outcomes` rows of those of the nights that have any stored."""
     files = filter(Path.exists, (outcomes_file(workspace, site, night) for night in nights))
     frames = [pl.read_parquet(path, glob=False, hive_partitioning=False) for path in files]
     return pl.concat([polars_schema(Outcomes).to_frame(), *frames])

@@ -15,6 +15,8 @@ NO_BAND = "none"
 
 @dataclass(frozen=True)
 class Yield:
+    """A group of scores' events and mean predicted risk, with the event rate that was observed."""
+
     n_scores: int
     n_events: int
     predicted: float
@@ -25,6 +27,8 @@ class Yield:
 
 @dataclass(frozen=True)
 class Performance:
+    """How a group of scores came true, overall and in each band."""
+
     overall: Yield
     bands: dict[str, Yield]
     # None on too few events.
@@ -37,12 +41,14 @@ def _patients(outcomes: pl.DataFrame) -> np.ndarray:
 
 
 def yield_of(outcomes: pl.DataFrame) -> Yield:
+    """The yield of some scores, each of which has a known outcome."""
     y, risks = outcomes["has_event"].to_numpy(), outcomes["risk"].to_numpy()
     observed, ratio = ratios([(y, np.ones(len(y))), (y, risks)], _patients(outcomes))
     return Yield(len(y), int(y.sum()), float(risks.mean()), observed, ratio)
 
 
 def auroc_of(outcomes: pl.DataFrame) -> Estimate | None:
+    """The AUROC of known outcomes; None where under FEWEST_EVENTS patients have an event, or have none."""
     y, patients = outcomes["has_event"].to_numpy(), _patients(outcomes)
     if min(len(set(patients[y])), len(set(patients[~y]))) < FEWEST_EVENTS:
         return None
@@ -50,7 +56,7 @@ def auroc_of(outcomes: pl.DataFrame) -> Estimate | None:
 
 
 def by_status(outcomes: pl.DataFrame) -> dict[str, Performance]:
-    """For known outcomes. Patients still present come first."""
+    """The performance of known outcomes for each status. Patients still present come first."""
 
     def of(rows: pl.DataFrame) -> Performance:
         banded = rows.with_columns(pl.col("risk_band").fill_null(NO_BAND)).partition_by("risk_band", as_dict=True)

@@ -22,16 +22,20 @@ from edrisk.workspace.versions.card import Card, verified_card
 
 @dataclass(frozen=True)
 class Rereader:
+    """Reads one site's source again. Use `cleaned` inside `staged`, which deletes the rows at its end."""
+
     workspace: Workspace
     settings: Settings
     site: str
 
     @property
     def source(self) -> Site:
+        """The site's present settings."""
         return self.settings.sources[self.site]
 
     @property
     def scratch(self) -> Path:
+        """The folder of the staged rows."""
         return self.workspace.monitoring / self.site / "scratch"
 
     @contextmanager

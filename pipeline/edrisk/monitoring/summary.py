@@ -11,6 +11,8 @@ from edrisk.workspace.folder import Workspace
 
 
 class Summary(BaseModel):
+    """Whether retraining was due at `as_of`, and why."""
+
     as_of: datetime
     # Why retraining is due; empty when it is not.
     reasons: list[str]
@@ -20,12 +22,14 @@ class Summary(BaseModel):
 
     @property
     def verdict(self) -> str:
+        """The conclusion in a few words."""
         if self.reasons:
             return "retraining is due"
         return "no sign that retraining is due" if self.has_enough_events else "too few events to judge"
 
     @property
     def tone(self) -> str:
+        """The verdict's class in the style sheet; empty where nothing can be judged."""
         return "bad" if self.reasons else "good" if self.has_enough_events else ""
 
 
@@ -34,11 +38,12 @@ def _path(workspace: Workspace, site: str) -> Path:
 
 
 def write_summary(workspace: Workspace, site: str, summary: Summary) -> None:
+    """Store the summary in place of the site's last one."""
     write_json(_path(workspace, site), summary.model_dump(mode="json"))
 
 
 def read_summary(workspace: Workspace, site: str) -> Summary | None:
-    """A lost or damaged summary is none: the next monitoring writes it again."""
+    """The site's last summary; None if it is missing or damaged, since the next monitoring writes it again."""
     try:
         return read_as(_path(workspace, site), Summary)
     except (OSError, EdriskError):

@@ -25,7 +25,10 @@ def reasons_to_retrain(
     trained_at: datetime,
     as_of: datetime,
 ) -> list[str]:
-    """`auroc` pools the statuses, as the model's test did."""
+    """A sentence for each limit passed in calibration, ranking, drift or the model's age.
+
+    `auroc` pools the statuses, as the model's test did.
+    """
     reasons = []
     for status, figures in performance.items():
         ratio = figures.overall.ratio

@@ -18,7 +18,10 @@ Values = Sequence[float | None]
 
 @dataclass(frozen=True)
 class Axis:
-    """A limit that is None follows the data. A `date` axis takes dates; a `log` axis takes positive shares."""
+    """An axis's label, scale and limits.
+
+    A limit that is None follows the data. A `date` axis takes dates; a `log` axis takes positive shares.
+    """
 
     label: str = ""
     kind: Literal["number", "percent", "date", "log"] = "number"
@@ -28,7 +31,10 @@ class Axis:
 
 @dataclass(frozen=True)
 class Series:
-    """`low` and `high` are each point's interval. A `reference` is a grey dashed line."""
+    """One named set of points, and how to draw it.
+
+    `low` and `high` are each point's interval. A `reference` is a grey dashed line.
+    """
 
     name: str
     x: Sequence[float | date]
@@ -120,7 +126,7 @@ def _marks(series: Series, across: _Scale, up: _Scale) -> str:
 
 
 def plot(title: str, series: Sequence[Series], x: Axis, y: Axis) -> Markup:
-    """Lines and points. A series without a name stays out of the legend."""
+    """A figure of lines and points. A series without a name stays out of the legend."""
     floor = _HEIGHT - _BOTTOM
     across = _Scale(x, [value for each in series for value in each.x], 62, _WIDTH - _RIGHT)
     up = _Scale(y, [value for each in series for value in (*each.y, *each.low, *each.high)], floor, _TOP)

@@ -20,13 +20,15 @@ _N_LISTED = 10
 
 
 class Month(NamedTuple):
-    """Each day has the run that started last, if any."""
+    """A month of one site's calendar. Each day has the run that started last, if any."""
 
     first: date
     days: list[Line | None]
 
 
 class SiteState(NamedTuple):
+    """A site's row on the front page: its latest run, its latest published night and its monitoring's verdict."""
+
     name: str
     last_run: Line
     last_published: Line | None
@@ -34,6 +36,7 @@ class SiteState(NamedTuple):
 
     @property
     def days_old(self) -> int:
+        """The whole days since the latest published as-of; 0 if there is none."""
         return (clock.now() - self.last_published.as_of).days if self.last_published else 0
 
 
@@ -71,6 +74,7 @@ def _models(workspace: Workspace) -> dict[str, str]:
 
 
 def write_index(workspace: Workspace, ledger: Ledger) -> None:
+    """Write the front page and each year's page that is missing or has changed. Delete those of years without runs."""
     lines, year = ledger.lines, pl.col("day").dt.year()
     is_synthetic, years = lines["is_synthetic"].any(), set(lines["day"].dt.year())
     changed = {line.day.year for line in (*ledger.changed, *ledger.removed)}

@@ -14,6 +14,7 @@ _RECENT = 8
 
 
 def warn_of_damage(workspace: Workspace) -> None:
+    """Log a warning for each of those files that cannot be read. Nothing is changed."""
     records = sorted(workspace.runs.glob("[!.]*"))[-_RECENT:]
     outcomes = sorted(workspace.monitoring.glob("*/outcomes/[!.]*"), key=lambda path: path.name)[-_RECENT:]
     paths = [path for record in records for path in sorted(record.rglob("[!.]*"))]

@@ -52,6 +52,8 @@ class Gate(BaseModel):
 
 
 class Line(NamedTuple):
+    """What the index shows of one run. `site` is None for a training, and `day` is the as-of's local date."""
+
     run_id: str
     kind: str
     site: str | None
@@ -71,7 +73,10 @@ _SCHEMA = pl.Schema(
 
 
 class Ledger(NamedTuple):
-    """`lines` are in order of as-of, then of start."""
+    """Every readable run's line, and what has changed since the ledger was stored.
+
+    `lines` are in order of as-of, then of start.
+    """
 
     lines: pl.DataFrame
     changed: list[Line]
@@ -80,15 +85,18 @@ class Ledger(NamedTuple):
 
 
 def as_lines(frame: pl.DataFrame) -> list[Line]:
+    """The rows of a part of `Ledger.lines`, in their order."""
     return list(map(Line._make, frame.iter_rows()))
 
 
 def read_checks(workspace: Workspace, run_id: str) -> list[dict[str, Any]]:
+    """Every check's result in a run's record, each with its gate and site. Raises DamagedFile."""
     gates = (read_as(path, Gate) for path in artifacts.GATE_RESULTS.all_kept_in(workspace.runs / run_id))
     return [{**result.model_dump(), "gate": gate.gate, "site": gate.site} for gate in gates for result in gate.results]
 
 
 def summarise(workspace: Workspace, record: Record, checks: list[dict[str, Any]]) -> Line:
+    """A run's line, from its record and its `read_checks`."""
     site = None if record.kind == "train" else record.sites[0]
     timezone = record.settings.timezone_of(site) if site else record.settings.timezone
     failed = [check for check in checks if not check["passed"]]

@@ -44,6 +44,7 @@ _WORDS = {
 
 
 def write_model_report(workspace: Workspace, version: str) -> Path:
+    """Write reports/models/VERSION.html and return its path. Raises EdriskError if the version cannot be read."""
     card = read_card(workspace, version)
     evidence = read_evidence(workspace, version)
 

@@ -23,7 +23,7 @@ _N_CHARTED, _N_LISTED = 4, 12
 
 
 def hidden_groups(groups: Mapping[str, Yield]) -> tuple[set[str], set[str]]:
-    """The parts whose size, and those whose events, may not be shown beside their total."""
+    """The groups whose size, and those whose events, may not be shown beside their total."""
     return withheld_sizes_and_events({name: (each.n_scores, each.n_events) for name, each in groups.items()})
 
 
@@ -58,6 +58,7 @@ def write_monitoring_page(
     findings: Findings,
     backdating: Backdating | None,
 ) -> Path:
+    """Write reports/monitoring/SITE.html and return its path. `backdating` is None if it was not measured."""
     card, weekly = findings.card, findings.drift.weekly
     items = {key: f"{item.name} ({item.unit})" if item.unit else item.name for key, item in card.items.items()}
     subject = pl.col("subject")

@@ -1,4 +1,4 @@
-"""Renders a template as one self-contained page, and hides counts small enough to point at a person."""
+"""Renders a template as one self-contained page, with filters that keep to the small-count rule."""
 
 import math
 from functools import cache
@@ -14,6 +14,7 @@ from edrisk.runtime import clock
 
 
 def number(value: float | None, digits: int = 3) -> str:
+    """A figure with a true minus sign, or a dash if it is missing or not finite."""
     return MISSING if value is None or not math.isfinite(value) else f"{value:z,.{digits}f}".replace("-", "−")
 
 
@@ -34,7 +35,10 @@ def _environment() -> Environment:
 
 
 def write_page(path: Path, template: str, **context: Any) -> Path:
-    """A template extends base.html, which needs `is_synthetic`, and fills its blocks `title`, `nav` and `body`."""
+    """Render the template to `path` atomically, and return that path.
+
+    A template extends base.html, which needs `is_synthetic`, and fills its blocks `title`, `nav` and `body`.
+    """
     text = _environment().get_template(template).render(context)
     with atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")

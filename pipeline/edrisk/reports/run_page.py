@@ -19,10 +19,12 @@ _NIGHT_TOTALS = ("snapshots", "rows", "scored", *STATUSES)
 
 
 def page_path(workspace: Workspace, run_id: str) -> Path:
+    """Where a run's page lies, whether or not it is written."""
     return workspace.reports / "runs" / f"{run_id}.html"
 
 
 def write_run_page(workspace: Workspace, run_id: str) -> Path:
+    """Write the page of a run that has a record, and return its path."""
     record, checks = read_record(workspace, run_id), ledger.read_checks(workspace, run_id)
     line, folder = ledger.summarise(workspace, record, checks), workspace.runs / run_id
     statuses = {name: n for step in record.steps for name, n in step.counts.items() if name in STATUSES}

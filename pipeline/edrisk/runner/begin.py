@@ -24,7 +24,7 @@ log = logging.getLogger("edrisk")
 def begin_history(
     workspace: Workspace, as_of: datetime, kind: Literal["train", "check"] = "train", *, dag_run: str | None = None
 ) -> Run:
-    """A run over every site's whole history, by the workspace's present rules."""
+    """Begin a run over every site's whole history, by the workspace's present rules. The caller must finish it."""
     settings = workspace.settings()
     sites = list(settings.sources)
     run = _begin(workspace, kind, kind=kind, as_of=as_of, sites=sites, settings=settings, dag_run=dag_run)
@@ -45,7 +45,11 @@ def begin_night(
     dag_run: str | None = None,
     after: datetime | None = None,
 ) -> Run:
-    """`after` is an earlier night that is still under way, and is expected to be published."""
+    """Begin one site's night, with its window and models pinned. The caller must finish it.
+
+    Where no model can serve, the night is recorded as failed and EdriskError is raised. `after` is an earlier night
+    that is still under way, and is expected to be published.
+    """
     settings = workspace.settings()
     require_sites(settings, [site])
     # Not refused, since de-identified data sets are dated in the future.
@@ -79,13 +83,17 @@ def begin_night(
 def window_start(
     workspace: Workspace, settings: Settings, site: str, as_of: datetime, after: datetime | None = None
 ) -> datetime:
-    """After missed nights, the window reaches back to the previous published one."""
+    """Where a night's window begins. After missed nights it reaches back to the previous one, up to LONGEST_WINDOW."""
     start = as_of - settings.scoring.window
     previous = max([*workspace.published_before(site, as_of, 1), *([after] if after else [])], default=start)
     return max(min(start, previous), as_of - LONGEST_WINDOW)
 
 
 def model_for(workspace: Workspace, settings: Settings, site: str, as_of: datetime) -> str:
+    """The version that scores this night.
+
+    Raises EdriskError if none is in service, undamaged and trained on the site.
+    """
     version = promotions.pinned(workspace, as_of, settings.timezone_of(site))
     if site not in promotions.usable_card(workspace, version).sites:
         raise EdriskError(

@@ -88,7 +88,7 @@ def _end_if_abandoned(run: Run, successor: Run) -> bool:
 
 
 def remove_old_drafts(workspace: Workspace) -> None:
-    """A process that is killed while it writes a page, a catalog or the promotion log leaves its draft beside it."""
+    """Delete the drafts, over an hour old, of pages, catalogs and logs whose writer was killed."""
     cutoff = (clock.now() - _OLDEST_DRAFT).timestamp()
     drafts = [*workspace.root.glob(_DRAFTS), *workspace.models.glob(_DRAFTS)]
     for draft in (*drafts, *workspace.reports.rglob(_DRAFTS), *workspace.monitoring.rglob(_DRAFTS)):

@@ -24,11 +24,15 @@ _STALE = "The reports and risk.duckdb could not be brought up to date."
 
 
 def execute(stage: Stage, run: Run, site: str | None = None) -> Counts:
+    """As `perform`, then log the stage's counts and return them."""
     return _announce(perform(stage, run, site))
 
 
 def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
-    """Whatever the stage raises comes out as an EdriskError, whose message is safe to show."""
+    """Run one stage, and enter it in the journal however it ends.
+
+    Whatever the stage raises, Ctrl-C and SystemExit aside, comes out as an EdriskError whose message is safe to show.
+    """
     keep_files_private()
     step = records.Step(stage=stage.name, site=site, started_at=clock.now())
     began = time.perf_counter()
@@ -77,7 +81,7 @@ def _note_failure(run: Run, step: records.Step, error: BaseException) -> EdriskE
 
 
 def execute_all(stages: Sequence[Stage], run: Run) -> None:
-    """A stage that has passed already is not repeated."""
+    """Run the stages in order until one fails. A stage that has passed already is not repeated."""
     passed = records.passed(run)
     for stage in track(stages, "Stages"):
         for site in run.plan.sites if stage.is_per_site else [None]:
@@ -85,7 +89,10 @@ def execute_all(stages: Sequence[Stage], run: Run) -> None:
 
 
 def exclusive(run: Run, site: str | None = None) -> AbstractContextManager[None]:
-    """Runs of one kind and site take turns. A training or a backfill never keeps a live night waiting."""
+    """The lock that keeps out other runs of this kind and site. Raises Busy after the settings' overlap_wait.
+
+    A training or a backfill never keeps a live night waiting, and a check takes no lock.
+    """
     kind = run.plan.kind
     if kind == "check":
         return nullcontext()
@@ -104,6 +111,10 @@ def recover(run: Run) -> None:
 
 
 def complete(stages: Sequence[Stage], run: Run, *, refreshes: bool = True) -> None:
+    """Run the stages under the run's lock, and finish the run whatever happens.
+
+    Without `refreshes`, only the run's own page is written, and the caller must call `refresh_reports`.
+    """
     try:
         if run.plan.kind != "check":
             recover(run)
@@ -123,7 +134,7 @@ def refuse(run: Run, error: Exception) -> None:
 
 
 def finish(run: Run, *, refreshes: bool = True) -> None:
-    """The last step of every run. Nothing that goes wrong here changes how the run went."""
+    """Record the run, clear its staged rows and write its reports. What goes wrong here is only a warning."""
     with _only_warning("The run could not be recorded; the next run will do that."):
         cleanup.end(run)
     if run.record.exists() and refreshes:
@@ -134,7 +145,7 @@ def finish(run: Run, *, refreshes: bool = True) -> None:
 
 
 def refresh_reports(workspace: Workspace) -> None:
-    """Once, after runs that were finished with `refreshes=False`."""
+    """Bring the index and the catalog up to date, after runs that were finished with `refreshes=False`."""
     with _only_warning(_STALE):
         _reporting().refresh(workspace)
 

@@ -16,6 +16,8 @@ from edrisk.workspace.run import Run
 
 
 class Prefetcher:
+    """Begins a site's backfill nights in order, each prepared in a thread during the one before. Close it after use."""
+
     def __init__(self, stages: Sequence[Stage], workspace: Workspace, site: str, replaces: bool) -> None:
         self._stages = list(takewhile(INDEPENDENT.__contains__, stages))
         self._workspace, self._site, self._replaces = workspace, site, replaces
@@ -35,6 +37,7 @@ class Prefetcher:
         return run
 
     def close(self) -> None:
+        """Withdraw a night that was prepared and not taken, and end the thread."""
         if run := self._take():
             withdraw(run)
         self._thread.shutdown()

@@ -18,6 +18,7 @@ log = logging.getLogger("edrisk")
 
 
 def apply(workspace: Workspace, retention: Retention) -> None:
+    """Delete the risk files, run records and unpromoted models that are older than `retention` allows."""
     if retention == Retention():
         return
     with locks.lock(workspace, "retention"):

@@ -33,7 +33,7 @@ def begin(
     until: str | None = None,
     by: str | None = None,
 ) -> str | None:
-    """The new run's id; None for a backfill's night that is published already."""
+    """Begin a run and return its id; None for a backfill's night that is published already."""
     from edrisk.gates.waivers import grant
 
     settings = workspace.settings()
@@ -54,6 +54,10 @@ def begin(
 
 
 def stage(workspace: Workspace, run_id: str | None, name: str, site: str | None = None) -> Counts:
+    """Run the named stage, unless it has passed already, and return its counts.
+
+    Raises EdriskError if the run has ended or a stage before this one has not passed.
+    """
     run = Run(workspace, run_id or "")
     if not (run_id and (run.folder / PLAN).exists()):
         raise EdriskError(f"This run has ended, and its staged rows are gone. {_START_AGAIN}")
@@ -84,7 +88,7 @@ def _require_done(stages: Sequence[Stage], sites: Sequence[str], done: set[tuple
 
 
 def published(workspace: Workspace, run_id: str) -> dict[str, str]:
-    """What an asset event says of a night."""
+    """The site, as-of, kind and file of a published night, for its asset event."""
     record = records.read_record(workspace, run_id)
     (site,) = record.sites
     path = workspace.published_at(site, record.as_of)
@@ -93,6 +97,7 @@ def published(workspace: Workspace, run_id: str) -> dict[str, str]:
 
 
 def report(workspace: Workspace, run_id: str) -> str:
+    """End the run, bring the pages and the catalog up to date, and return the index's path."""
     from edrisk.stages.report import refresh, write_run_page
 
     run = Run(workspace, run_id)
@@ -104,6 +109,7 @@ def report(workspace: Workspace, run_id: str) -> str:
 
 
 def monitor(workspace: Workspace, site: str, started: str, as_of: str | None = None) -> Counts:
+    """Monitor one site as of `as_of`, or else as of when the DAG's run was due, and return its counts."""
     from edrisk.runner.monitor import monitor_site
 
     moment = clock.resolve_as_of(as_of, workspace.settings(), datetime.fromisoformat(started))
@@ -111,4 +117,5 @@ def monitor(workspace: Workspace, site: str, started: str, as_of: str | None = N
 
 
 def model_in_service(workspace: Workspace) -> str | None:
+    """The current model's version, if there is one."""
     return next(reversed(promotions.in_service(workspace)), None)

@@ -22,6 +22,7 @@ class Alert:
     sites: tuple[str, ...]
 
     def __call__(self, context: Any) -> None:
+        """Tell the notifier of the failed task in Airflow's `context`."""
         task = context["ti"]
         is_of_a_site = task.map_index is not None and 0 <= task.map_index < len(self.sites)
         where = f" for {self.sites[task.map_index]}" if is_of_a_site else ""
@@ -45,7 +46,7 @@ def _reason(error: object) -> str:
 
 
 def email(to: str) -> Notifier:
-    """Sends through Airflow's connection smtp_default."""
+    """A notifier that mails each failure to this address, through Airflow's connection smtp_default."""
     from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 
     body = "<pre>{{ edrisk_reason | e }}</pre><p>Report: {{ edrisk_report | e }}</p>"

@@ -19,15 +19,21 @@ log = logging.getLogger("airflow.task")
 
 
 class PassingFault(AirflowException):
-    """Airflow retries this."""
+    """A failure that may not recur, so Airflow retries its task."""
 
 
 @dataclass(frozen=True)
 class Launcher:
+    """Starts a worker process in the interpreter `python` for each action on the workspace."""
+
     workspace: Path
     python: str
 
     def __call__(self, action: str, connections: Iterable[str] = (), **arguments: object) -> Any:
+        """Run a function of actions.py with these Airflow connections, relay its log, and return its result.
+
+        Raises PassingFault where another try may work, and AirflowFailException where it would not.
+        """
         request = {"action": action, "workspace": str(self.workspace), "arguments": arguments}
         # Airflow's own settings hold its keys, and its PYTHONPATH, which -E ignores, its versions of our libraries.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}

@@ -12,15 +12,20 @@ class _Place(BaseModel):
 
 
 class SiteOutline(_Place):
+    """A site's readiness query, and where its tables are."""
+
     readiness: Readiness | None = None
     tables: dict[str, _Place] = Field(default_factory=dict)
 
     @property
     def connections(self) -> set[str]:
+        """The ids of the Airflow connections that the site's locations name."""
         return {name for place in (self, *self.tables.values()) if (name := connection_id(place.location))}
 
 
 class Outline(BaseModel):
+    """The time zone, sites and schedule in edrisk.toml. Every other setting is ignored."""
+
     timezone: Zone = "UTC"
     sources: dict[str, SiteOutline] = Field(min_length=1)
     schedule: Schedule = Schedule()

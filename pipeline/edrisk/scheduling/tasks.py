@@ -27,10 +27,16 @@ def started(context: Any) -> str:
 
 @dataclass(frozen=True)
 class Tasks:
+    """A method for each kind of task. Call them only inside a running task, whose context they read."""
+
     launch: Launcher
     outline: Outline
 
     def begin(self, site: str | None = None) -> str:
+        """Begin the site's night, or without a site a training, and return the run's folder within the workspace.
+
+        The task is skipped for a site that was not asked for, and for a backfill's night that is published already.
+        """
         context: Any = get_current_context()
         dag_run, options = context["dag_run"], context["params"]
         chosen = options.get("sites") or self.outline.sources
@@ -53,6 +59,7 @@ class Tasks:
         return f"staging/{run_id}"
 
     def is_ready(self, site: str) -> bool:
+        """Whether the site's warehouse has finished loading. One without a readiness query always has."""
         try:
             if self.outline.sources[site].readiness:
                 self.stage(WAIT.name, site)
@@ -62,6 +69,7 @@ class Tasks:
         return True
 
     def stage(self, name: str, site: str | None = None) -> dict[str, int]:
+        """Run the named stage and return its counts. Publishing also fills in the event of the risks' asset."""
         connections = self.outline.sources[site].connections if site else ()
         run_id = _run_id()
         counts: dict[str, int] = self.launch("stage", connections, run_id=run_id, name=name, site=site)
@@ -70,12 +78,16 @@ class Tasks:
         return counts
 
     def report(self, site: str | None = None) -> str:
+        """End the run and return the index's path. The task is skipped if no run began."""
         if not (run_id := _run_id()):
             raise AirflowSkipException("No run began.")
         return self.launch("report", run_id=run_id)
 
     def announce_model(self) -> None:
-        """People promote and roll back outside Airflow too, so the nights also look for a change."""
+        """Emit the model's asset event if the model in service has changed, and otherwise skip.
+
+        People promote and roll back outside Airflow too, so the nights also look for a change.
+        """
         context: Any = get_current_context()
         version = self.launch("model_in_service")
         announced = [event.extra.get("version") for event in context["inlet_events"][MODEL].ascending(False).limit(1)]
@@ -85,6 +97,7 @@ class Tasks:
         context["outlet_events"][MODEL].extra = {"version": version, "path": str(path)}
 
     def monitor(self, site: str) -> dict[str, int]:
+        """Monitor the site and return its counts."""
         context, connections = get_current_context(), self.outline.sources[site].connections
         as_of = context["params"]["as_of"]
         return self.launch("monitor", connections, site=site, started=started(context), as_of=as_of)

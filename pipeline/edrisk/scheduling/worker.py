@@ -44,6 +44,7 @@ def _die_with_the_task() -> None:
 
 
 def main() -> None:
+    """Serve one request and exit. A failure is answered with a safe message, and with whether a retry may help."""
     process.tune_process()
     from edrisk.workspace.folder import Workspace, keep_files_private
 

@@ -7,6 +7,7 @@ from edrisk.workspace.run import Counts, Run
 
 
 def extract(run: Run, site: str) -> Counts:
+    """Stage the site's rows up to the as-of: its whole history, or for a night what the window's visits need."""
     source, window = run.settings.sources[site], None
     if start := run.plan.window_start:
         longest_stay = source.longest_stay or run.card.sites[site].conventions.longest_stay

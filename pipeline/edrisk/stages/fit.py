@@ -19,6 +19,7 @@ def _learned_from(run: Run, recipe: Recipe) -> Inputs:
 
 
 def fit(run: Run) -> Counts:
+    """Store the scorer chosen on the validation period, every candidate's figures, and the held-out matrices."""
     settings, recipe = run.settings.training, Recipe.load(artifacts.RECIPE.path(run))
     candidates = fitting.fit_candidates(_learned_from(run, recipe), read_samples(run), settings.models, settings.seed)
     for name in ("validation", "test"):

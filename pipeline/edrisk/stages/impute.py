@@ -7,6 +7,7 @@ from edrisk.workspace.training_data import part
 
 
 def impute(run: Run) -> Counts:
+    """Fit the screen and the imputer on the training period, and store them with its completed table."""
     screen, imputer, completed = fitting.fit_imputation(part(run, "train"), run.settings.training)
     screen.save(artifacts.SCREEN.path(run))
     imputer.save(artifacts.IMPUTER.path(run))

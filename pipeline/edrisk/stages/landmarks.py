@@ -12,7 +12,10 @@ log = logging.getLogger("edrisk")
 
 
 def landmarks(run: Run, site: str) -> Counts:
-    """Only their rows: the values are built once it is known which snapshots there is room for."""
+    """Store the site's labelled landmarks as rows only.
+
+    The values are built once it is known which snapshots there is room for.
+    """
     landmarks = run.settings.training.landmarks
     with artifacts.STAGED.connect(run, site) as db:
         follows_patients = run.settings.sources[site].records_events_after_departure

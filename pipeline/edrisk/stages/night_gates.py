@@ -1,4 +1,4 @@
-"""The gates of a night."""
+"""The gates of a night. Each returns the counts of its checks, or raises GateStop."""
 
 from datetime import timedelta
 
@@ -28,6 +28,7 @@ from edrisk.workspace.versions.card import changed_rules
 
 
 def extraction(run: Run, site: str) -> Counts:
+    """Hold the window's rows against the site's profile, and store the due visits, casualties and fault rates."""
     assert run.plan.window_start
     profile = Profile.model_validate(run.card.sites[site].profile)
     with artifacts.STAGED.connect(run, site) as db:
@@ -115,6 +116,7 @@ def _mismatches(due: pl.DataFrame, found: pl.DataFrame) -> int:
 
 
 def snapshots(run: Run, site: str) -> Counts:
+    """Check that each visit that needs a risk has one snapshot, from before its event and not after the as-of."""
     rows, moment = artifacts.SNAPSHOTS.read(run).rows, pl.col("moment")
     due = _due_visits(run, site).filter("needs_risk").select("visit_id")
     too_late = rows.filter((moment > run.plan.as_of) | (pl.col("event_at") <= moment))
@@ -126,6 +128,7 @@ def snapshots(run: Run, site: str) -> Counts:
 
 
 def imputation(run: Run, site: str) -> Counts:
+    """Check that no value is left missing or was changed, and how many visits have no measurement at all."""
     # Here, because under Airflow each gate is a process, and the others need no model.
     from edrisk.workspace.versions.store import load_scorer
 
@@ -136,11 +139,13 @@ def imputation(run: Run, site: str) -> Counts:
 
 
 def diagnoses(run: Run, site: str) -> Counts:
+    """Check that the components are numbers, and how many visits have only unfamiliar terms."""
     faults = [fault("components", unusable(np.load(artifacts.COMPONENTS.path(run))), "Components that are not numbers")]
     return judge(run, "diagnoses", site, {**own_frames(*faults), **_rates(run, site, "new_wording")})
 
 
 def scoring(run: Run, site: str) -> Counts:
+    """Check that each due visit has one row, and that the risks' range, spread and level are plausible."""
     table = artifacts.RISKS.read(run)
     found = table.select("visit_id", needs_risk=pl.col("risk").is_not_null())
     scored = table.drop_nulls("risk")

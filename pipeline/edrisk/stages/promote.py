@@ -12,6 +12,7 @@ log = logging.getLogger("edrisk")
 
 
 def promote(run: Run) -> Counts:
+    """Promote the version if that needs no person, and write its report. Raises GateStop if it is unsound."""
     workspace, card = run.workspace, read_card(run.workspace, run.new_version)
     with promotions.lock(workspace):
         if reason := promotions.automatic_reason(workspace, card):

@@ -21,6 +21,11 @@ log = logging.getLogger("edrisk")
 
 
 def publish(run: Run, site: str) -> Counts:
+    """Seal the run's record, then put its risk table in place of any that the site has for this as-of.
+
+    Raises EdriskError rather than replace the table of a run that began later, one in a newer format, or a live one in
+    a backfill that was not asked to.
+    """
     workspace, plan = run.workspace, run.plan
     table = artifacts.RISKS.read(run)
     upgrade_once(workspace)

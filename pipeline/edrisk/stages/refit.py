@@ -9,6 +9,7 @@ from edrisk.workspace.training_data import held_out, part
 
 
 def refit(run: Run) -> Counts:
+    """Store the scorer to be released: refitted, or the candidate as it is where the settings turn the refit off."""
     scorer, settings = Scorer.load(artifacts.CANDIDATE.path(run)), run.settings.training
     snapshots, more = (part(run, f"{kind}{'refit' if settings.refit else 'train'}") for kind in ("", "more_"))
     if settings.refit:

@@ -18,12 +18,13 @@ _MENDED_AT_NIGHT = 3
 
 
 def report(run: Run) -> None:
+    """Write the page of a run that has a record, then refresh the rest."""
     write_run_page(run.workspace, run.id)
     refresh(run.workspace)
 
 
 def refresh(workspace: Workspace) -> None:
-    """Write the catalog, the index and the calendars. Each caller lists runs/ in its turn, so no run is left out."""
+    """Write the catalog, the index and the calendars. Each caller lists runs/ under a lock, so no run is left out."""
     keep_files_private()
     with locks.lock(workspace, "reports"):
         write_catalog(workspace, workspace.catalog)
@@ -36,6 +37,7 @@ def refresh(workspace: Workspace) -> None:
 
 
 def restore_pages(workspace: Workspace) -> None:
+    """Write the page of every recorded run that lacks one. An unreadable record is only a warning."""
     _write_missing(workspace, [path.name for path in workspace.runs.glob("[!.]*") if path.is_dir()])
 
 

@@ -14,6 +14,10 @@ log = logging.getLogger("edrisk")
 
 
 def shadow(run: Run, site: str) -> Counts:
+    """Store the waiting model's scores in the record, if one waits.
+
+    Its failure is a warning and never stops the night.
+    """
     if not (version := run.plan.shadow_version):
         return {}
     try:

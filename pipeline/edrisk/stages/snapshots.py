@@ -17,6 +17,10 @@ log = logging.getLogger("edrisk")
 
 
 def snapshots(run: Run) -> Counts:
+    """Split a training's landmarks into periods, and store the snapshots of as many as memory allows.
+
+    Raises EdriskError if a period has too few events.
+    """
     settings, landmarks = run.settings.training, landmarks_of(run, run.plan.sites)
     parts = assign_parts(landmarks, settings)
     require_enough(landmarks, {name: parts.eq_missing(name).to_numpy() for name in PARTS})
@@ -40,6 +44,7 @@ def snapshots(run: Run) -> Counts:
 
 
 def night_snapshots(run: Run, site: str) -> Counts:
+    """Store a snapshot of each visit that the night scores, and return the number of visits by status."""
     assert run.plan.window_start
     with artifacts.STAGED.connect(run, site) as db:
         snapshots = build.at_night(db, site, run.plan.as_of, run.plan.window_start)

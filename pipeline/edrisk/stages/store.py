@@ -31,6 +31,7 @@ _LIBRARIES = ("edrisk", "duckdb", "polars", "numpy", "scikit-learn", "lightgbm",
 
 
 def store(run: Run) -> Counts:
+    """Write the new version's folder whole, and register it as trained here. One that exists is left as it is."""
     folder = run.workspace.models / run.new_version
     if not folder.exists():
         provenance.register(run.workspace, run.new_version, f"Run {run.id} trained it.")

@@ -18,6 +18,7 @@ log = logging.getLogger("edrisk")
 
 
 def undersample(run: Run) -> Counts:
+    """Store the recipe, the training matrix and each ratio's rows. A ratio with too few controls is skipped."""
     settings, snapshots = run.settings.training, part(run, "train")
     recipe = Recipe(
         MissingnessScreen.load(artifacts.SCREEN.path(run)),

@@ -17,7 +17,7 @@ from edrisk.workspace.run import Counts, Run
 
 
 def wait_for_source(run: Run, site: str) -> Counts:
-    """Raises SourceUnavailable for as long as the answer is no."""
+    """Raise SourceUnavailable unless the site's readiness query, if it has one, says that the load is done."""
     readiness, zone = run.settings.sources[site].readiness, run.settings.timezone_of(site)
     if readiness and not _means_ready(_ask(run, site, subquery(readiness.query)), run.plan.as_of, zone, site):
         raise SourceUnavailable(

@@ -21,6 +21,7 @@ _umask = 0o077
 
 
 def stamp(moment: datetime) -> str:
+    """A moment as it stands in the names of runs and files: in UTC, to the second, and sorting by time."""
     return moment.astimezone(UTC).strftime(_STAMP)
 
 
@@ -34,6 +35,8 @@ def keep_files_private() -> None:
 
 @dataclass(frozen=True)
 class Workspace:
+    """The paths within a workspace. `root` is made absolute, and need not exist yet."""
+
     root: Path
 
     def __post_init__(self) -> None:
@@ -42,53 +45,66 @@ class Workspace:
 
     @property
     def config(self) -> Path:
+        """The settings file."""
         return self.root / "edrisk.toml"
 
     @property
     def rules(self) -> Path:
+        """The folder of editable rule files."""
         return self.root / "rules"
 
     @property
     def models(self) -> Path:
+        """The folder of model versions and the promotion log."""
         return self.root / "models"
 
     @property
     def runs(self) -> Path:
+        """The folder of finished runs' records."""
         return self.root / "runs"
 
     @property
     def staging(self) -> Path:
+        """The scratch folders of runs in progress, which hold patients' rows."""
         return self.root / "staging"
 
     @property
     def locks(self) -> Path:
+        """The folder of lock files."""
         return self.root / "locks"
 
     @property
     def risk_scores(self) -> Path:
+        """The published risk tables, in a folder per date."""
         return self.root / "risk" / "risk_scores"
 
     @property
     def upgrade_in_progress(self) -> Path:
+        """Where an upgrade of the risk tables keeps its unfinished work."""
         return self.root / "risk" / "upgrade-in-progress"
 
     @property
     def catalog(self) -> Path:
+        """The DuckDB file of the analysts' views."""
         return self.root / "risk.duckdb"
 
     @property
     def reports(self) -> Path:
+        """The folder of HTML pages."""
         return self.root / "reports"
 
     @property
     def monitoring(self) -> Path:
+        """Each site's outcomes and monitoring state."""
         return self.root / "monitoring"
 
     @property
     def check(self) -> Path:
+        """The lists that `edrisk check` writes, which hold ids and source text."""
         return self.root / "check"
 
     def settings(self) -> Settings:
+        """Read edrisk.toml afresh. Raises EdriskError if it is missing or faulty."""
         if not self.config.is_file():
             raise EdriskError(
                 f"{self.root} has no edrisk.toml. Name a workspace with -w or EDRISK_WORKSPACE, "
@@ -113,6 +129,7 @@ class Workspace:
         return for_model(self.stored_rules(version))
 
     def risk_file(self, site: str, as_of: datetime, timezone: str) -> Path:
+        """Where a site's night is to be published, under the as-of's date in `timezone`."""
         score_date: date = as_of.astimezone(ZoneInfo(timezone)).date()
         return self.risk_scores / f"score_date={score_date}" / f"{site}.{stamp(as_of)}.parquet"
 

@@ -15,13 +15,14 @@ log = logging.getLogger("edrisk")
 
 
 def lock(workspace: Workspace, name: str) -> FileLock:
+    """The workspace's lock of this name, not yet acquired. Entering it waits for as long as it takes."""
     # A soft lock would outlive its holder, and stop every later night.
     return FileLock(workspace.locks / f"{name}.lock", fallback_to_soft=False, thread_local=False)
 
 
 @contextmanager
 def exclusive(workspace: Workspace, name: str, timeout: timedelta) -> Iterator[None]:
-    """Wait until no other process does the work of this name, such as `live.main` or `train`."""
+    """Hold the lock of this name, such as `live.main` or `train`. Raises Busy if it is not free within `timeout`."""
     held = lock(workspace, name)
     try:
         held.acquire(blocking=False)

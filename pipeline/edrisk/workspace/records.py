@@ -21,6 +21,8 @@ Outcome = Literal["done", "stopped", "failed"]
 
 
 class Step(BaseModel):
+    """One stage's latest attempt, at one site or, where `site` is None, at all of them."""
+
     stage: str
     site: str | None
     started_at: datetime
@@ -31,11 +33,15 @@ class Step(BaseModel):
 
     @property
     def ended_at(self) -> datetime:
+        """When the attempt ended."""
         return self.started_at + timedelta(seconds=self.seconds)
 
 
 class Record(Plan):
-    """`done` says that the stages passed. A night is published only once its file is renamed into place."""
+    """A run's plan, with its steps and how it ended.
+
+    `done` says that the stages passed. A night is published only once its file is renamed into place.
+    """
 
     status: Outcome
     message: str | None
@@ -49,12 +55,13 @@ def note(run: Run, step: Step) -> None:
 
 
 def journal(run: Run) -> list[Step]:
+    """The steps of a run in progress, in the order in which they began."""
     steps = (read_as(path, Step) for path in (run.folder / "journal").glob("*.json"))
     return sorted(steps, key=lambda step: step.started_at)
 
 
 def passed(run: Run) -> dict[tuple[str, str | None], Step]:
-    """By stage and site."""
+    """The steps of the journal that succeeded, by stage and site."""
     return {(step.stage, step.site): step for step in journal(run) if step.outcome == "done"}
 
 
@@ -109,4 +116,5 @@ def _is_cut_short(path: Path) -> bool:
 
 
 def read_record(workspace: Workspace, run_id: str) -> Record:
+    """A finished run's record. Raises DamagedFile, or OSError if it has none."""
     return read_as(workspace.runs / run_id / RECORD, Record)

@@ -23,6 +23,8 @@ Counts = dict[str, int]
 
 
 class Plan(BaseModel):
+    """What a run fixes as it begins. Only a night has a `window_start` and models' versions."""
+
     run_id: str
     kind: Literal["train", "check", "live", "backfill"]
     started_at: datetime
@@ -40,6 +42,8 @@ class Plan(BaseModel):
 
 @dataclass(frozen=True)
 class Run:
+    """A handle on a run's folders and plan. Any process can make one from the run's id."""
+
     workspace: Workspace
     id: str
 
@@ -55,6 +59,7 @@ class Run:
 
     @property
     def record(self) -> Path:
+        """The folder of the run's record, once it is sealed."""
         return self.workspace.runs / self.id
 
     @cached_property
@@ -64,15 +69,17 @@ class Run:
 
     @cached_property
     def plan(self) -> Plan:
+        """The stored plan, which is gone once the run has ended."""
         return read_as(self.folder / PLAN, Plan)
 
     @property
     def settings(self) -> Settings:
+        """The settings as they were when the run began."""
         return self.plan.settings
 
     @cached_property
     def card(self) -> Card:
-        """The pinned model's."""
+        """The card of the model that a night has pinned."""
         assert self.plan.model_version
         return read_card(self.workspace, self.plan.model_version)
 
@@ -83,19 +90,21 @@ class Run:
 
     @property
     def rules(self) -> Path:
-        """Those that build the features: the pinned model's, or in a training the workspace's."""
+        """The folder of the rules that build the features: the pinned model's, or in a training the workspace's."""
         version = self.plan.model_version
         return self.workspace.rules_of(version) if version else self.present_rules
 
     @property
     def present_rules(self) -> Path:
-        """The workspace's, as they were when the run began."""
+        """The folder of the workspace's rules, as they were when the run began."""
         return self.folder / "rules"
 
     def site_folder(self, site: str) -> Path:
+        """A site's part of the scratch space."""
         return self.folder / "sites" / site
 
 
 def require_sites(settings: Settings, sites: Sequence[str]) -> None:
+    """Raise EdriskError if a site is not in the settings."""
     if unknown := [site for site in sites if site not in settings.sources]:
         raise EdriskError(f"edrisk.toml has no [sources.{unknown[0]}]; its sites are {', '.join(settings.sources)}.")

@@ -35,7 +35,7 @@ def whole_periods(run: Run) -> dict[str, pl.DataFrame]:
 
 
 def landmarks_of(run: Run, sites: Iterable[str]) -> Snapshots:
-    """Without values or terms."""
+    """The rows of these sites' landmarks, pooled in order of site, without values or terms."""
     return Snapshots.pool([artifacts.LANDMARKS.read(run, site) for site in sorted(sites)])
 
 
@@ -50,11 +50,12 @@ def with_values(run: Run, landmarks: Snapshots) -> Snapshots:
 
 
 def all_snapshots(run: Run) -> Snapshots:
-    """Whatever memory that takes."""
+    """Every landmark's snapshot with its values, unsampled, whatever memory that takes."""
     return with_values(run, landmarks_of(run, run.plan.sites))
 
 
 def read_samples(run: Run) -> dict[int, np.ndarray]:
+    """By ratio of controls to cases, the rows of the training matrix that undersampling chose."""
     with np.load(artifacts.SAMPLES.path(run)) as samples:
         return {int(ratio): rows for ratio, rows in samples.items()}
 
@@ -70,7 +71,7 @@ _ITEMS_PER_VISIT = """SELECT count(DISTINCT (visit, item)) / greatest(count(DIST
 
 
 def items_per_visit(run: Run) -> float:
-    """At the site that measures most."""
+    """The mean number of items that a measured visit has, at the site that measures most."""
     most = 0.0
     for site in run.plan.sites:
         with artifacts.STAGED.connect(run, site) as db:
@@ -79,4 +80,5 @@ def items_per_visit(run: Run) -> float:
 
 
 def read_conventions(run: Run, site: str) -> Conventions:
+    """The conventions that the stage `clean` stored for the site."""
     return Conventions.model_validate(read_json(artifacts.CONVENTIONS.path(run, site)))

@@ -11,6 +11,7 @@ _NOTABLE_SHARE = 0.1
 
 
 def on_joins(source: Extracted) -> Iterator[str]:
+    """Advice on each table whose rows often lack a parent, or have implausible times beside it."""
     for join in source.joins.iter_rows(named=True):
         table, parent = join["source_table"], join["parent"]
         if (orphans := 1 - join["joined_share"]) > _NOTABLE_SHARE:
@@ -31,6 +32,7 @@ def on_joins(source: Extracted) -> Iterator[str]:
 
 
 def on_cleaning(site: Cleaned) -> Iterator[str]:
+    """Advice on each sign that rows, fields, events, items or drugs were not read as they were meant."""
     for table in site.tables.iter_rows(named=True):
         name = table["source_table"]
         if table["n_set_aside"] > _NOTABLE_SHARE * (known := table["n_rows"] - table["n_later"]):

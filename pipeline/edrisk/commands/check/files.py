@@ -8,7 +8,7 @@ from edrisk.core.storage import atomically
 
 
 def write_files(site: Cleaned, folder: Path) -> None:
-    """`folder` must not exist yet."""
+    """Write the survey's lists as CSV files into `folder`, which must not exist yet."""
     frames = {
         "rejects": site.rejects,
         "items": site.items.drop("is_plain"),

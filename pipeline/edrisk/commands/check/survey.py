@@ -25,6 +25,8 @@ MOST_TERMS_TO_MATCH = 5_000
 
 @dataclass(frozen=True)
 class Extracted:
+    """The staged source's tables, how well they join, and the optional tables and columns that it lacks."""
+
     tables: pl.DataFrame
     joins: pl.DataFrame
     absent_columns: list[str]
@@ -32,7 +34,10 @@ class Extracted:
 
 @dataclass(frozen=True)
 class Cleaned:
-    """`rejects`, `events`, `items`, `terms` and `synonyms` hold ids or source text, which may be one patient's."""
+    """What cleaning and the landmarks made of a site's rows.
+
+    `rejects`, `events`, `items`, `terms` and `synonyms` hold ids or source text, which may be one patient's.
+    """
 
     tables: pl.DataFrame
     emptiness: str | None
@@ -61,7 +66,7 @@ def _views(run: Run, site: str, name: str) -> Iterator[DuckDBPyConnection]:
 
 
 def extracted(run: Run, site: str) -> Extracted:
-    """Between extraction and cleaning, so that these facts stand even if cleaning refuses the rows."""
+    """Survey the staged source. Call it before cleaning, so that these facts stand even if that refuses the rows."""
     with _views(run, site, "extracted") as db:
         supplied = {f"{table}.{column}" for table, column in db.sql("FROM supplied").fetchall()}
         if supplied & (either := {"emg_visit.age", "emg_visit.birth_date"}):
@@ -74,7 +79,7 @@ def extracted(run: Run, site: str) -> Extracted:
 
 
 def cleaned(run: Run, site: str, source: Extracted, rules: Rules) -> Cleaned:
-    """After the snapshots."""
+    """Survey the clean tables. Call it after the stage `landmarks`."""
     with _views(run, site, "cleaned") as db:
         names = ("used", "visits", "left_out", "rejects", "items", "months", "phrases", "events", "terms", "landmarks")
         found = {name: db.sql(f"FROM check_{name}").pl() for name in names}

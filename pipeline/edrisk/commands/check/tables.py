@@ -27,6 +27,7 @@ _HEADINGS = {
 
 
 def heading(text: str) -> None:
+    """Print an underlined heading."""
     print(f"\n{text}\n{'=' * len(text)}")
 
 
@@ -48,6 +49,7 @@ def _table(title: str, frame: pl.DataFrame, file: str | None = None, shown: pl.D
 
 
 def source(found: Extracted, tables: pl.DataFrame) -> None:
+    """Print the row counts in `tables`, the absent columns and the joins."""
     columns = ("source_table", "first", "last", "n_rows", "n_used", "n_set_aside", "n_later")
     _table("Tables", tables.select(name for name in columns if name in tables))
     if found.absent_columns:
@@ -56,6 +58,7 @@ def source(found: Extracted, tables: pl.DataFrame) -> None:
 
 
 def cleaning(site: Cleaned, landmarks: Sequence[str]) -> None:
+    """Print the rejects and, if any visit is left, the visits, items, events, terms and snapshots."""
     _rejects(site.rejects)
     if site.visits["n_visits"]:
         _visits(site)
@@ -127,12 +130,14 @@ def _snapshots(site: Cleaned, landmarks: Sequence[str]) -> None:
 
 
 def files(folder: Path, rules: Path) -> None:
+    """Print where the whole lists are, and where accepted synonyms go."""
     print(f"\nThe whole lists are in {folder}. They hold ids and source text.")
     print(f"Every row set aside: {folder / 'rejects.csv'}")
     print(f"Likely synonyms: {folder / 'synonyms.csv'}; copy the rows that you accept into {rules / 'synonyms.csv'}")
 
 
 def advice(notes: Sequence[str]) -> None:
+    """Print the notes as a list, or say that there are none."""
     print("\nTo look into" + ("" if notes else ": nothing"))
     for note in notes:
         print(f"- {note}")

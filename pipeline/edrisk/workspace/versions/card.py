@@ -27,6 +27,8 @@ _RULES_OF_THE_FIRST_RELEASE = ("events.toml", "fuzzy.toml", "items.toml", "synon
 
 
 class SiteCard(BaseModel):
+    """What a version learned of one of its sites."""
+
     conventions: Conventions = Field(validation_alias=AliasChoices("conventions", "habits"))
     # The landmarks that gave this site training snapshots.
     landmarks: list[str]
@@ -52,6 +54,8 @@ class Comparison(BaseModel):
 
 
 class Card(BaseModel):
+    """The content of a version's model.json. `as_of` is its training's, after which it knows nothing."""
+
     version: str
     created_at: datetime
     as_of: datetime
@@ -83,12 +87,16 @@ class Card(BaseModel):
 
 
 def versions(workspace: Workspace) -> list[str]:
-    """Oldest first."""
+    """The names of the stored versions, oldest first."""
     return sorted(path.parent.name for path in workspace.models.glob(f"[!.]*/{CARD}"))
 
 
 def read_card(workspace: Workspace, version: str) -> Card:
-    """Only the card itself is verified. Whoever uses the model calls `verified_card`."""
+    """A version's card.
+
+    Raises EdriskError if there is no such version or the card is damaged. Only the card itself is verified. Whoever
+    uses the model calls `verified_card`.
+    """
     if version not in (folder.name for folder in workspace.models.glob("[!.]*/")):
         raise EdriskError(f"There is no model {version!r} in {workspace.models}. `edrisk models` lists the versions.")
     folder = workspace.models / version

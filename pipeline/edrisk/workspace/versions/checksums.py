@@ -19,6 +19,8 @@ _STORED = re.compile(
 
 
 class Checksums(BaseModel):
+    """The content of a version's checksums.json."""
+
     # By path within the version's folder.
     files: dict[str, str]
     # Of `files`, so that a fault in this list is not blamed on a sound file.
@@ -26,10 +28,12 @@ class Checksums(BaseModel):
 
 
 def are_recorded(folder: Path) -> bool:
+    """Whether the version in this folder has checksums. Release 0.1.0 stored none."""
     return (folder / CHECKSUMS).exists()
 
 
 def record(folder: Path) -> None:
+    """Store the checksums of the version's files as they stand."""
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
     files = {name: _checksum(folder / name) for name in names if _STORED.fullmatch(name)}
     write_json(folder / CHECKSUMS, Checksums(files=files, digest=_digest(files)).model_dump())

@@ -23,7 +23,7 @@ FOREIGN = "trained elsewhere"
 
 
 class Entry(BaseModel):
-    """`version` is the model that was promoted, or the one that a rollback withdrew."""
+    """One decision in the log. `version` is the model that was promoted, or the one that a rollback withdrew."""
 
     format_version: FormatVersion = FORMAT_VERSION
     action: Literal["promote", "rollback"]
@@ -38,11 +38,12 @@ def _path(workspace: Workspace) -> Path:
 
 
 def lock(workspace: Workspace) -> FileLock:
-    """Held while a decision about promotion is made and recorded."""
+    """The lock to hold while a decision about promotion is made and recorded. Its holder may take it again."""
     return FileLock(workspace.models / ".promotions.lock", is_singleton=True)
 
 
 def entries(workspace: Workspace) -> list[Entry]:
+    """Every decision, oldest first. Raises EdriskError if the log is damaged."""
     path = _path(workspace)
     try:
         return [Entry.model_validate_json(line) for line in path.read_bytes().splitlines()] if path.exists() else []
@@ -138,6 +139,7 @@ def automatic_reason(workspace: Workspace, card: Card) -> str | None:
 
 
 def is_foreign(workspace: Workspace, version: str) -> bool:
+    """Whether nothing shows that the version was trained here. False if its card cannot be read."""
     try:
         return not provenance.is_registered(workspace, version) and not provenance.is_own(
             workspace, read_card(workspace, version)
@@ -167,6 +169,7 @@ def claim(workspace: Workspace, version: str, reason: str, by: str | None = None
 
 
 def promote(workspace: Workspace, version: str, reason: str, by: str | None = None) -> None:
+    """Put a version in service. Raises EdriskError if it is damaged, unsound or was trained elsewhere."""
     card = usable_card(workspace, version)
     if card.faults:
         raise EdriskError(f"Model {version} cannot be promoted: {' '.join(card.faults)}")
@@ -186,6 +189,7 @@ def rollback(workspace: Workspace, reason: str, by: str | None = None) -> str:
 
 
 def login() -> str:
+    """The name of this process's user, to record with a decision."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):

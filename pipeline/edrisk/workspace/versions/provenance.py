@@ -28,14 +28,17 @@ def register(workspace: Workspace, version: str, reason: str, by: str = "edrisk"
 
 
 def is_registered(workspace: Workspace, version: str) -> bool:
+    """Whether provenance/ has an entry for the version."""
     return _entry(workspace, version).exists()
 
 
 def is_own(workspace: Workspace, card: Card) -> bool:
+    """Whether an entry, or any other trace in the workspace, shows that the model was trained here."""
     return is_registered(workspace, card.version) or _trace_of(workspace, card) is not None
 
 
 def require_own(workspace: Workspace, card: Card) -> None:
+    """Raise EdriskError unless the model was trained here. One that is known only by a trace gets its entry."""
     if not _register_if_own(workspace, card):
         raise EdriskError(
             f"Model {card.version} was not trained in this workspace, as far as its records show. Another hospital's "
@@ -46,7 +49,10 @@ def require_own(workspace: Workspace, card: Card) -> None:
 
 
 def register_own_models(workspace: Workspace) -> None:
-    """Call this before deleting records, which may be all that shows where a model was trained."""
+    """Give an entry to each model that is known only by a trace.
+
+    Call this before deleting records, which may be all that shows where a model was trained.
+    """
     for version in versions(workspace):
         if not is_registered(workspace, version):
             with suppress(EdriskError):

@@ -26,7 +26,10 @@ _TOLERANCE = 1e-3
 
 
 def require_reproducible(workspace: Workspace, version: str) -> None:
-    """Where no night's record can serve, the model is given the benefit of the doubt."""
+    """Raise DamagedFile if the model no longer gives most of the risks on its latest published nights.
+
+    Where no night's record can serve, the model is given the benefit of the doubt.
+    """
     scorer, folder = load_scorer(workspace, version), workspace.models / version
     evaluator = FuzzyEvaluator.load(folder / RULES)
     shares = []

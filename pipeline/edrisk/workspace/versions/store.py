@@ -15,6 +15,7 @@ from edrisk.workspace.versions.files import SCORER
 
 
 def load_scorer(workspace: Workspace, version: str) -> Scorer:
+    """A version's recipe, models and calibrators. Raises EdriskError if it is damaged or needs a missing library."""
     verified_card(workspace, version)
     scorer = _load(workspace.models / version / SCORER)
     require_available(scorer.models, f"Version {version}")
