@@ -11,6 +11,7 @@ import typer
 
 from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
+from edrisk.core.interrupts import is_interrupt
 from edrisk.runtime import process
 
 app = typer.Typer(
@@ -49,17 +50,23 @@ HERE = Path()
 
 
 class Preset(StrEnum):
+    """The well-known schemas that `init` can read."""
+
     mimic = "mimic-iv-ed"
     omop = "omop"
 
 
 class Action(StrEnum):
+    """What `models` can do to a version."""
+
     promote = "promote"
     rollback = "rollback"
     claim = "claim"
 
 
 class Format(StrEnum):
+    """How `sql` prints its result."""
+
     table = "table"
     csv = "csv"
     json = "json"
@@ -277,6 +284,7 @@ class _Stderr(logging.StreamHandler):
 
 
 def main() -> None:
+    """Run the command. A failure ends in a message on stderr and its exit code, with no traceback unless debugging."""
     process.tune_process()
     log = logging.getLogger("edrisk")
     log.handlers, log.propagate = [_Stderr()], False
@@ -292,7 +300,7 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(EdriskError.exit_code)
     except Exception as error:
-        if redaction.is_interrupt(error):
+        if is_interrupt(error):
             sys.exit(128 + signal.SIGINT)
         if redaction.is_debugging():
             raise

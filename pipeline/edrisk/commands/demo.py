@@ -26,11 +26,15 @@ FROM risk_scores WHERE risk IS NOT NULL ORDER BY rank LIMIT 10
 
 
 def demo(folder: Path, visits: int, seed: int, as_of: str | None) -> None:
+    """Make a synthetic workspace, train on it, score one night and print its highest risks.
+
+    A demo that is in `folder` already is replaced. Any other content raises EdriskError.
+    """
     workspace, zone = Workspace(folder), machine_zone()
     moment = clock.resolve_as_of(as_of, Settings(timezone=zone, sources={"main": Site(location="warehouse")}))
     log.info("Making a synthetic warehouse of %s visits", f"{visits:,}")
     tables = warehouse.generate(visits, seed, until=moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None))
-    _clear_earlier_demo(workspace)
+    _clear_previous_demo(workspace)
     create(workspace, "warehouse", zone, extra="is_synthetic = true  # every output says so\n")
     warehouse.write(tables, workspace.root / "warehouse")
     del tables
@@ -42,7 +46,7 @@ def demo(folder: Path, visits: int, seed: int, as_of: str | None) -> None:
     print_table(query(workspace, _TOP_RISKS), "Highest risks of the last night (synthetic patients)")
 
 
-def _clear_earlier_demo(workspace: Workspace) -> None:
+def _clear_previous_demo(workspace: Workspace) -> None:
     """A second demo replaces what the first one made. Any other folder with content is refused."""
     if not workspace.root.exists() or not any(workspace.root.iterdir()):
         return

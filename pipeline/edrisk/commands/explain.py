@@ -36,6 +36,10 @@ class Publication:
 
 
 def explain(folder: Path, visit_id: str, as_of: str | None, site: str | None, run_id: str | None) -> None:
+    """Print a visit's published row, inputs and contributions, from the latest night that matches and lists it.
+
+    Raises EdriskError if no night does, or if several sites have the id and none is named.
+    """
     workspace = Workspace(folder)
     settings = workspace.settings()
     night = _find_night(workspace, settings, visit_id, as_of, site, run_id)
@@ -109,8 +113,8 @@ def _publications(standing: Path, marks: list[Path], visit_id: str) -> list[Publ
 
     current = pl.read_parquet_metadata(standing)["run_id"]
     replaced = sorted((mark for mark in marks if mark.parent.name != current), key=_published_at)
-    earlier = [Publication(mark.parent.name, False, row(artifacts.RISKS.kept_in(mark.parent))) for mark in replaced]
-    return [*earlier, Publication(current, True, row(standing))]
+    previous = [Publication(mark.parent.name, False, row(artifacts.RISKS.kept_in(mark.parent))) for mark in replaced]
+    return [*previous, Publication(current, True, row(standing))]
 
 
 def _published_at(mark: Path) -> datetime:

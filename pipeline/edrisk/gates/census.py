@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
+from edrisk.core.small_counts import count_in_words
 from edrisk.gates.arrivals import (
     MOST_DISPERSION,
     arrival_times,
@@ -14,9 +15,9 @@ from edrisk.gates.arrivals import (
     for_period,
     hourly_rates,
 )
-from edrisk.gates.facts import RAREST, Fact, few, rate, volume
+from edrisk.gates.facts import RAREST, Fact, rate, volume
 from edrisk.gates.feeds import AGE_EDGES, HIGHEST_CHANCE
-from edrisk.gates.previous_nights import earlier_risks
+from edrisk.gates.previous_nights import previous_risks
 from edrisk.gates.scope import Stretch
 from edrisk.runtime.engine import column, scalar
 from edrisk.schemas.profile import ArrivalProfile, CensusProfile, Profile
@@ -30,6 +31,7 @@ CLOSED = 0.05
 
 
 def learn_census(db: DuckDBPyConnection, stretch: Stretch) -> CensusProfile | None:
+    """On how many days the department was empty at each hour in UTC. None for a history under FEWEST_DAYS."""
     # The first day of a history begins with nobody present.
     if (days := int(stretch.hours // 24) - 1) < FEWEST_DAYS:
         return None
@@ -40,7 +42,10 @@ def learn_census(db: DuckDBPyConnection, stretch: Stretch) -> CensusProfile | No
 
 
 def expected_present(profile: Profile, stretch: Stretch) -> float:
-    """The usual arrivals of the last week, each weighed by the chance of not having left yet."""
+    """How many patients are expected at the stretch's end; 0 if the profile knows no departures.
+
+    These are the usual arrivals of the last week, each weighed by the chance of not having left yet.
+    """
     if "departures" not in profile.feeds:
         return 0
     chances = profile.feeds["departures"].chances
@@ -64,13 +69,16 @@ def expected_present(profile: Profile, stretch: Stretch) -> float:
 def present_facts(
     db: DuckDBPyConnection, run: Run, site: str, profile: Profile, stretch: Stretch, present: int, orphans: list[Fact]
 ) -> list[Fact]:
-    """With nobody `present`, rows without a visit and visits that the last night lacked lower the `chance`."""
+    """The number `present` against the expected one; no fact after a day without any patient.
+
+    With nobody `present`, rows without a visit and visits that the last night lacked lower the `chance`.
+    """
     if stretch.hours >= 24 and not present and not len(arrival_times(db)):
         # That is a silence, which has checks of its own.
         return []
     expected = expected_present(profile, stretch)
     chance = _chance_of_so_few(present, expected, profile, stretch)
-    seen = f"Patients present at the as-of: {few(present)}, where about {expected:.0f} are usual."
+    seen = f"Patients present at the as-of: {count_in_words(present)}, where about {expected:.0f} are usual."
     if not present:
         signs = {
             "Recent rows name visits that are not in emg_visit.": min((each["chance"] for each in orphans), default=1),
@@ -84,6 +92,7 @@ def present_facts(
 
 
 def count_present(db: DuckDBPyConnection) -> int:
+    """How many visits are open at the stretch's end."""
     return int(scalar(db, "SELECT count(*) FROM stays WHERE departed_at IS NULL AND abandoned_at IS NULL"))
 
 
@@ -104,7 +113,7 @@ def _chance_of_so_few(present: int, expected: float, profile: Profile, stretch: 
 def _late_visits(db: DuckDBPyConnection, run: Run, site: str) -> float:
     """The chance that the last published night lacked so many of the visits now known to have been present then."""
     for as_of, path in run.workspace.published_before(site, run.plan.as_of, 1).items():
-        if path in earlier_risks(run, site, 1):
+        if path in previous_risks(run, site, 1):
             were_present = db.sql(
                 "SELECT visit_id FROM stays WHERE arrived_at < $arrived AND departed_at > $left AND left_out_at ISNULL",
                 params={"arrived": as_of - timedelta(hours=1), "left": as_of},

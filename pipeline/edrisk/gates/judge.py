@@ -17,9 +17,10 @@ from great_expectations.expectations.expectation import ColumnMapExpectation, Ex
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from edrisk.core.errors import EdriskError, GateStop
+from edrisk.core.small_counts import count_in_words
 from edrisk.core.storage import write_json
 from edrisk.gates import waivers
-from edrisk.gates.facts import Fact, few
+from edrisk.gates.facts import Fact
 from edrisk.gates.suites import Check, checks_of, frames_of, schema
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
@@ -29,6 +30,11 @@ MOST_QUOTED = 4
 
 
 def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[Fact] | pl.DataFrame]) -> Counts:
+    """Run the gate's checks on `frames`, store the results in the run's record, and return their counts.
+
+    `frames` must hold every frame that frames.py declares for the gate, and `site` is None for pooled data. Raises
+    GateStop if a critical check fails without a waiver, or if a check cannot be evaluated.
+    """
     suites, waived = checks_of(run), waivers.in_force(run)
     if gate == "extraction":
         # A faulty expectation of a later gate is better found now than after the fitting.
@@ -135,7 +141,7 @@ def _evaluate(check: Check, table: pl.DataFrame) -> tuple[bool | None, str, list
         return True, _nothing_amiss(table, rows), []
     if "seen" not in rows:
         failing = result.result.get("unexpected_count")
-        seen = f"Rows that fail: {few(failing)}." if failing else "The rows do not meet the expectation."
+        seen = f"Rows that fail: {count_in_words(failing)}." if failing else "The rows do not meet the expectation."
         return False, seen, [{"subject": ""}]
     failed = rows[result.result.get("unexpected_index_list") or slice(None)]
     sentences = failed.unique("subject", keep="first", maintain_order=True)["seen"]

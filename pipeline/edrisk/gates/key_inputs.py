@@ -7,8 +7,9 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
+from edrisk.core.small_counts import count_in_words
 from edrisk.gates.arrivals import PERIODS
-from edrisk.gates.facts import Fact, chance_of_at_most, few, volume
+from edrisk.gates.facts import Fact, chance_of_at_most, volume
 from edrisk.gates.feeds import HIGHEST_CHANCE
 from edrisk.gates.item_shifts import HIGHEST_PRESENCE
 from edrisk.gates.scope import Stretch
@@ -33,14 +34,17 @@ _KEY_ITEMS = pl.Schema({"item": pl.String(), "source_table": pl.String(), "due_a
 
 
 def is_key(item: str) -> bool:
-    """In whichever unit."""
+    """Whether the item is one of KEY_ITEMS, in whichever unit."""
     return item.partition(" [")[0] in KEY_ITEMS
 
 
 def key_input_facts(
     db: DuckDBPyConnection, profile: Profile, stretch: Stretch, feeds: dict[str, list[Fact]]
 ) -> list[Fact]:
-    """`is_routine` marks what nearly every visit has, so that even one patient's lack of it says something."""
+    """A fact per key feed or item and period, on the visits that have it against the number expected.
+
+    `is_routine` marks what nearly every visit has, so that even one patient's lack of it says something.
+    """
     presence = {item: min(profile.rate("has_item", item), HIGHEST_PRESENCE) for item in filter(is_key, profile.items)}
     routine = {item for item, each in presence.items() if item in VITALS and each >= ROUTINE}
     items = [(item, profile.items[item].source_table, 1 if item in routine else 6) for item in presence]
@@ -58,7 +62,8 @@ def key_input_facts(
     for item, hours, observed, awaited in db.sql(read_sql("gates/key_items")).fetchall():
         mean = awaited * presence[item]
         chance = chance_of_at_most(observed, mean, mean * (1 - presence[item]))
-        seen = f"Visits with {item} in the last {hours} hours: {few(observed)}, where about {mean:.0f} are usual."
+        found = count_in_words(observed)
+        seen = f"Visits with {item} in the last {hours} hours: {found}, where about {mean:.0f} are usual."
         facts.append(volume(item, hours, observed, mean, chance, seen) | {"is_routine": float(item in routine)})
     return facts
 

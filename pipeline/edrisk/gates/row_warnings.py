@@ -36,7 +36,10 @@ _FOUND = pl.Schema(dict.fromkeys(("visit_id", "sentence", "name", "rows"), pl.St
 
 
 def row_warnings(run: Run, site: str, snapshots: Snapshots) -> pl.DataFrame:
-    """The columns visit_id and warning, with any number of rows for a visit. Call it before the scoring gate."""
+    """The warnings of the night's failed checks, as visit_id and warning, with any number of rows for a visit.
+
+    Call it after every gate but the scoring gate.
+    """
     profile = Profile.model_validate(run.card.sites[site].profile)
     found = [pl.DataFrame(schema=_FOUND)]
     for meta, sentence, failure in _failures(run, site):
@@ -106,5 +109,5 @@ def _inputs(profile: Profile, snapshots: Snapshots, subject: str) -> pl.DataFram
         return snapshots.terms.filter(kind=kind).with_columns(**timeless)
     if subject == "measurements":
         return snapshots.values.with_columns(**timeless)
-    of_table = [item for item, usual in profile.items.items() if usual.source_table == _TABLES.get(subject)]
+    of_table = [item for item, baseline in profile.items.items() if baseline.source_table == _TABLES.get(subject)]
     return snapshots.values.filter(pl.col("item").is_in([subject, *of_table]))

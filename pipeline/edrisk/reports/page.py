@@ -1,4 +1,4 @@
-"""Renders a template as one self-contained page, and hides counts small enough to point at a person."""
+"""Renders a template as one self-contained page, with filters that keep to the small-count rule."""
 
 import math
 from functools import cache
@@ -7,13 +7,14 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from edrisk.core.small_counts import MISSING, count, is_small, percent, share, share_or_bound
+from edrisk.core.small_counts import FEWEST_SHOWN, MISSING, count, is_small, percent, share, share_or_bound
 from edrisk.core.storage import atomically
 from edrisk.reports import charts
 from edrisk.runtime import clock
 
 
 def number(value: float | None, digits: int = 3) -> str:
+    """A figure with a true minus sign, or a dash if it is missing or not finite."""
     return MISSING if value is None or not math.isfinite(value) else f"{value:z,.{digits}f}".replace("-", "−")
 
 
@@ -29,12 +30,15 @@ def _environment() -> Environment:
     environment.filters.update(count=count, share=share, percent=percent, number=number, time=clock.show)
     environment.filters.update(share_or_bound=share_or_bound)
     environment.tests.update(small=is_small)
-    environment.globals.update(charts=charts)
+    environment.globals.update(charts=charts, fewest_shown=FEWEST_SHOWN)
     return environment
 
 
 def write_page(path: Path, template: str, **context: Any) -> Path:
-    """A template extends base.html, which needs `is_synthetic`, and fills its blocks `title`, `nav` and `body`."""
+    """Render the template to `path` atomically, and return that path.
+
+    A template extends base.html, which needs `is_synthetic`, and fills its blocks `title`, `nav` and `body`.
+    """
     text = _environment().get_template(template).render(context)
     with atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")

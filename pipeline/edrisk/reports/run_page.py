@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from edrisk.core.small_counts import HIDDEN, count, is_small
+from edrisk.core.small_counts import breakdown, count
 from edrisk.reports import ledger
 from edrisk.reports.page import write_page
 from edrisk.schemas.frames import BANDS, STATUSES
@@ -19,10 +19,12 @@ _NIGHT_TOTALS = ("snapshots", "rows", "scored", *STATUSES)
 
 
 def page_path(workspace: Workspace, run_id: str) -> Path:
+    """Where a run's page lies, whether or not it is written."""
     return workspace.reports / "runs" / f"{run_id}.html"
 
 
 def write_run_page(workspace: Workspace, run_id: str) -> Path:
+    """Write the page of a run that has a record, and return its path."""
     record, checks = read_record(workspace, run_id), ledger.read_checks(workspace, run_id)
     line, folder = ledger.summarise(workspace, record, checks), workspace.runs / run_id
     statuses = {name: n for step in record.steps for name, n in step.counts.items() if name in STATUSES}
@@ -48,12 +50,7 @@ def _bands(folder: Path, statuses: dict[str, int]) -> dict[str, str]:
     scored = pl.scan_parquet(artifacts.RISKS.kept_in(folder), glob=False).drop_nulls("risk")
     found = dict(scored.group_by(pl.col("risk_band").fill_null("none")).len().collect().iter_rows())
     counts = {band: found.get(band, 0) for band in (*reversed(BANDS), "none")}
-    shown = {band: count(number) for band, number in counts.items()}
-    largest = max(counts, key=counts.__getitem__)
-    # Bands and statuses add up to the same number, so one more count must go.
-    if is_small(*counts.values(), *statuses.values()) and counts[largest] and not is_small(counts[largest]):
-        shown[largest] = HIDDEN
-    return shown
+    return breakdown(counts, beside=statuses.values())
 
 
 def _rejects(folder: Path) -> list[tuple[Any, ...]]:

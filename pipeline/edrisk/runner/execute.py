@@ -8,6 +8,7 @@ from types import ModuleType
 
 from edrisk.core import redaction
 from edrisk.core.errors import Busy, EdriskError, GateStop
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.progress import track
 from edrisk.runner import cleanup, retention
 from edrisk.runtime import clock, limits
@@ -23,11 +24,15 @@ _STALE = "The reports and risk.duckdb could not be brought up to date."
 
 
 def execute(stage: Stage, run: Run, site: str | None = None) -> Counts:
+    """As `perform`, then log the stage's counts and return them."""
     return _announce(perform(stage, run, site))
 
 
 def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
-    """Whatever the stage raises comes out as an EdriskError, whose message is safe to show."""
+    """Run one stage, and enter it in the journal however it ends.
+
+    Whatever the stage raises, Ctrl-C and SystemExit aside, comes out as an EdriskError whose message is safe to show.
+    """
     keep_files_private()
     step = records.Step(stage=stage.name, site=site, started_at=clock.now())
     began = time.perf_counter()
@@ -47,6 +52,7 @@ def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
         raise
     # Polars' panics are not Exceptions.
     except BaseException as error:
+        reraise_interrupt(error)
         step.seconds = round(time.perf_counter() - began, 3)
         ours = _note_failure(run, step, error)
         if ours is error:
@@ -75,20 +81,23 @@ def _note_failure(run: Run, step: records.Step, error: BaseException) -> EdriskE
 
 
 def execute_all(stages: Sequence[Stage], run: Run) -> None:
-    """A stage that has passed already is not repeated."""
+    """Run the stages in order until one fails. A stage that has passed already is not repeated."""
     passed = records.passed(run)
     for stage in track(stages, "Stages"):
         for site in run.plan.sites if stage.is_per_site else [None]:
             _announce(passed.get((stage.name, site)) or perform(stage, run, site))
 
 
-def turn(run: Run, site: str | None = None) -> AbstractContextManager[None]:
-    """Runs of one kind and site take turns. A training or a backfill never keeps a live night waiting."""
+def exclusive(run: Run, site: str | None = None) -> AbstractContextManager[None]:
+    """The lock that keeps out other runs of this kind and site. Raises Busy after the settings' overlap_wait.
+
+    A training or a backfill never keeps a live night waiting, and a check takes no lock.
+    """
     kind = run.plan.kind
     if kind == "check":
         return nullcontext()
     site = site if kind == "train" else run.plan.sites[0]
-    return locks.turn(run.workspace, f"{kind}.{site}" if site else kind, run.settings.schedule.overlap_wait)
+    return locks.exclusive(run.workspace, f"{kind}.{site}" if site else kind, run.settings.schedule.overlap_wait)
 
 
 def recover(run: Run) -> None:
@@ -102,10 +111,14 @@ def recover(run: Run) -> None:
 
 
 def complete(stages: Sequence[Stage], run: Run, *, refreshes: bool = True) -> None:
+    """Run the stages under the run's lock, and finish the run whatever happens.
+
+    Without `refreshes`, only the run's own page is written, and the caller must call `refresh_reports`.
+    """
     try:
         if run.plan.kind != "check":
             recover(run)
-        with turn(run):
+        with exclusive(run):
             execute_all(stages, run)
     except Busy as error:
         _note_failure(run, records.Step(stage=BEGIN, site=None, started_at=clock.now()), error)
@@ -121,7 +134,7 @@ def refuse(run: Run, error: Exception) -> None:
 
 
 def finish(run: Run, *, refreshes: bool = True) -> None:
-    """The last step of every run. Nothing that goes wrong here changes how the run went."""
+    """Record the run, clear its staged rows and write its reports. What goes wrong here is only a warning."""
     with _only_warning("The run could not be recorded; the next run will do that."):
         cleanup.end(run)
     if run.record.exists() and refreshes:
@@ -132,7 +145,7 @@ def finish(run: Run, *, refreshes: bool = True) -> None:
 
 
 def refresh_reports(workspace: Workspace) -> None:
-    """Once, after runs that were finished with `refreshes=False`."""
+    """Bring the index and the catalog up to date, after runs that were finished with `refreshes=False`."""
     with _only_warning(_STALE):
         _reporting().refresh(workspace)
 
@@ -154,6 +167,7 @@ def _only_warning(consequence: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        reraise_interrupt(error)
         if redaction.is_debugging():
             raise
         log.warning("%s %s", consequence, redaction.describe(error))

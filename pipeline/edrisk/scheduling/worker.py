@@ -10,6 +10,7 @@ from typing import TextIO
 
 from edrisk.core import redaction
 from edrisk.core.errors import Busy, Crash, SourceUnavailable
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.runtime import limits, process
 
 
@@ -43,6 +44,7 @@ def _die_with_the_task() -> None:
 
 
 def main() -> None:
+    """Serve one request and exit. A failure is answered with a safe message, and with whether a retry may help."""
     process.tune_process()
     from edrisk.workspace.folder import Workspace, keep_files_private
 
@@ -60,6 +62,7 @@ def main() -> None:
         action = getattr(actions, request["action"])
         relay.send(result=action(Workspace(Path(request["workspace"])), **request["arguments"]))
     except Exception as error:
+        reraise_interrupt(error)
         if redaction.is_debugging():
             raise
         ours = redaction.as_ours(error)

@@ -1,7 +1,5 @@
 """The stage `fit`: fits and calibrates every model, and chooses the champion."""
 
-import logging
-
 import numpy as np
 
 from edrisk.features.fuzzy import FuzzyEvaluator
@@ -14,8 +12,6 @@ from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.training_data import held_out, part, read_samples
 
-log = logging.getLogger("edrisk")
-
 
 def _learned_from(run: Run, recipe: Recipe) -> Inputs:
     snapshots = Snapshots.pool([part(run, "train"), part(run, "more_train")])
@@ -23,6 +19,7 @@ def _learned_from(run: Run, recipe: Recipe) -> Inputs:
 
 
 def fit(run: Run) -> Counts:
+    """Store the scorer chosen on the validation period, every candidate's figures, and the held-out matrices."""
     settings, recipe = run.settings.training, Recipe.load(artifacts.RECIPE.path(run))
     candidates = fitting.fit_candidates(_learned_from(run, recipe), read_samples(run), settings.models, settings.seed)
     for name in ("validation", "test"):

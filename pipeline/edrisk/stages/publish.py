@@ -21,17 +21,22 @@ log = logging.getLogger("edrisk")
 
 
 def publish(run: Run, site: str) -> Counts:
+    """Seal the run's record, then put its risk table in place of any that the site has for this as-of.
+
+    Raises EdriskError rather than replace the table of a run that began later, one in a newer format, or a live one in
+    a backfill that was not asked to.
+    """
     workspace, plan = run.workspace, run.plan
     table = artifacts.RISKS.read(run)
     upgrade_once(workspace)
     with locks.lock(workspace, f"publish.{site}"):
-        earlier = _settle(workspace, site, plan.as_of)
+        existing = _settle(workspace, site, plan.as_of)
         if not (run.record / records.PUBLISHED).exists():
-            if earlier:
-                _refuse_to_replace(run, earlier)
+            if existing:
+                _refuse_to_replace(run, existing)
             records.seal_to_publish(run)
             # The file of an earlier run keeps its place, even if the site's time zone has been corrected since.
-            target = earlier or workspace.risk_file(site, plan.as_of, run.settings.timezone_of(site))
+            target = existing or workspace.risk_file(site, plan.as_of, run.settings.timezone_of(site))
             origin = {"run_id": run.id, "run_kind": plan.kind, "started_at": plan.started_at.isoformat()}
             with atomically(target, scratch=run.folder) as draft:
                 table.write_parquet(draft, metadata={"format_version": str(FORMAT_VERSION), **origin})

@@ -6,6 +6,7 @@ import polars as pl
 
 from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
+from edrisk.core.interrupts import reraise_interrupt
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.versions.card import verified_card
 
@@ -13,11 +14,16 @@ log = logging.getLogger("edrisk")
 
 
 def shadow(run: Run, site: str) -> Counts:
+    """Store the waiting model's scores in the record, if one waits.
+
+    Its failure is a warning and never stops the night.
+    """
     if not (version := run.plan.shadow_version):
         return {}
     try:
         return {"scored": _score(run, site, version)}
     except (Exception, pl.exceptions.PanicException) as error:
+        reraise_interrupt(error)
         log.warning(
             "The waiting model %s was not scored, and the night goes on. %s", version, redaction.describe(error)
         )

@@ -19,17 +19,16 @@ from edrisk.settings.base import format_duration
 from edrisk.settings.config import BandCuts, Outcome, Training
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions import checksums
+from edrisk.workspace.versions.files import CARD, EVIDENCE, RULES, SCORER_INDEX
 
-CARD = "model.json"
-# The aggregates that the model's report is written from.
-EVIDENCE = "evidence.json"
-SCORER = "scorer"
 # These are in force as the workspace has them, whichever model scores.
 _WORKSPACE_RULES = {"red_flags.toml"}
 _RULES_OF_THE_FIRST_RELEASE = ("events.toml", "fuzzy.toml", "items.toml", "synonyms.csv", "terms.toml", "values.toml")
 
 
 class SiteCard(BaseModel):
+    """What a version learned of one of its sites."""
+
     conventions: Conventions = Field(validation_alias=AliasChoices("conventions", "habits"))
     # The landmarks that gave this site training snapshots.
     landmarks: list[str]
@@ -55,6 +54,8 @@ class Comparison(BaseModel):
 
 
 class Card(BaseModel):
+    """The content of a version's model.json. `as_of` is its training's, after which it knows nothing."""
+
     version: str
     created_at: datetime
     as_of: datetime
@@ -86,12 +87,16 @@ class Card(BaseModel):
 
 
 def versions(workspace: Workspace) -> list[str]:
-    """Oldest first."""
+    """The names of the stored versions, oldest first."""
     return sorted(path.parent.name for path in workspace.models.glob(f"[!.]*/{CARD}"))
 
 
 def read_card(workspace: Workspace, version: str) -> Card:
-    """Only the card itself is verified. Whoever uses the model calls `verified_card`."""
+    """A version's card.
+
+    Raises EdriskError if there is no such version or the card is damaged. Only the card itself is verified. Whoever
+    uses the model calls `verified_card`.
+    """
     if version not in (folder.name for folder in workspace.models.glob("[!.]*/")):
         raise EdriskError(f"There is no model {version!r} in {workspace.models}. `edrisk models` lists the versions.")
     folder = workspace.models / version
@@ -110,14 +115,19 @@ def verified_card(workspace: Workspace, version: str) -> Card:
     if checksums.are_recorded(folder):
         checksums.verify(folder)
         return card
-    for path in (folder / EVIDENCE, folder / SCORER / "estimator.json"):
+    for path in (folder / EVIDENCE, folder / SCORER_INDEX):
         require_present(path)
         read_json(path)
-    for path in (folder / "rules" / name for name in _RULES_OF_THE_FIRST_RELEASE):
+    for path in (folder / RULES / name for name in _RULES_OF_THE_FIRST_RELEASE):
         require_present(path)
         if not _rule_content(path):
             raise damaged(path)
     return card
+
+
+def read_evidence(workspace: Workspace, version: str) -> dict[str, Any]:
+    """The aggregates that the version's evaluation stored. Raises DamagedFile or OSError."""
+    return read_json(workspace.models / version / EVIDENCE)
 
 
 def change_of_meaning(old: Outcome, new: Outcome, old_rules: Path, new_rules: Path) -> str | None:

@@ -10,13 +10,17 @@ from pydantic import BaseModel
 
 from edrisk.core.damage import damaged, require_present
 from edrisk.core.storage import read_as, write_json
+from edrisk.workspace.versions.files import CARD, CHECKSUMS, EVIDENCE, RULES, SCORER
 
-CHECKSUMS = "checksums.json"
 # Not whatever else a file manager or an editor leaves there.
-_STORED = re.compile(r"(model|evidence)\.json|rules/\w+\.(toml|csv)|scorer/\w[\w.]*\.(json|parquet|txt|ubj)")
+_STORED = re.compile(
+    rf"{re.escape(CARD)}|{re.escape(EVIDENCE)}|{RULES}/\w+\.(toml|csv)|{SCORER}/\w[\w.]*\.(json|parquet|txt|ubj)"
+)
 
 
 class Checksums(BaseModel):
+    """The content of a version's checksums.json."""
+
     # By path within the version's folder.
     files: dict[str, str]
     # Of `files`, so that a fault in this list is not blamed on a sound file.
@@ -24,10 +28,12 @@ class Checksums(BaseModel):
 
 
 def are_recorded(folder: Path) -> bool:
+    """Whether the version in this folder has checksums. Release 0.1.0 stored none."""
     return (folder / CHECKSUMS).exists()
 
 
 def record(folder: Path) -> None:
+    """Store the checksums of the version's files as they stand."""
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
     files = {name: _checksum(folder / name) for name in names if _STORED.fullmatch(name)}
     write_json(folder / CHECKSUMS, Checksums(files=files, digest=_digest(files)).model_dump())
