@@ -42,7 +42,7 @@ def test_subgroups_keep_the_unrecorded_and_give_no_figures_for_a_few_events():
 
 def test_triage_is_compared_where_it_exists_and_level_1_is_the_most_urgent():
     levels = pl.Series(np.where(Y, 1, 4)).scatter(np.arange(1_000), None)
-    staff = performance.staff_scores(snapshots_of(Y, triage_level=levels), RISKS, 0)
+    staff = performance.clinical_scores(snapshots_of(Y, triage_level=levels), RISKS, 0)
     triage, news2 = staff["scores"]
     assert (triage["n_snapshots"], triage["figures"]["auroc"].value) == (5_000, 1)
     assert triage["lead"]["auroc"].high < 0

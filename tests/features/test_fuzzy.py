@@ -11,7 +11,7 @@ from edrisk.features.fuzzy_rules import LEVELS
 from edrisk.values.vocabulary import Vocabulary
 
 CORRECTED = FuzzyEvaluator.load(RULES)
-PUBLISHED = FuzzyEvaluator.load(RULES, "published")
+PUBLISHED = FuzzyEvaluator(CORRECTED.rules, "published")
 UNKNOWN = (0.25, 0.25, 0.25, 0.25)
 
 
@@ -94,48 +94,47 @@ VPB, FAMILY = "ventricular premature beats", "family history of sudden death"
 
 
 @pytest.mark.parametrize(
-    ("indicator", "facts", "membership", "subject"),
+    ("indicator", "facts", "membership", "is_known"),
     [
-        ("cardiac arrest", {PAST_ARREST: None}, (0.5, 0.4, 0.2, 0.1), f"term:{PAST_ARREST}"),
-        ("cardiac arrest", {"diagnosis:cardiac arrest": None}, UNKNOWN, None),
-        (MI, {f"history:{MI}": None}, (0.3, 0.2, 0.3, 0.3), f"term:history:{MI}"),
-        (MI, {f"history:{MI}": None, f"diagnosis:{MI}": None}, (0.5, 0.3, 0.15, 0.1), f"term:diagnosis:{MI}"),
-        (MI, {f"diagnosis:old {MI}": None}, (0.3, 0.2, 0.3, 0.3), f"term:diagnosis:old {MI}"),
-        (MI, {MI: "yes"}, (0.3, 0.2, 0.3, 0.3), f"item:{MI}"),
-        (MI, {f"denied:{MI}": None}, (0.1, 0.1, 0.1, 0.5), f"term:denied:{MI}"),
-        (FAMILY, {FAMILY: 1}, (0.6, 0.4, 0.2, 0.1), f"item:{FAMILY}"),
-        (VPB, {f"diagnosis:{VPB}": None}, (0.3, 0.25, 0.2, 0.35), f"term:diagnosis:{VPB}"),
-        (VPB, {VPB: "yes", f"frequent {VPB}": "yes"}, (0.5, 0.3, 0.2, 0.1), f"item:frequent {VPB}"),
-        (VT, {f"diagnosis:{VT}": None}, (0.4, 0.3, 0.25, 0.1), f"term:diagnosis:{VT}"),
-        (VT, {f"history:sustained {VT}": None}, (0.5, 0.4, 0.3, 0.1), f"term:history:sustained {VT}"),
-        (VT, {f"denied:sustained {VT}": None}, UNKNOWN, None),
-        ("coronary angiography", {"stenosis lm": 60}, (0.4, 0.25, 0.15, 0.2), "item:stenosis lm"),
-        ("coronary angiography", {"stenosis lad": 60, "stenosis rca": 70}, (0.4, 0.25, 0.15, 0.2), "item:stenosis lad"),
-        ("coronary angiography", {"stenosis lad": 50, "stenosis rca": 70}, (0.3, 0.15, 0.2, 0.4), "item:stenosis lad"),
-        ("coronary angiography", {"stenosis lcx": 0}, (0.1, 0.1, 0.3, 0.5), "item:stenosis lcx"),
-        ("ejection fraction", {"ejection fraction": 39.9}, (0.8, 0.5, 0.3, 0.1), "item:ejection fraction"),
-        ("ejection fraction", {"ejection fraction": 40}, (0.3, 0.35, 0.4, 0.5), "item:ejection fraction"),
-        ("cardiac dilation", {LVEDD: 5}, UNKNOWN, None),
-        ("cardiac dilation", {LVEDD: 5.6}, (0.5, 0.3, 0.1, 0.05), f"item:{LVEDD}"),
-        ("cardiac dilation", {LVEDD: 5.5 + 1e-15, "sex": "M"}, (0.1, 0.2, 0.3, 0.5), f"item:{LVEDD}"),
-        ("encephalopathy", {"cerebrovascular disease": "yes"}, (0.5, 0.3, 0.1, 0.05), "item:cerebrovascular disease"),
-        ("nephropathy", {"creatinine": 133, "chronic kidney disease": "no"}, (0.5, 0.4, 0.1, 0.05), "item:creatinine"),
-        ("nephropathy", {"creatinine": 30}, (0.1, 0.2, 0.3, 0.5), "item:creatinine"),
-        ("nephropathy", {"creatinine [no unit]": 1.1}, UNKNOWN, None),
-        ("diabetes", {"type 2 diabetes": 1, "denied:diabetes": None}, (0.5, 0.3, 0.25, 0.1), "item:type 2 diabetes"),
-        ("diabetes", {"medication:diabetes": None}, UNKNOWN, None),
-        ("hypertension", {"hypertension": 0}, (0.1, 0.1, 0.3, 0.5), "item:hypertension"),
-        ("hypertension", {"hypertension": 9}, UNKNOWN, None),
-        ("copd", {"complaint:copd": None}, (0.5, 0.3, 0.1, 0.05), "term:complaint:copd"),
-        ("age", {"age": 45}, (0.6, 0.3, 0.3, 0.2), "age"),
+        ("cardiac arrest", {PAST_ARREST: None}, (0.5, 0.4, 0.2, 0.1), True),
+        ("cardiac arrest", {"diagnosis:cardiac arrest": None}, UNKNOWN, False),
+        (MI, {f"history:{MI}": None}, (0.3, 0.2, 0.3, 0.3), True),
+        (MI, {f"history:{MI}": None, f"diagnosis:{MI}": None}, (0.5, 0.3, 0.15, 0.1), True),
+        (MI, {f"diagnosis:old {MI}": None}, (0.3, 0.2, 0.3, 0.3), True),
+        (MI, {MI: "yes"}, (0.3, 0.2, 0.3, 0.3), True),
+        (MI, {f"denied:{MI}": None}, (0.1, 0.1, 0.1, 0.5), True),
+        (FAMILY, {FAMILY: 1}, (0.6, 0.4, 0.2, 0.1), True),
+        (VPB, {f"diagnosis:{VPB}": None}, (0.3, 0.25, 0.2, 0.35), True),
+        (VPB, {VPB: "yes", f"frequent {VPB}": "yes"}, (0.5, 0.3, 0.2, 0.1), True),
+        (VT, {f"diagnosis:{VT}": None}, (0.4, 0.3, 0.25, 0.1), True),
+        (VT, {f"history:sustained {VT}": None}, (0.5, 0.4, 0.3, 0.1), True),
+        (VT, {f"denied:sustained {VT}": None}, UNKNOWN, False),
+        ("coronary angiography", {"stenosis lm": 60}, (0.4, 0.25, 0.15, 0.2), True),
+        ("coronary angiography", {"stenosis lad": 60, "stenosis rca": 70}, (0.4, 0.25, 0.15, 0.2), True),
+        ("coronary angiography", {"stenosis lad": 50, "stenosis rca": 70}, (0.3, 0.15, 0.2, 0.4), True),
+        ("coronary angiography", {"stenosis lcx": 0}, (0.1, 0.1, 0.3, 0.5), True),
+        ("ejection fraction", {"ejection fraction": 39.9}, (0.8, 0.5, 0.3, 0.1), True),
+        ("ejection fraction", {"ejection fraction": 40}, (0.3, 0.35, 0.4, 0.5), True),
+        ("cardiac dilation", {LVEDD: 5}, UNKNOWN, False),
+        ("cardiac dilation", {LVEDD: 5.6}, (0.5, 0.3, 0.1, 0.05), True),
+        ("cardiac dilation", {LVEDD: 5.5 + 1e-15, "sex": "M"}, (0.1, 0.2, 0.3, 0.5), True),
+        ("encephalopathy", {"cerebrovascular disease": "yes"}, (0.5, 0.3, 0.1, 0.05), True),
+        ("nephropathy", {"creatinine": 133, "chronic kidney disease": "no"}, (0.5, 0.4, 0.1, 0.05), True),
+        ("nephropathy", {"creatinine": 30}, (0.1, 0.2, 0.3, 0.5), True),
+        ("nephropathy", {"creatinine [no unit]": 1.1}, UNKNOWN, False),
+        ("diabetes", {"type 2 diabetes": 1, "denied:diabetes": None}, (0.5, 0.3, 0.25, 0.1), True),
+        ("diabetes", {"medication:diabetes": None}, UNKNOWN, False),
+        ("hypertension", {"hypertension": 0}, (0.1, 0.1, 0.3, 0.5), True),
+        ("hypertension", {"hypertension": 9}, UNKNOWN, False),
+        ("copd", {"complaint:copd": None}, (0.5, 0.3, 0.1, 0.05), True),
+        ("age", {"age": 45}, (0.6, 0.3, 0.3, 0.2), True),
     ],
 )  # fmt: skip
-def test_indicator(indicator, facts, membership, subject):
+def test_indicator(indicator, facts, membership, is_known):
     result = evaluate([{}, facts])
     column = result.indicators.index(indicator)
     np.testing.assert_allclose(result.memberships[:, column], [UNKNOWN, membership], atol=1e-6)
-    assert result.subjects[:, column].tolist() == [None, subject]
-    assert result.is_known[:, column].tolist() == [False, subject is not None]
+    assert result.is_known[:, column].tolist() == [False, is_known]
 
 
 def test_the_level_needs_eight_of_fifteen_indicators():

@@ -19,7 +19,7 @@ from edrisk.models.fuzzy_cnn import lasso_selection, rule_levels
 from edrisk.models.fuzzy_stack import FuzzyStack, PlainStack
 from edrisk.models.hybrid_vote import VOTERS, HybridVote
 from edrisk.models.neighbours import NearestNeighbours
-from edrisk.models.network_training import PATIENCE, plan_lesson
+from edrisk.models.network_training import PATIENCE, fold_data
 from edrisk.runtime.threads import side_by_side
 from edrisk.settings.config import Training
 from edrisk.training.fit import fit_inputs
@@ -67,11 +67,11 @@ def test_path_contributions_are_the_shapley_values_of_a_function_with_pairs():
 def test_oversampling_balances_the_fitting_rows_and_never_draws_on_the_held_ones():
     y, is_held = (np.arange(200) % 10 == 0).astype(np.int8), np.arange(200) >= 150
     matrix = (np.random.default_rng(0).random((200, 2)) + 100 * is_held[:, None]).astype(np.float32)
-    lesson = plan_lesson(matrix, y, is_held, oversample=True, seed=0)
-    assert np.bincount(lesson.fitting[1]).tolist() == [135, 135]
-    assert lesson.fitting[0].max() < 1
-    assert np.bincount(lesson.held[1]).tolist() == [45, 5]
-    assert lesson.held[0].min() >= 100
+    data = fold_data(matrix, y, is_held, oversample=True, seed=0)
+    assert np.bincount(data.fitting[1]).tolist() == [135, 135]
+    assert data.fitting[0].max() < 1
+    assert np.bincount(data.held[1]).tolist() == [45, 5]
+    assert data.held[0].min() >= 100
 
 
 def test_early_stopping_holds_out_whole_patients_and_each_of_them_once(known, monkeypatch):
@@ -81,9 +81,9 @@ def test_early_stopping_holds_out_whole_patients_and_each_of_them_once(known, mo
     def spy(matrix, y, is_held, *rest):
         held.append(set(patients[is_held]))
         assert held[-1].isdisjoint(patients[~is_held])
-        return plan_lesson(matrix, y, is_held, *rest)
+        return fold_data(matrix, y, is_held, *rest)
 
-    monkeypatch.setattr(networks, "plan_lesson", spy)
+    monkeypatch.setattr(networks, "fold_data", spy)
     curves = networks.Convolutional().fit(inputs, inputs.snapshots.labels).loss_curves()
     assert sorted(patient for fold in held for patient in fold) == list(range(125))
     assert np.argmin(curves["validation"]) == len(curves["validation"]) - 1 - PATIENCE

@@ -3,11 +3,11 @@ import polars as pl
 import pytest
 
 from edrisk.core.errors import EdriskError
+from edrisk.models.auroc import auroc
 from edrisk.settings.model_names import why_unavailable
 from edrisk.study import cross_validation
 from edrisk.study.conduct import conduct
 from edrisk.study.design import Design, Variant
-from edrisk.study.figures import auroc
 from edrisk.study.outputs import write_outputs
 
 QUICK = ("lr", "tree", "knn", "gbm", "xgb", "rf")
@@ -59,7 +59,7 @@ def test_shuffled_outcomes_leave_every_model_near_chance(read, patients):
 
 
 def test_a_model_that_cannot_apply_is_skipped_with_its_reason(read, patients, monkeypatch):
-    monkeypatch.setattr("edrisk.models.registry.find_spec", lambda name: None)
+    monkeypatch.setattr("edrisk.settings.model_names.find_spec", lambda name: None)
     study = conduct(read(patients), Design(("lr", "fuzzy_xgb_rf", "cnn"), 2, 1, seed=0))
     assert study.ranked == [Variant("lr")]
     assert "--fuzzy" in study.skipped["fuzzy_xgb_rf"]

@@ -20,7 +20,10 @@ _EVENT = ["site", "patient", "event_at"]
 
 
 def band_cuts(bands: Bands, risks: np.ndarray) -> BandCuts:
-    """Each cut lies just above the highest risk that its budget cannot take, so that ties never overspend it."""
+    """The settings' fixed thresholds, or else cuts that keep these risks within the alert budget.
+
+    Each such cut lies just above the highest risk that its budget cannot take, so that ties never overspend it.
+    """
     if bands.thresholds:
         return bands.thresholds
     falling = np.sort(risks)[::-1]
@@ -35,6 +38,7 @@ def recalibrated(cuts: BandCuts, before: Calibrator, after: Calibrator) -> BandC
 
 
 def triggers(cuts: BandCuts, scores: pl.DataFrame) -> dict[str, pl.Expr]:
+    """Each way to alert, as a filter on `scores`: the bands, the red flags, and triage and NEWS2 where recorded."""
     found = {band: pl.col("risk") >= cut for band, cut in reversed(list(cuts))}
     is_flagged = pl.col("has_red_flag")
     found |= {
@@ -52,7 +56,10 @@ def triggers(cuts: BandCuts, scores: pl.DataFrame) -> dict[str, pl.Expr]:
 def alert_figures(
     scores: pl.DataFrame, visits: pl.DataFrame, alerts: Mapping[str, pl.Expr], seed: int
 ) -> dict[str, Any]:
-    """`scores` are the test period's, from mature nights. An event that several visits share is counted once."""
+    """Each trigger's number of alerts, sensitivity, PPV and lead time, beside the totals.
+
+    `scores` are the test period's, from mature nights. An event that several visits share is counted once.
+    """
     scores, visits = scores.with_columns(PATIENT), visits.with_columns(PATIENT)
     events = (
         visits.drop_nulls("event_at")

@@ -23,7 +23,10 @@ from edrisk.workspace.versions.store import load_scorer
 def compare(
     run: Run, current: Card, test: Snapshots, risks: np.ndarray, conventions: Mapping[str, Conventions]
 ) -> Comparison:
-    """`risks` are the candidate's from before its refit, since the refit learns from these very patients."""
+    """Judge the candidate against `current` on the test patients who are new to it. A changed outcome never passes.
+
+    `risks` are the candidate's from before its refit, since the refit learns from these very patients.
+    """
     own_rules = run.workspace.rules_of(current.version)
     if change := change_of_meaning(current.outcome, run.settings.outcome, own_rules, run.rules):
         return Comparison(
@@ -43,7 +46,7 @@ def compare(
 def judge(
     version: str, y: np.ndarray, ours: np.ndarray, theirs: np.ndarray, patients: np.ndarray, settings: Training
 ) -> Comparison:
-    """The candidate passes when the data rule out that its log-loss is worse by the margin or more."""
+    """Pass `ours` if there are enough events, and the data rule out a log-loss worse than `theirs` by the margin."""
     counts = sizes(y, patients)
     if not len(y):
         return Comparison(version=version, verdict="No test patient came after the current model's training.")

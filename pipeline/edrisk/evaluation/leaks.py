@@ -17,9 +17,12 @@ _VISIT_COLUMNS = ("age", "triage_level", "hours_since_arrival", "visits_past_yea
 _EVERY = "any"
 
 
-def leaks_in_periods(parts: Mapping[str, Snapshots], seed: int) -> pl.DataFrame:
-    """A leak that began late is diluted in the whole and absent from the training period, yet a refit learns it."""
-    spans = (parts["train"], Snapshots.pool([parts["validation"], parts["test"]]), parts["test"])
+def leaks_in_periods(by_period: Mapping[str, Snapshots], seed: int) -> pl.DataFrame:
+    """`find_leaks` in the training period, in the two later ones together, and in the test period: a row per subject.
+
+    A leak that began late is diluted in the whole and absent from the training period, yet a refit learns it.
+    """
+    spans = (by_period["train"], Snapshots.pool([by_period["validation"], by_period["test"]]), by_period["test"])
     found = pl.concat(find_leaks(snapshots, seed) for snapshots in spans)
     return found.unique("subject", keep="first", maintain_order=True)
 
@@ -89,13 +92,15 @@ def _inputs(snapshots: Snapshots) -> pl.LazyFrame:
 
 
 def leak_warnings(leaks: pl.DataFrame) -> list[str]:
-    def finding(landmark: str, auroc: float, ppv: float) -> str:
+    """A warning for each of the first ten rows of `find_leaks`."""
+
+    def finding(landmark: str, auroc: float) -> str:
         where = "" if landmark == _EVERY else f" at the landmark {landmark}"
         return (f"AUROC {auroc:.2f}" if auroc >= SUSPECT_AUROC else "an event nearly always follows it") + where
 
     return [
         f"Possible leak: “{subject.removeprefix('item:').removeprefix('term:').replace(':', ': ', 1)}” alone nearly "
-        f"separates the outcome ({finding(*figures)}). Check that the source stamps it with the time when it became "
-        "known, and that it does not state the outcome."
-        for subject, *figures in leaks.head(10).iter_rows()
+        f"separates the outcome ({finding(landmark, auroc)}). Check that the source stamps it with the time when it "
+        "became known, and that it does not state the outcome."
+        for subject, landmark, auroc, _ in leaks.head(10).iter_rows()
     ]

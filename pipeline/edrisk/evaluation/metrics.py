@@ -11,6 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
+from edrisk.models.auroc import auroc_of_counts
+
 FIGURES = ("auroc", "auprc", "brier", "log_loss", "slope", "intercept")
 N_RESAMPLES = 400
 _SMALLEST_RISK = 1e-12
@@ -61,7 +63,7 @@ class _Tally:
     def __init__(self, y: np.ndarray, risks: np.ndarray, members: np.ndarray) -> None:
         y, risks = np.asarray(y, bool), np.asarray(risks, float)
         self._n_patients = members.max() + 1
-        self._y, self._x = y, logit(risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK))
+        self._x = logit(risks.clip(_SMALLEST_RISK, 1 - _SMALLEST_RISK))
 
         def by_patient(columns: np.ndarray, n_columns: int, weights: np.ndarray) -> sparse.csr_array:
             return sparse.csr_array((weights.astype(float), (columns, members)), (n_columns, self._n_patients))
@@ -88,7 +90,7 @@ class _Tally:
         cases, controls = (self._cases @ draws)[::-1], (self._controls @ draws)[::-1]
         found, false = cases.cumsum(axis=0), controls.cumsum(axis=0)
         n_cases, n_controls = found[-1], false[-1]
-        auroc = (controls * (found - cases / 2)).sum(axis=0) / (n_cases * n_controls)
+        auroc = auroc_of_counts(cases, controls)
         auprc = (cases * found / np.maximum(found + false, 1)).sum(axis=0) / n_cases
         squares, losses, case_log_odds = self._sums @ draws
 
@@ -104,6 +106,7 @@ class _Tally:
 
 
 def figures(y: np.ndarray, risks: np.ndarray) -> dict[str, float]:
+    """Each of `FIGURES`, without an interval."""
     if not len(y):
         return dict.fromkeys(FIGURES, np.nan)
     return dict(zip(FIGURES, _Tally(y, risks, np.zeros(len(y), int)).exact().tolist(), strict=True))
@@ -139,6 +142,7 @@ def summarise(resampled: np.ndarray) -> dict[str, Estimate]:
 
 
 def intervals(y: np.ndarray, risks: np.ndarray, patients: np.ndarray, seed: int = 0) -> dict[str, Estimate]:
+    """Each of `FIGURES`, with its 95% interval."""
     return summarise(resample(y, [risks], patients, seed)[0])
 
 
@@ -152,7 +156,7 @@ def differences(
 
 @np.errstate(divide="ignore", invalid="ignore")
 def ratios(pairs: Sequence[tuple[np.ndarray, np.ndarray]], patients: np.ndarray, seed: int = 0) -> list[Estimate]:
-    """For each pair of columns, the sum of the first over the sum of the second."""
+    """For each pair of columns, the sum of the first over the sum of the second, with its 95% interval."""
     if not len(patients):
         return [Estimate(np.nan, np.nan, np.nan)] * len(pairs)
     names, members = np.unique(patients, return_inverse=True)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
+from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.evaluation import metrics
 from edrisk.features.bedside import news2, news2_points
 from edrisk.snapshots.frames import Snapshots
@@ -14,16 +15,18 @@ from edrisk.snapshots.frames import Snapshots
 AGE_BANDS = {"under 18": 18, "18 to 44": 45, "45 to 64": 65, "65 to 79": 80, "80 and over": np.inf}
 NOT_RECORDED = "not recorded"
 # A subgroup's figures and a point of the calibration curve rest on at least this many patients with an event.
-FEWEST_CASES = 10
+FEWEST_CASES = FEWEST_SHOWN
 _BIN_QUANTILES = (0.2, 0.4, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98, 0.99, 0.997)
 _N_CURVE_POINTS = 80
 
 
 def age_band() -> pl.Expr:
+    """The name in `AGE_BANDS` of the column `age`, or null where it is unknown."""
     return pl.coalesce(pl.when(pl.col("age") < limit).then(pl.lit(name)) for name, limit in AGE_BANDS.items())
 
 
 def sizes(y: np.ndarray, patients: np.ndarray) -> dict[str, int]:
+    """Counts of the snapshots, those that an event followed, the patients, and those with an event (`n_cases`)."""
     return {
         "n_snapshots": len(y),
         "n_followed": int(y.sum()),
@@ -33,7 +36,7 @@ def sizes(y: np.ndarray, patients: np.ndarray) -> dict[str, int]:
 
 
 def model_figures(test: Snapshots, risks: Mapping[str, np.ndarray], champion: str, seed: int) -> list[dict[str, Any]]:
-    """The champion first. `less_champion` is a model's paired difference from it."""
+    """Each model's figures and curve, the champion first. `less_champion` is its paired difference from that one."""
     names = sorted(risks, key=lambda name: name != champion)
     resampled = metrics.resample(test.labels, [risks[name] for name in names], test.patients, seed)
     return [
@@ -49,7 +52,7 @@ def model_figures(test: Snapshots, risks: Mapping[str, np.ndarray], champion: st
 
 def curve(y: np.ndarray, scores: np.ndarray) -> dict[str, list[float]]:
     """ROC and precision-recall points at fixed shares of rows flagged, and so not one per patient."""
-    shares = np.union1d(np.geomspace(min(10 / len(y), 1), 1, _N_CURVE_POINTS), np.linspace(0.1, 1, 19))
+    shares = np.union1d(np.geomspace(min(FEWEST_SHOWN / len(y), 1), 1, _N_CURVE_POINTS), np.linspace(0.1, 1, 19))
     cuts = np.unique(np.quantile(scores, 1 - shares, method="lower"))[::-1]
     found, false = _flagged(y, scores, cuts)
     return {
@@ -77,7 +80,7 @@ def decision_curve(y: np.ndarray, risks: np.ndarray) -> dict[str, list[float]]:
 
 
 def calibration_curve(test: Snapshots, risks: np.ndarray, seed: int) -> list[dict[str, Any]]:
-    """Bins by quantile of risk, merged from the top down until each has enough events."""
+    """Mean risk and observed rate by quantile of risk. Bins merge from the top down until each has enough events."""
     y, patients = test.labels, test.patients
     bins: list[np.ndarray] = []
     ceiling = np.inf
@@ -92,6 +95,7 @@ def calibration_curve(test: Snapshots, risks: np.ndarray, seed: int) -> list[dic
 
 
 def subgroups(test: Snapshots, risks: np.ndarray, landmarks: Sequence[str], seed: int) -> dict[str, list[Any]]:
+    """Counts, mean risk and figures by landmark, sex, age and site. The last two are None in too small a group."""
     rows = test.rows.select("landmark", "sex", "site", age=age_band()).fill_null(NOT_RECORDED)
     orders = {"landmark": landmarks, "sex": ("F", "M"), "age": AGE_BANDS, "site": rows["site"].unique().sort()}
 
@@ -114,7 +118,7 @@ def subgroups(test: Snapshots, risks: np.ndarray, landmarks: Sequence[str], seed
     }
 
 
-def staff_scores(test: Snapshots, risks: np.ndarray, seed: int) -> dict[str, Any]:
+def clinical_scores(test: Snapshots, risks: np.ndarray, seed: int) -> dict[str, Any]:
     """Triage and NEWS2, each beside the champion on the rows where it exists. They rank, but give no probability."""
     compared = []
     for name, scores in {"triage": -test.rows["triage_level"].to_numpy(), "news2": news2(test)}.items():

@@ -16,6 +16,7 @@ _BASELINE_ITEMS = (
     *("creatinine", "lactate", "potassium"),
 )
 N_LOADINGS = 4
+_VISIT = ["site", "visit_id"]
 
 
 def site_flow(db: DuckDBPyConnection) -> dict[str, Any]:
@@ -29,27 +30,27 @@ def site_flow(db: DuckDBPyConnection) -> dict[str, Any]:
     return {"visits": {"kept": 0} | dict(fates.fetchall())}
 
 
-def periods(parts: Mapping[str, Snapshots], whole: Mapping[str, pl.DataFrame]) -> list[dict[str, Any]]:
-    """`whole` has the rows that each part was sampled from."""
+def periods(by_period: Mapping[str, Snapshots], whole: Mapping[str, pl.DataFrame]) -> list[dict[str, Any]]:
+    """Each period's first and last arrival, and its counts. `whole` has the rows that it was sampled from."""
     return [
-        {"name": name, "first": part.rows["arrived_at"].min(), "last": part.rows["arrived_at"].max()}
-        | {"n_visits": part.rows.n_unique(["site", "visit_id"]), "n_whole": whole[name].n_unique(["site", "visit_id"])}
-        | sizes(part.labels, part.patients)
-        for name, part in parts.items()
+        {"name": name, "first": period.rows["arrived_at"].min(), "last": period.rows["arrived_at"].max()}
+        | {"n_visits": period.rows.n_unique(_VISIT), "n_whole": whole[name].n_unique(_VISIT)}
+        | sizes(period.labels, period.patients)
+        for name, period in by_period.items()
     ]
 
 
-def baseline(parts: Mapping[str, Snapshots]) -> list[dict[str, Any]]:
-    """A column for each part's visits with and without an event, described at their last snapshot."""
+def baseline(by_period: Mapping[str, Snapshots]) -> list[dict[str, Any]]:
+    """A column for each period's visits with and without an event, described at their last snapshot."""
     columns = []
-    levels = pl.concat(part.rows["triage_level"] for part in parts.values()).drop_nulls().floor().unique().sort()
-    for name, part in parts.items():
-        by_visit = part.rows.with_columns(pl.col("has_event").any().over("site", "visit_id"))
-        visits = by_visit.sort("moment", "landmark").unique(["site", "visit_id"], keep="last")
-        values = part.values.filter(pl.col("item").is_in(_BASELINE_ITEMS)).select("snapshot", "item", "number")
+    levels = pl.concat(each.rows["triage_level"] for each in by_period.values()).drop_nulls().floor().unique().sort()
+    for name, period in by_period.items():
+        by_visit = period.rows.with_columns(pl.col("has_event").any().over(_VISIT))
+        values = period.values.filter(pl.col("item").is_in(_BASELINE_ITEMS))
+        last = Snapshots(by_visit, values, period.terms).latest()
         for has_event in (False, True):
-            side = visits.filter(has_event=has_event)
-            measured = values.join(side, on="snapshot", how="semi")
+            side = last.rows.filter(has_event=has_event)
+            measured = last.values.join(side, on="snapshot", how="semi")
             triage = pl.format("level {}", pl.col("triage_level").cast(pl.Int64))
             columns.append(
                 {
@@ -80,7 +81,7 @@ def _quartiles(values: pl.Series) -> list[float | None] | None:
 
 def preparation(recipe: Recipe, train: Snapshots, spellings: pl.DataFrame) -> dict[str, Any]:
     """The screen, the imputers and the diagnoses, as fitted on the training period."""
-    last = train.rows.sort("moment", "landmark").unique(["site", "visit_id"], keep="last")
+    last = Snapshots.of_rows(train.rows).latest().rows
     n_visits, n_cases = len(last), last["has_event"].sum()
     variables = (
         recipe.screen.variables_.join(recipe.imputer.quality_, on="variable", how="left")

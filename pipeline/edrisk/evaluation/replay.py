@@ -22,10 +22,11 @@ HOURS_BETWEEN_RUNS = (24, 12, 6, 3, 1)
 
 @dataclass(frozen=True)
 class Replay:
-    """One site's. `scores` has a row for each in the table `moments`: its `period`, `as_of` and `is_mature`.
+    """One site's replayed nights.
 
-    `visits` are the test period's that a mature night listed. `warned_<n>h` says whether a run every n hours would
-    have scored the visit before its event.
+    `scores` has a row for each in the table `moments`: its `period`, `as_of` and `is_mature`. `visits` are the test
+    period's that a mature night listed. `warned_<n>h` says whether a run every n hours would have scored the visit
+    before its event.
     """
 
     scores: pl.DataFrame
@@ -39,16 +40,16 @@ def run_times(first: datetime, last: datetime, at: time, timezone: str) -> list[
     return [run for run in runs if run <= last]
 
 
-def assign_periods(db: DuckDBPyConnection, parts: Mapping[str, pl.DataFrame], seed: int) -> pl.DataFrame:
-    """The visits of the validation and test periods, from the rows of the three parts.
+def assign_periods(db: DuckDBPyConnection, by_period: Mapping[str, pl.DataFrame], seed: int) -> pl.DataFrame:
+    """The visits of the validation and test periods, from the rows of the three periods.
 
     Visits that gave no landmark are among them, since an event soon after arrival is one that the nights miss.
-    Patients of another part are not.
+    Patients of another period are not.
     """
     starts = {
-        name: pl.lit(parts[name]["arrived_at"].min()).dt.replace_time_zone(None) for name in ("validation", "test")
+        name: pl.lit(by_period[name]["arrived_at"].min()).dt.replace_time_zone(None) for name in ("validation", "test")
     }
-    homes = pl.concat(rows.select(PATIENT, home=pl.lit(name)).unique() for name, rows in parts.items())
+    own_periods = pl.concat(rows.select(PATIENT, own_period=pl.lit(name)).unique() for name, rows in by_period.items())
     arrival = pl.col("arrived_at")
     period = pl.when(arrival >= starts["test"]).then(pl.lit("test"))
     visits = (
@@ -56,8 +57,8 @@ def assign_periods(db: DuckDBPyConnection, parts: Mapping[str, pl.DataFrame], se
         .pl()
         .filter(arrival >= starts["validation"])
         .select("visit_id", PATIENT, period=period.otherwise(pl.lit("validation")))
-        .join(homes, on="patient", how="left")
-        .filter(pl.col("home").fill_null(pl.col("period")) == pl.col("period"))
+        .join(own_periods, on="patient", how="left")
+        .filter(pl.col("own_period").fill_null(pl.col("period")) == pl.col("period"))
     )
     patients = visits.filter(period="validation")["patient"].unique().sort()
     sampled = patients.sample(min(len(patients), MOST_VALIDATION_PATIENTS), seed=seed).implode()
@@ -73,6 +74,10 @@ def replay(
     settings: Settings,
     longest_stay: timedelta,
 ) -> Replay:
+    """Fill the table `moments` with what each night from `since` to `as_of` would have scored.
+
+    `periods` names the visits to replay, and comes from `assign_periods`.
+    """
     outcome, follows_patients = settings.outcome, settings.sources[site].records_events_after_departure
     runs = run_times(since, as_of, settings.schedule.nightly_at, settings.timezone_of(site))
     windows = [

@@ -20,11 +20,14 @@ RECALIBRATED = (
 
 
 def chance_faults(test: Snapshots, risks: np.ndarray) -> list[str]:
-    """Patients are ranked within each site and landmark, since telling those apart is no knowledge of a patient."""
+    """A fault, unless the AUROC is clearly above chance and at least `LOWEST_AUROC`.
+
+    Patients are ranked within each site and landmark, since telling those apart is no knowledge of a patient.
+    """
     rank = (pl.col("risk").rank() - 0.5) / pl.len()
     ranks = test.rows.with_columns(risk=risks).select(rank.over("site", "landmark")).to_series()
     auroc = figures(test.labels, ranks.to_numpy())["auroc"]
-    # Resampling a handful of events misjudges luck both ways, so the interval is that of a random ranking's AUROC.
+    # Resampling a handful of events misjudges chance both ways, so the interval is that of a random ranking's AUROC.
     # It takes a patient's rows to move together, which is the cautious side.
     sides = (np.bincount(test.patients[test.labels == label]) for label in (0, 1))
     variance = sum((rows**2).sum() / rows.sum() ** 2 for rows in sides) / 12
@@ -39,6 +42,7 @@ def chance_faults(test: Snapshots, risks: np.ndarray) -> list[str]:
 
 
 def calibration_faults(estimates: Mapping[str, Estimate]) -> list[str]:
+    """A fault for the slope, and one for the intercept, if its whole interval lies outside what is tolerated."""
     slope, intercept = estimates["slope"], estimates["intercept"]
     faults = []
     if slope.high < SLOPES[0] or slope.low > SLOPES[1]:
@@ -55,11 +59,14 @@ def calibration_faults(estimates: Mapping[str, Estimate]) -> list[str]:
 
 
 def with_calibrators_error(test: Mapping[str, Estimate], validation: Mapping[str, Estimate]) -> dict[str, Estimate]:
-    """Widen the test period's intervals by the luck of the validation period, on which the calibrator was fitted."""
+    """The test period's slope and intercept, with intervals widened by the sampling error of the calibrator.
+
+    The calibrator was fitted on the validation period, so that period's intervals measure its error.
+    """
 
     def widened(name: str, scale: float) -> Estimate:
-        (value, low, high), luck = test[name], scale * (validation[name].high - validation[name].low) / 2
-        return Estimate(value, value - math.hypot(value - low, luck), value + math.hypot(high - value, luck))
+        (value, low, high), error = test[name], scale * (validation[name].high - validation[name].low) / 2
+        return Estimate(value, value - math.hypot(value - low, error), value + math.hypot(high - value, error))
 
     return {"slope": widened("slope", abs(test["slope"].value)), "intercept": widened("intercept", 1)}
 

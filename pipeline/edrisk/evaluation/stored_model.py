@@ -23,7 +23,10 @@ from edrisk.workspace.versions.store import load_scorer
 
 
 def inputs_for(card: Card, run: Run, site: str, snapshots: Snapshots, conventions: Conventions) -> Inputs:
-    """The same visits at the same moments, in the same order. `snapshots` were read by `conventions`."""
+    """The stored model's inputs for the same visits at the same moments, in the same order.
+
+    `snapshots` were read by `conventions`. They are built again if the model's rules or decimal marks differ.
+    """
     rules, own_conventions = run.workspace.rules_of(card.version), card.sites[site].conventions
     marks_differ = any(
         mark and mark != conventions.decimal_marks.get(t) for t, mark in own_conventions.decimal_marks.items()

@@ -41,7 +41,9 @@ DERIVED_NAMES = {
 }
 
 
-class _Last:
+class _LastValues:
+    """Looks up an item's last result as an array with a cell per snapshot, NaN where there is none."""
+
     def __init__(self, snapshots: Snapshots) -> None:
         self._values = snapshots.values
         self._items, self._snapshots = self._values["item"], self._values["snapshot"].to_numpy()
@@ -84,7 +86,7 @@ def news2_points(snapshots: Snapshots) -> dict[str, np.ndarray]:
 
     GCS stands in for ACVPU, and a device, flow or FiO2 for oxygen. A finding scores as the chart's end.
     """
-    last = _Last(snapshots)
+    last = _LastValues(snapshots)
 
     def charted(item: str) -> np.ndarray:
         # The chart has whole numbers, and tenths of a degree. The first rounding undoes single precision.
@@ -120,7 +122,7 @@ def news2(snapshots: Snapshots) -> np.ndarray:
     return _total(list(news2_points(snapshots).values()))
 
 
-def _retired_news2(last: _Last) -> np.ndarray:
+def _retired_news2(last: _LastValues) -> np.ndarray:
     """Departs from the chart, as by scoring unknown words. Stored models were fitted to it, so it must not change."""
     has_oxygen = pl.coalesce(_NUMBER > 0, ~_WORD.is_in(["no", "negative", "room air", "air", "ra"]))
     return _total(
@@ -134,7 +136,7 @@ def _retired_news2(last: _Last) -> np.ndarray:
 
 def derived_values(snapshots: Snapshots) -> dict[str, np.ndarray]:
     """An array per key of DERIVED_NAMES; NaN where an input was not measured."""
-    last = _Last(snapshots)
+    last = _LastValues(snapshots)
 
     def ratio(upper: str, lower: str) -> np.ndarray:
         divisor = last(lower)

@@ -12,18 +12,23 @@ from edrisk.snapshots.frames import Snapshots
 
 
 def conditions(snapshots: Snapshots) -> pl.DataFrame:
+    """The distinct `snapshot` and `term` of every complaint, diagnosis and history."""
     is_condition = pl.col("kind").is_in(["complaint", "diagnosis", "history"])
     return snapshots.terms.filter(is_condition).select("snapshot", "term").unique()
 
 
 class DiagnosisReducer(Estimator, stored_as="diagnoses"):
-    """Keeps the terms that more than `prevalence` of the visits have, in either class."""
+    """Keeps the terms that more than `prevalence` of the visits have, in either class.
+
+    Its components explain the share `variance` of those terms' variance.
+    """
 
     def __init__(self, prevalence: float = 0.05, variance: float = 0.98) -> None:
         self.prevalence = prevalence
         self.variance = variance
 
     def fit(self, snapshots: Snapshots, y: object = None) -> Self:
+        """Learn from each visit's last snapshot and its `has_event`. Terms that never vary give no component."""
         visits = snapshots.latest()
         is_case = pl.col("has_event")
         n_cases = int(visits.labels.sum())
@@ -51,10 +56,12 @@ class DiagnosisReducer(Estimator, stored_as="diagnoses"):
         return self
 
     def transform(self, snapshots: Snapshots) -> np.ndarray:
+        """A snapshot × component matrix. Terms that were not kept are ignored."""
         # einsum sums each row alone and in order; a BLAS product would vary in its last bit with the other rows.
         return np.einsum("st,ct->sc", self.indicators(snapshots) - self.mean_, self.components_).astype(np.float32)
 
     def indicators(self, snapshots: Snapshots) -> np.ndarray:
+        """A snapshot × term matrix of 0 and 1, in the order of `terms_`."""
         found = conditions(snapshots).join(self.terms_.select("term").with_row_index("column"), on="term")
         indicators = np.zeros((len(snapshots), len(self.terms_)))
         indicators[found["snapshot"].to_numpy(), found["column"].to_numpy()] = 1

@@ -36,6 +36,7 @@ class Estimator(BaseEstimator):
             cls.stored_as, _CLASSES[stored_as] = stored_as, cls
 
     def save(self, folder: Path) -> None:
+        """Write the public attributes into `folder`. Raises TypeError for a value that has no stored form."""
         folder.mkdir(parents=True, exist_ok=True)
         numbers = count()
 
@@ -45,12 +46,12 @@ class Estimator(BaseEstimator):
         def encode(value: Any) -> Any:
             match value:
                 case Estimator():
-                    state = {key: encode(part) for key, part in vars(value).items() if not key.startswith("_")}
+                    state = {key: encode(member) for key, member in vars(value).items() if not key.startswith("_")}
                     return {"estimator": value.stored_as, "state": state}
                 case dict():
-                    return {"mapping": {key: encode(part) for key, part in value.items()}}
+                    return {"mapping": {key: encode(member) for key, member in value.items()}}
                 case list() | tuple():
-                    return [encode(part) for part in value]
+                    return [encode(member) for member in value]
                 case np.ndarray():
                     return {"array": value.ravel().tolist(), "shape": value.shape, "dtype": value.dtype.name}
                 case np.generic():
@@ -72,18 +73,20 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Read what `save` wrote. Raises EdriskError if a file is missing, damaged or of another class."""
+
         def decode(value: Any) -> Any:
             match value:
                 case {"estimator": name, "state": state}:
                     if name not in _CLASSES:
                         raise EdriskError(f"{folder} holds a {name!r}, which this edrisk lacks. Upgrade edrisk.")
                     estimator: object = object.__new__(_CLASSES[name])
-                    vars(estimator).update({key: decode(part) for key, part in state.items()})
+                    vars(estimator).update({key: decode(member) for key, member in state.items()})
                     return estimator
                 case {"mapping": mapping}:
-                    return {key: decode(part) for key, part in mapping.items()}
+                    return {key: decode(member) for key, member in mapping.items()}
                 case list():
-                    return [decode(part) for part in value]
+                    return [decode(member) for member in value]
                 case {"array": flat, "shape": shape, "dtype": dtype}:
                     return np.array(flat, dtype=dtype).reshape(shape)
                 case {"frame": name}:

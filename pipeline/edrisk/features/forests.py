@@ -8,11 +8,14 @@ import numpy as np
 
 
 def grow_forest(settings: dict[str, Any], data: lgb.Dataset, n_trees: int) -> lgb.Booster:
-    """LightGBM lets a tree that finds no split predict about 0. Here it predicts what is usual among the rows."""
+    """Train a forest in which a tree without a split predicts the target's mean, or the classes' shares.
+
+    LightGBM alone would let such a tree predict about 0.
+    """
     forest, target = lgb.train(settings, data, n_trees), np.asarray(data.get_label(), dtype=float)
-    usual = [target.mean()]
+    prior = [target.mean()]
     if classes := settings.get("num_class"):
-        usual = np.log(np.bincount(target.astype(int), minlength=classes).clip(min=0.5) / len(target)).tolist()
+        prior = np.log(np.bincount(target.astype(int), minlength=classes).clip(min=0.5) / len(target)).tolist()
     for tree in map(int, re.findall(r"^Tree=(\d+)\nnum_leaves=1$", forest.model_to_string(), re.MULTILINE)):
-        forest.set_leaf_output(tree, 0, usual[tree % len(usual)])
+        forest.set_leaf_output(tree, 0, prior[tree % len(prior)])
     return forest

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -19,21 +18,20 @@ HeartRate = Literal["corrected", "published"]
 
 @dataclass(frozen=True)
 class FuzzyResult:
+    """The evaluation of some snapshots. `b` is the paper's B: the weighted sum of the indicators' memberships.
+
+    `level` is the grade nearest to `b`, or null where too few indicators are known.
+    """
+
     indicators: tuple[str, ...]
     memberships: NDArray[np.float32]  # snapshot × indicator × level
     b: NDArray[np.float64]  # snapshot × level
     is_known: NDArray[np.bool_]  # snapshot × indicator
     level: pl.Series
-    _inputs: list[str | None]
-    _decided_by: NDArray[np.int16]
-
-    @cached_property
-    def subjects(self) -> NDArray[np.object_]:
-        """Per snapshot and indicator, what decided it: "item:<item>", "term:<kind>:<term>", "age" or None."""
-        return np.array(self._inputs, dtype=object)[self._decided_by]
 
 
 def band_membership(band: Band, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A number × level matrix: `inside` within the normal range, fading to `outside` along a Gaussian."""
     distance = np.maximum((band.normal[0] - numbers) / band.widths[0], (numbers - band.normal[1]) / band.widths[1])
     nearness = np.exp(-(distance.clip(min=0) ** 2))[:, None]
     return nearness * band.inside + (1 - nearness) * band.outside
@@ -47,15 +45,19 @@ def published_heart_rate(rates: NDArray[np.float64]) -> NDArray[np.float64]:
 
 @dataclass(frozen=True)
 class FuzzyEvaluator:
+    """Applies the rules of fuzzy.toml, and learns nothing. `heart_rate` chooses their band or the paper's equations."""
+
     rules: FuzzyRules
     heart_rate: HeartRate = "corrected"
 
     @classmethod
-    def load(cls, folder: Path, heart_rate: HeartRate = "corrected") -> "FuzzyEvaluator":
-        return cls(read_toml(folder / "fuzzy.toml", FuzzyRules), heart_rate)
+    def load(cls, folder: Path) -> "FuzzyEvaluator":
+        """Read fuzzy.toml in `folder`. Raises EdriskError if it is missing or invalid."""
+        return cls(read_toml(folder / "fuzzy.toml", FuzzyRules))
 
     @property
     def indicators(self) -> tuple[str, ...]:
+        """Their names, in the order of a result's columns."""
         return tuple(self.rules.indicators)
 
     def evaluate(self, rows: pl.DataFrame, values: pl.DataFrame, terms: pl.DataFrame) -> FuzzyResult:
@@ -66,20 +68,17 @@ class FuzzyEvaluator:
         evidence = Evidence(self.rules, rows, values, terms)
         ages = rows["age"].cast(pl.Float64).to_numpy()
         memberships = np.empty((rows.height, len(self.indicators), len(LEVELS)), np.float32)
-        decided_by = np.zeros(memberships.shape[:2], np.int16)
-        inputs: list[str | None] = [None]
+        is_known = np.zeros(memberships.shape[:2], bool)
         b = np.zeros((rows.height, len(LEVELS)))
         for column, indicator in enumerate(self.rules.indicators.values()):
             membership = np.tile(self.rules.unknown, (rows.height, 1))
             # Backwards, so that the first state that holds is the last one written.
-            for subject, positions, value in reversed(list(self._findings(indicator, evidence, ages))):
+            for positions, value in reversed(list(self._findings(indicator, evidence, ages))):
                 membership[positions] = value
-                decided_by[positions, column] = len(inputs)
-                inputs.append(subject)
+                is_known[positions, column] = True
             memberships[:, column] = membership
             b += self.rules.groups[indicator.group] * indicator.weight * membership
-        is_known = decided_by > 0
-        return FuzzyResult(self.indicators, memberships, b, is_known, self._level(b, is_known), inputs, decided_by)
+        return FuzzyResult(self.indicators, memberships, b, is_known, self._level(b, is_known))
 
     def distances(self, b: NDArray[np.float64]) -> NDArray[np.float64]:
         """From each row of `b` to each grade, from very high to low."""
@@ -91,18 +90,18 @@ class FuzzyEvaluator:
 
     def _findings(
         self, indicator: Indicator, evidence: Evidence, ages: NDArray[np.float64]
-    ) -> Iterator[tuple[str, Positions, ArrayLike]]:
+    ) -> Iterator[tuple[Positions, ArrayLike]]:
         for state in indicator.states:
             for condition in state.when:
-                for subject, positions in evidence.meeting(condition):
-                    yield subject, positions, state.membership
+                for positions in evidence.meeting(condition):
+                    yield positions, state.membership
         if band := indicator.band:
             positions, numbers = evidence.numbers(band.item)
             is_published = self.heart_rate == "published" and band.item == "heart rate"
             membership = published_heart_rate(numbers) if is_published else band_membership(band, numbers)
-            yield f"item:{band.item}", positions, membership
+            yield positions, membership
         if indicator.ages:
             positions = np.flatnonzero(~np.isnan(ages)).astype(np.uint32)
             years = [point.years for point in indicator.ages]
             by_level = zip(*(point.membership for point in indicator.ages), strict=True)
-            yield "age", positions, np.column_stack([np.interp(ages[positions], years, level) for level in by_level])
+            yield positions, np.column_stack([np.interp(ages[positions], years, level) for level in by_level])

@@ -1,4 +1,4 @@
-"""Which snapshots meet each condition of fuzzy.toml, and through which input."""
+"""Which snapshots meet each condition of fuzzy.toml."""
 
 from collections.abc import Iterator
 
@@ -41,35 +41,36 @@ class Evidence:
         self._size = rows.height
 
     def numbers(self, item: str) -> tuple[Positions, NDArray[np.float64]]:
+        """The positions of the snapshots that have a number for the item, and those numbers."""
         if (item,) not in self._values:
             return np.empty(0, np.uint32), np.empty(0)
         found = self._values[item,].drop_nulls("number")
         return found["position"].to_numpy(), found["number"].to_numpy()
 
-    def meeting(self, condition: Condition) -> Iterator[tuple[str, Positions]]:
-        """Each input that can meet the condition, and the snapshots in which it does."""
-        for subject, positions in self._within_limits(condition) if condition.items else self._stated(condition):
-            yield subject, positions[self._is_sex[condition.sex][positions]] if condition.sex else positions
+    def meeting(self, condition: Condition) -> Iterator[Positions]:
+        """For each input that can meet the condition, the positions of the snapshots in which it does."""
+        for positions in self._within_limits(condition) if condition.items else self._stated(condition):
+            yield positions[self._is_sex[condition.sex][positions]] if condition.sex else positions
 
-    def _stated(self, condition: Condition) -> Iterator[tuple[str, Positions]]:
+    def _stated(self, condition: Condition) -> Iterator[Positions]:
         kinds = condition.kinds if condition.present else ("denied",)
         for name in condition.present or condition.absent:
             for kind in kinds:
                 if (kind, name) in self._terms:
-                    yield f"term:{kind}:{name}", self._terms[kind, name]["position"].to_numpy()
+                    yield self._terms[kind, name]["position"].to_numpy()
             if (name,) in self._values and (condition.absent or "history" in kinds):
                 answered = self._values[name,].filter(pl.col("is_yes") == bool(condition.present))
-                yield f"item:{name}", answered["position"].to_numpy()
+                yield answered["position"].to_numpy()
 
-    def _within_limits(self, condition: Condition) -> Iterator[tuple[str, Positions]]:
-        found = {}
+    def _within_limits(self, condition: Condition) -> Iterator[Positions]:
+        found = []
         counts = np.zeros(self._size, np.int16)
         for item in condition.items:
             positions, numbers = self.numbers(item)
             # Converting a unit leaves an error in the last digit, which must not carry a value over its limit.
             numbers = numbers.round(9)
             is_high_enough = (numbers > condition.above) & (numbers >= condition.at_least)
-            found[item] = positions[is_high_enough & (numbers < condition.below) & (numbers <= condition.at_most)]
-            counts[found[item]] += 1
-        for item, positions in found.items():
-            yield f"item:{item}", positions[counts[positions] >= condition.count]
+            found.append(positions[is_high_enough & (numbers < condition.below) & (numbers <= condition.at_most)])
+            counts[found[-1]] += 1
+        for positions in found:
+            yield positions[counts[positions] >= condition.count]

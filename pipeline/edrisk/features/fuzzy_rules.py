@@ -17,6 +17,8 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 
 
 class Condition(Section):
+    """Holds if a term is `present`, a term is stated to be `absent`, or `count` of the `items` are within limits."""
+
     present: tuple[str, ...] = ()
     kinds: tuple[Kind, ...] = ("diagnosis", "complaint", "history")
     absent: tuple[str, ...] = ()
@@ -42,12 +44,16 @@ class Condition(Section):
 
 
 class State(Section):
+    """A finding that gives its `membership` when any one of its conditions holds."""
+
     name: str
     membership: Membership
     when: tuple[Condition, ...]
 
 
 class Band(Section):
+    """An item's normal range, and the `widths` below and above it over which `inside` fades to `outside`."""
+
     item: str
     normal: tuple[float, float]
     widths: tuple[PositiveFloat, PositiveFloat]
@@ -56,11 +62,15 @@ class Band(Section):
 
 
 class AgePoint(Section):
+    """The membership at one age. Ages between two points are interpolated."""
+
     years: float
     membership: Membership
 
 
 class Indicator(Section):
+    """One risk factor, judged by exactly one of `states` (the first that holds), `band` and `ages`."""
+
     group: str
     weight: Share
     states: tuple[State, ...] = ()
@@ -79,6 +89,8 @@ class Indicator(Section):
 
 
 class FuzzyRules(Section):
+    """The whole file. The groups' weights add up to 1, and so do those of each group's indicators."""
+
     unknown: Membership
     least_known: Share
     yes_categories: list[str]

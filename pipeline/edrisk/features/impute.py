@@ -67,6 +67,7 @@ class ForestImputer(Estimator, stored_as="imputer"):
         self.seed = seed
 
     def fit(self, table: pl.DataFrame, y: object = None, groups: np.ndarray | None = None) -> Self:
+        """Learn from a table of the screen's. Rows with equal `groups` are one patient's, and are held out together."""
         random = np.random.default_rng(self.seed)
         _, members = np.unique(np.arange(len(table)) if groups is None else groups, return_inverse=True)
         is_held_out = (random.permutation(members.max() + 1) < HELD_OUT_SHARE * (members.max() + 1))[members]
@@ -105,6 +106,7 @@ class ForestImputer(Estimator, stored_as="imputer"):
         return self
 
     def transform(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The table with every gap filled and its known values unchanged. Its columns must be those of `fit`."""
         numbers = _as_numbers(table)
         is_missing = np.isnan(numbers)
         filled = np.where(is_missing, self.fills_, numbers)

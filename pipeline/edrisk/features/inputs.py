@@ -13,6 +13,8 @@ from edrisk.snapshots.frames import Snapshots
 
 @dataclass(frozen=True)
 class Inputs:
+    """Snapshots with a fitted recipe and a fuzzy evaluator. Their features are worked out once, when first used."""
+
     snapshots: Snapshots
     recipe: Recipe
     # The recipe's matrix, where a stage has already made it.
@@ -21,12 +23,14 @@ class Inputs:
 
     @classmethod
     def of(cls, snapshots: Snapshots, recipe: Recipe, evaluator: FuzzyEvaluator) -> Self:
+        """Inputs whose matrix is still to be made."""
         return cls(snapshots, recipe, None, evaluator)
 
     def __len__(self) -> int:
         return len(self.snapshots)
 
     def take(self, positions: np.ndarray) -> Self:
+        """The rows at these distinct positions, with their rows of the matrix."""
         return type(self)(self.snapshots.take(positions), self.recipe, self.matrix[positions], self.evaluator)
 
     def extended(self, more: Snapshots) -> Self:
@@ -38,8 +42,10 @@ class Inputs:
 
     @cached_property
     def matrix(self) -> np.ndarray:
+        """The recipe's snapshot × feature matrix, which is scaled and has no gaps."""
         return self.recipe.transform(self.snapshots) if self.ready_matrix is None else self.ready_matrix
 
     @cached_property
     def fuzzy(self) -> FuzzyResult:
+        """The snapshots' fuzzy evaluation."""
         return self.evaluator.evaluate(self.snapshots.rows, self.snapshots.values, self.snapshots.terms)

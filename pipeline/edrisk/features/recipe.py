@@ -24,6 +24,10 @@ class Recipe(Estimator, stored_as="recipe"):
         self.reducer = reducer
 
     def fit(self, completed: pl.DataFrame, components: np.ndarray) -> Self:
+        """Name the columns and fit the scaler, given the imputer's table and the reducer's components.
+
+        `names_` gives each column's own name, and `subjects_` the variable that it comes from.
+        """
         self.subjects_, self.names_ = [], []
         for variable, category in self._columns(completed):
             self.subjects_.append(variable)
@@ -34,9 +38,11 @@ class Recipe(Estimator, stored_as="recipe"):
         return self
 
     def join(self, completed: pl.DataFrame, components: np.ndarray) -> np.ndarray:
+        """The scaled matrix of an imputed table and its rows' components."""
         return self.scaler_.transform(self._unscaled(completed, components))
 
     def transform(self, snapshots: Snapshots) -> np.ndarray:
+        """Screen, impute, reduce and scale: a row per snapshot, and a column for each of `names_`."""
         return self.join(self.imputer.transform(self.screen.transform(snapshots)), self.reducer.transform(snapshots))
 
     @staticmethod

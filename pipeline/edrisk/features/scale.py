@@ -16,6 +16,7 @@ class Scaler(Estimator, stored_as="scaler"):
     """
 
     def fit(self, matrix: np.ndarray, y: object = None) -> Self:
+        """Learn each column's range, skew, mean and deviation from a matrix without gaps."""
         self.lowest_, median, self.highest_ = np.quantile(matrix, [0.0005, 0.5, 0.9995], axis=0, method="nearest")
         clipped = matrix.clip(self.lowest_, self.highest_)
         centred = clipped - clipped.mean(axis=0, dtype=float)
@@ -28,6 +29,7 @@ class Scaler(Estimator, stored_as="scaler"):
         return self
 
     def transform(self, matrix: np.ndarray) -> np.ndarray:
+        """The scaled matrix, in single precision."""
         return np.ascontiguousarray((self._reshape(matrix) - self.mean_) / self.deviation_, dtype=np.float32)
 
     def _reshape(self, matrix: np.ndarray) -> np.ndarray:

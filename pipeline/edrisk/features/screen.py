@@ -4,22 +4,27 @@ from typing import Self
 
 import polars as pl
 
+from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.features.estimator import Estimator
 from edrisk.snapshots.frames import Snapshots
 
 VISIT_VARIABLES = ("age", "sex", "triage_level", "hours_since_arrival", "has_departed")
 # A wording used by fewer visits teaches nothing and might identify someone, so no model stores it.
-FEWEST_VISITS = 10
+FEWEST_VISITS = FEWEST_SHOWN
 MOST_CATEGORIES = 12
 
 
 class MissingnessScreen(Estimator, stored_as="screen"):
-    """Missingness is counted per visit, as in the paper, so that early landmarks do not screen the labs out."""
+    """Keeps the variables whose missing share is below `limit`.
+
+    The share is counted per visit, as in the paper, so that early landmarks do not screen the labs out.
+    """
 
     def __init__(self, limit: float = 0.8) -> None:
         self.limit = limit
 
     def fit(self, snapshots: Snapshots, y: object = None) -> Self:
+        """List every variable in `variables_`, with its missing share, its common categories and `is_kept`."""
         visits = snapshots.latest()
         items = visits.values.group_by("item").agg(numbers=pl.count("number"), words=pl.count("category"))
         known = pl.concat(
@@ -74,9 +79,9 @@ class MissingnessScreen(Estimator, stored_as="screen"):
             if variable in VISIT_VARIABLES:
                 column = snapshots.rows[variable]
             else:
-                part = "category" if categories else "number"
-                column = blank[part]
+                field = "category" if categories else "number"
+                column = blank[field]
                 if (results := by_item.get((variable.removeprefix("item:"),))) is not None:
-                    column.scatter(results["snapshot"], results[part])
+                    column.scatter(results["snapshot"], results[field])
             columns.append(column.cast(pl.Enum(categories) if categories else pl.Float32, strict=False).alias(variable))
         return pl.DataFrame(columns)

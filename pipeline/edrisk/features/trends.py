@@ -37,7 +37,10 @@ def _indicators(snapshots: Snapshots) -> pl.DataFrame:
 
 
 class TrendFeatures(Estimator, stored_as="trends"):
+    """The trend models' matrix. A feature is a subject, such as an item, and an aspect of it, such as its slope."""
+
     def fit(self, snapshots: Snapshots, y: object = None) -> Self:
+        """Choose the features that at least `FEWEST_VISITS` visits have: the commonest, up to `MOST_FEATURES`."""
         visits = snapshots.latest()
         enough_courses = max(FEWEST_COURSES, SMALLEST_COURSE_SHARE * len(visits))
         items = visits.values.group_by(subject="item:" + pl.col("item")).agg(
@@ -66,10 +69,11 @@ class TrendFeatures(Estimator, stored_as="trends"):
 
     @property
     def subjects(self) -> list[str]:
+        """What each column is about, such as "item:lactate". Several columns can share a subject."""
         return self.features_["subject"].to_list()
 
     def transform(self, snapshots: Snapshots) -> np.ndarray:
-        """NaN is a value that was not measured, or a term that is not there."""
+        """A snapshot × feature matrix. NaN is a value that was not measured, or a term that is not there."""
         matrix = np.full((len(snapshots), len(self.features_)), np.nan, dtype=np.float32)
         features = self.features_.with_row_index("column")
 

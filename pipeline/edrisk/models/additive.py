@@ -23,18 +23,21 @@ class Curves(Estimator, stored_as="curves"):
         self.intercept = intercept
 
     def effects(self, matrix: np.ndarray) -> np.ndarray:
+        """A row × feature matrix of what each feature adds to the log-odds."""
         effects = np.zeros(matrix.shape, dtype=float)
         for column, rows, heights in self._at(matrix):
             effects[rows, column] = heights
         return effects
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:
+        """Each row's intercept plus effects."""
         total = np.full(len(matrix), self.intercept)
         for _, rows, heights in self._at(matrix):
             total[rows] += heights
         return total
 
     def mean_effects(self, matrix: np.ndarray) -> np.ndarray:
+        """Each feature's mean effect over all the rows, those that lack it included."""
         means = np.zeros(matrix.shape[1])
         for column, _, heights in self._at(matrix):
             means[column] = heights.sum() / len(matrix)
@@ -73,7 +76,7 @@ def _basis(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return knots, np.array([np.ones(len(knots)), scores / 2, 0.75 * (np.sqrt(scores**2 + 0.5) - 1.07)])
 
 
-def fit_curves(matrix: np.ndarray, y: np.ndarray, spreads: list[float], is_used: np.ndarray) -> list[Curves]:
+def fit_curves(matrix: np.ndarray, y: np.ndarray, prior_variances: list[float], is_used: np.ndarray) -> list[Curves]:
     """A fit for each prior variance of the log-odds, smallest first.
 
     The variance is shared among the features, so many features are each shrunk more than a few, without tuning.
@@ -97,8 +100,8 @@ def fit_curves(matrix: np.ndarray, y: np.ndarray, spreads: list[float], is_used:
     cuts = np.cumsum([len(functions) for _, functions in bases])[:-1]
 
     regression, fits = LogisticRegression(max_iter=1000, warm_start=True), []
-    for spread in spreads:
-        regression.set_params(C=spread / max(variance, 1)).fit(design, y)
+    for prior_variance in prior_variances:
+        regression.set_params(C=prior_variance / max(variance, 1)).fit(design, y)
         weights = np.split(regression.coef_[0], cuts)
         heights = [(weight @ functions).tolist() for weight, (_, functions) in zip(weights, bases, strict=True)]
         fits.append(Curves([knots.tolist() for knots, _ in bases], heights, float(regression.intercept_[0])))

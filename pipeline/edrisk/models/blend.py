@@ -2,13 +2,14 @@
 
 import lightgbm as lgb
 import numpy as np
+from typing_extensions import override
 
 from edrisk.models.additive import fit_curves
 from edrisk.models.trees import REPEATABLE
 from edrisk.models.trend import TrendModel
 
 # The prior variance of the curves' log-odds: for the model in its own right, and for the start that trees build on.
-SPREAD, CAUTIOUS_SPREAD = 1.5, 0.1
+PRIOR_VARIANCE, CAUTIOUS_VARIANCE = 1.5, 0.1
 # Trees need events. They get half of the weight at this many patients with one.
 EVENTS_FOR_HALF = 500
 ROUNDS = 450
@@ -17,12 +18,16 @@ _NOT_CURVED = ("first", "lowest", "highest", "mean_6h", "change")
 
 
 class Blend(TrendModel, stored_as="blend"):
+    """A weighted sum of the log-odds of `Curves` and two boosters. The more events, the more the boosters weigh."""
+
+    @override
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
         events = len(np.unique(patients[y == 1]))
         # A patient's several snapshots are little more evidence than one.
         independence = events / y.sum()
         is_curved = ~self.features_.features_["aspect"].is_in(_NOT_CURVED).to_numpy()
-        cautious, curves = fit_curves(matrix, y, [CAUTIOUS_SPREAD * independence, SPREAD * independence], is_curved)
+        variances = [CAUTIOUS_VARIANCE * independence, PRIOR_VARIANCE * independence]
+        cautious, curves = fit_curves(matrix, y, variances, is_curved)
 
         settings = REPEATABLE | {
             "objective": "binary",
@@ -45,10 +50,12 @@ class Blend(TrendModel, stored_as="blend"):
         self.curves_ = curves.mixed(1 - trees, cautious, trees / 2)
         self.usual_effects_ = self.curves_.mean_effects(matrix)
 
+    @override
     def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
         trees = sum(np.asarray(booster.predict(matrix, raw_score=True)) for booster in self.boosters_)
         return self.curves_.log_odds(matrix) + self.booster_weight_ * trees
 
-    def _amounts(self, matrix: np.ndarray) -> np.ndarray:
+    @override
+    def _feature_contributions(self, matrix: np.ndarray) -> np.ndarray:
         trees = sum(np.asarray(booster.predict(matrix, pred_contrib=True))[:, :-1] for booster in self.boosters_)
         return self.curves_.effects(matrix) - self.usual_effects_ + self.booster_weight_ * trees

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import xgboost as xgb
 from scipy.special import logit
+from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.models.matrix_model import MatrixModel
@@ -21,14 +22,19 @@ SETTINGS = {
 
 
 class ExtremeBoosting(MatrixModel, stored_as="xgb"):
+    """Shallow boosted trees with fixed settings."""
+
+    @override
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
         self.booster_ = xgb.train(SETTINGS | {"seed": self.seed}, xgb.DMatrix(inputs.matrix, y), ROUNDS)
         self.sample_prior_ = float(logit(y.mean()))
 
-    def _evidence(self, matrix: np.ndarray) -> np.ndarray:
+    @override
+    def _log_odds_ratio(self, matrix: np.ndarray) -> np.ndarray:
         margins = self.booster_.inplace_predict(matrix, predict_type="margin")
         return margins.astype(float) - self.sample_prior_
 
+    @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        amounts = self.booster_.predict(xgb.DMatrix(inputs.matrix), pred_contribs=True)
-        return by_subject(amounts[:, :-1], inputs.recipe.subjects_)
+        by_feature = self.booster_.predict(xgb.DMatrix(inputs.matrix), pred_contribs=True)
+        return by_subject(by_feature[:, :-1], inputs.recipe.subjects_)

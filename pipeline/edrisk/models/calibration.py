@@ -16,10 +16,12 @@ SLOPE_DEVIATION = 0.5
 
 
 def log_losses(log_odds: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each row's negative log-likelihood."""
     return -log_expit(np.where(y, log_odds, -log_odds))
 
 
 def to_risk(log_odds: np.ndarray) -> np.ndarray:
+    """Probabilities in the order of the log-odds, never nearer to 0 or 1 than about one in a million."""
     floor = expit(-WIDEST_LOG_ODDS)
     return floor + (1 - 2 * floor) * expit(log_odds)
 
@@ -28,6 +30,7 @@ class Calibrator(Estimator, stored_as="calibrator"):
     """Platt scaling with a positive slope. Unlike isotonic regression it makes no plateaus."""
 
     def fit(self, scores: np.ndarray, y: np.ndarray) -> Self:
+        """Learn the slope and intercept from log-odds of rows that the model has not learned from."""
         centre = float(scores.mean())
         centred = scores.astype(float) - centre
 

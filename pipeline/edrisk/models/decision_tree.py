@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.tree import DecisionTreeClassifier
+from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.screen import FEWEST_VISITS
@@ -16,8 +17,9 @@ ROWS_FOR_HALF = 25
 
 
 class DecisionTree(MatrixModel, stored_as="tree"):
-    """Its thresholds are soft: a row near one goes partly down each side. Hard ones would give only 24 risks."""
+    """A tree with soft thresholds: a row near one goes partly down each side. Hard ones would give only 24 risks."""
 
+    @override
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
         grower = DecisionTreeClassifier(
             criterion="log_loss", max_leaf_nodes=MOST_LEAVES, min_samples_leaf=FEWEST_VISITS, random_state=self.seed
@@ -32,7 +34,8 @@ class DecisionTree(MatrixModel, stored_as="tree"):
             trust, children = expected[node] / (expected[node] + ROWS_FOR_HALF), self.children_[node]
             self.risks_[children] = self.risks_[node] + trust * (rates[children] - rates[node])
 
-    def _evidence(self, matrix: np.ndarray) -> np.ndarray:
+    @override
+    def _log_odds_ratio(self, matrix: np.ndarray) -> np.ndarray:
         def risk(node: int) -> np.ndarray:
             left, right = self.children_[node]
             if left < 0:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.screen import FEWEST_VISITS, MOST_CATEGORIES
@@ -9,19 +10,22 @@ from edrisk.models.networks import Network
 
 
 class EmbeddingEnsemble(Network, stored_as="embedding_ensemble"):
-    """A variable's levels are coded from the commonest, which is 0. The next two codes are "other" and "missing".
+    """Five networks that embed each categorical variable's code.
 
-    A number with only a few whole values, such as a triage level, is both embedded and kept as a number. Any other
-    number that can be missing has an embedding for just that.
+    Levels are coded from the commonest, which is 0. The next two codes are "other" and "missing". A number with only a
+    few whole values, such as a triage level, is both embedded and kept as a number. Any other number that can be
+    missing has an embedding for just that.
     """
 
     architecture = "embedded"
     is_always_an_ensemble = True
 
     @property
+    @override
     def _n_codes(self) -> int:
         return len(self.levels_)
 
+    @override
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
         table = inputs.recipe.screen.transform(inputs.snapshots)
         self.levels_: dict[str, list] = {}
@@ -33,11 +37,13 @@ class EmbeddingEnsemble(Network, stored_as="embedding_ensemble"):
         self.numeric_ = np.flatnonzero([subject not in words for subject in inputs.recipe.subjects_])
         super()._fit(inputs, y)
 
+    @override
     def _matrix(self, inputs: Inputs) -> np.ndarray:
         table = inputs.recipe.screen.transform(inputs.snapshots)
         codes = [_codes(table[variable], levels) for variable, levels in self.levels_.items()]
         return np.column_stack([inputs.matrix[:, self.numeric_], *codes]).astype(np.float32)
 
+    @override
     def _subjects(self, inputs: Inputs) -> list[str]:
         return [*(inputs.recipe.subjects_[column] for column in self.numeric_), *self.levels_]
 

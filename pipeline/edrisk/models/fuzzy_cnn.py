@@ -5,6 +5,7 @@ import polars as pl
 from scipy.special import expit
 from sklearn.linear_model import LassoCV
 from sklearn.model_selection import PredefinedSplit
+from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.models.folds import patient_folds
@@ -35,8 +36,11 @@ def rule_levels(ages: np.ndarray, scores: np.ndarray) -> pl.Series:
 
 
 class FuzzyCnn(Network, stored_as="fuzzy_cnn"):
+    """The convolutional network with a fuzzy layer, on the columns that the Lasso selects."""
+
     architecture = "fuzzy_cnn"
 
+    @override
     def selected(self, inputs: Inputs) -> list[str]:
         return [inputs.recipe.names_[column] for column in self.columns_]
 
@@ -45,13 +49,16 @@ class FuzzyCnn(Network, stored_as="fuzzy_cnn"):
         ages = inputs.snapshots.rows["age"].cast(pl.Float64).to_numpy()
         return rule_levels(ages, expit(self.decision_function(inputs)))
 
+    @override
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
         folds = patient_folds(inputs.snapshots.patients, y, N_FOLDS, self.seed)
         self.columns_ = lasso_selection(inputs.matrix, y, folds)
         super()._fit(inputs, y)
 
+    @override
     def _matrix(self, inputs: Inputs) -> np.ndarray:
         return inputs.matrix[:, self.columns_]
 
+    @override
     def _subjects(self, inputs: Inputs) -> list[str]:
         return [inputs.recipe.subjects_[column] for column in self.columns_]

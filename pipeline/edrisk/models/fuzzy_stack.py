@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 import xgboost as xgb
+from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.models.attribution import path_contributions
@@ -19,10 +20,14 @@ MOST_ROUNDS = 150
 
 
 class Stack(RiskModel):
-    """The forest learns from XGBoost's out-of-fold output; new rows get the mean of the folds' boosters."""
+    """XGBoost under a forest, which sees the recipe's matrix and XGBoost's log-odds.
+
+    The forest learns from XGBoost's out-of-fold output; new rows get the mean of the folds' boosters.
+    """
 
     fewest_patients = N_FOLDS
 
+    @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         data, folds = self._folded(inputs, y)
         pairs = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(N_FOLDS)]
@@ -36,16 +41,19 @@ class Stack(RiskModel):
         self.rounds_ = len(curves[self.depth_]["test-logloss-mean"])
         return self._stack(inputs, y)
 
+    @override
     def refit(self, inputs: Inputs, y: np.ndarray) -> Self:
         model = type(self)(self.seed)
         model.depth_, model.rounds_ = self.depth_, self.rounds_
         return model._stack(inputs, y)
 
+    @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
         return self.forest_.log_odds(self._stacked(inputs.matrix, self._first_layer(inputs)))
 
     @abstractmethod
-    def _first_layer(self, inputs: Inputs) -> np.ndarray: ...
+    def _first_layer(self, inputs: Inputs) -> np.ndarray:
+        """The matrix that XGBoost sees."""
 
     def _settings(self, depth: int) -> dict[str, Any]:
         return {"objective": "binary:logistic", "max_depth": depth, "eta": 0.2, "max_bin": 64, "seed": self.seed}
@@ -73,17 +81,22 @@ class Stack(RiskModel):
 
 
 class FuzzyStack(Stack, stored_as="fuzzy_xgb_rf"):
+    """XGBoost learns from the fuzzy memberships and their weighted sum. It needs at least one known indicator."""
+
     @classmethod
+    @override
     def why_not(cls, inputs: Inputs, y: np.ndarray) -> str | None:
         if not inputs.fuzzy.is_known.any():
             return "none of the fuzzy indicators is known"
         return super().why_not(inputs, y)
 
+    @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        amounts = self.forest_.amounts(self._stacked(inputs.matrix, self._first_layer(inputs)))
+        by_feature = self.forest_.feature_contributions(self._stacked(inputs.matrix, self._first_layer(inputs)))
         # B mixes all the indicators, so the first layer's part is reported as one.
-        return by_subject(amounts, [*inputs.recipe.subjects_, "fuzzy"])
+        return by_subject(by_feature, [*inputs.recipe.subjects_, "fuzzy"])
 
+    @override
     def _first_layer(self, inputs: Inputs) -> np.ndarray:
         return np.column_stack([inputs.fuzzy.memberships.reshape(len(inputs), -1), inputs.fuzzy.b]).astype(np.float32)
 
@@ -91,10 +104,12 @@ class FuzzyStack(Stack, stored_as="fuzzy_xgb_rf"):
 class PlainStack(Stack, stored_as="xgb_rf"):
     """Both layers learn from the same features."""
 
+    @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         return path_contributions(
             lambda matrix: self.forest_.log_odds(self._stacked(matrix, matrix)), inputs.matrix, inputs.recipe.subjects_
         )
 
+    @override
     def _first_layer(self, inputs: Inputs) -> np.ndarray:
         return inputs.matrix

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 from scipy.special import log_expit, logsumexp
+from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.models.attribution import path_contributions
@@ -24,7 +25,7 @@ VOTERS: dict[str, type[MatrixModel]] = {
 
 
 class HybridVote(RiskModel, stored_as="hybrid_vote"):
-    """The majority gives the verdict. The mean probability breaks a tie, and is the score."""
+    """The voters' majority gives `predict`. Their mean probability breaks a tie, and gives the log-odds."""
 
     fewest_patients = max(voter.fewest_patients for voter in VOTERS.values())
     voters_: dict[str, MatrixModel]
@@ -36,24 +37,28 @@ class HybridVote(RiskModel, stored_as="hybrid_vote"):
         vote.voters_ = {name: voters[name] for name in VOTERS}
         return vote
 
+    @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         self.voters_ = {name: voter(self.seed).fit(inputs, y) for name, voter in VOTERS.items()}
         return self
 
+    @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        return _of_mean_probability(self._opinions(inputs.matrix))
+        return _of_mean_probability(self._voters_log_odds(inputs.matrix))
 
+    @override
     def predict(self, inputs: Inputs) -> np.ndarray:
-        opinions = self._opinions(inputs.matrix)
-        lead = 2 * (opinions > 0).sum(axis=0) - len(opinions)
-        return np.where(lead == 0, _of_mean_probability(opinions) > 0, lead > 0)
+        log_odds = self._voters_log_odds(inputs.matrix)
+        lead = 2 * (log_odds > 0).sum(axis=0) - len(log_odds)
+        return np.where(lead == 0, _of_mean_probability(log_odds) > 0, lead > 0)
 
+    @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         return path_contributions(
-            lambda matrix: _of_mean_probability(self._opinions(matrix)), inputs.matrix, inputs.recipe.subjects_
+            lambda matrix: _of_mean_probability(self._voters_log_odds(matrix)), inputs.matrix, inputs.recipe.subjects_
         )
 
-    def _opinions(self, matrix: np.ndarray) -> np.ndarray:
+    def _voters_log_odds(self, matrix: np.ndarray) -> np.ndarray:
         return np.array([voter.log_odds(matrix) for voter in self.voters_.values()])
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.optimize import brentq
 from scipy.special import expit, logit
+from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.screen import FEWEST_VISITS
@@ -19,7 +20,7 @@ SHORTEST_REACH = 0.5
 PRIOR_VOTES = 1.0
 
 
-def alike_groups(points: np.ndarray, n_groups: int) -> Iterator[np.ndarray]:
+def microaggregate(points: np.ndarray, n_groups: int) -> Iterator[np.ndarray]:
     """Cut the points across their main axis, again and again, into groups of equal size."""
     if n_groups == 1:
         yield points
@@ -31,15 +32,16 @@ def alike_groups(points: np.ndarray, n_groups: int) -> Iterator[np.ndarray]:
         axis /= np.linalg.norm(axis) or 1
     ordered, half = points[np.argsort(centred @ axis, kind="stable")], n_groups // 2
     cut = len(points) * half // n_groups
-    yield from alike_groups(ordered[:cut], half)
-    yield from alike_groups(ordered[cut:], n_groups - half)
+    yield from microaggregate(ordered[:cut], half)
+    yield from microaggregate(ordered[cut:], n_groups - half)
 
 
 class NearestNeighbours(MatrixModel, stored_as="knn"):
-    """It keeps no patient's row. The k nearest centres vote, each by its size and its nearness."""
+    """The k nearest group centres vote, each by its size and its nearness. No patient's own row is kept."""
 
     fewest_patients = FEWEST_VISITS
 
+    @override
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
         order = np.random.default_rng(self.seed).permutation(len(y))
         groups: list[np.ndarray] = []
@@ -49,7 +51,7 @@ class NearestNeighbours(MatrixModel, stored_as="knn"):
             # One snapshot per patient, so that ten rows are ten people.
             rows = rows[np.unique(inputs.snapshots.patients[rows], return_index=True)[1]]
             n_groups = min(len(rows) // FEWEST_VISITS, MOST_GROUPS)
-            groups += alike_groups(inputs.matrix[rows].astype(float), n_groups)
+            groups += microaggregate(inputs.matrix[rows].astype(float), n_groups)
             outcomes += [outcome] * n_groups
         self.centres_ = pl.DataFrame(
             np.array([group.mean(axis=0) for group in groups]).astype(np.float32), orient="row"
@@ -71,7 +73,8 @@ class NearestNeighbours(MatrixModel, stored_as="knn"):
 
         self.shift_ = float(brentq(excess, -50, 50))
 
-    def _evidence(self, matrix: np.ndarray) -> np.ndarray:
+    @override
+    def _log_odds_ratio(self, matrix: np.ndarray) -> np.ndarray:
         centres = self.centres_.to_numpy().astype(float)
         lengths, rate = (centres**2).sum(axis=1), np.average(self.outcomes_, weights=self.sizes_)
         risks = np.empty(len(matrix))

@@ -23,25 +23,30 @@ NOISE, ROWS_FOR_LESS_NOISE = 0.7, 500
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """One copy's rows. `fitting` may hold synthetic ones; `real` and `held` never do."""
+class FoldData:
+    """One copy's rows, each as a matrix and its labels.
+
+    It learns from `fitting`, which alone may hold synthetic rows. `real` gives the training loss, and `held` the
+    validation loss.
+    """
 
     fitting: tuple[np.ndarray, np.ndarray]
     real: tuple[np.ndarray, np.ndarray]
     held: tuple[np.ndarray, np.ndarray]
 
 
-def plan_lesson(matrix: np.ndarray, y: np.ndarray, is_held: np.ndarray, oversample: bool, seed: int) -> Lesson:
+def fold_data(matrix: np.ndarray, y: np.ndarray, is_held: np.ndarray, oversample: bool, seed: int) -> FoldData:
+    """Part the rows by `is_held`, and cap each side. `oversample` balances the fitting side with SMOTE."""
     order = np.random.default_rng(seed).permutation(len(y))
     rows, held = order[~is_held[order]][:MOST_FITTED], order[is_held[order]][:MOST_CHECKED]
     fitting = matrix[rows], y[rows]
     if oversample and (rarer := int(np.bincount(y[rows]).min())) > 1:
         fitting = SMOTE(k_neighbors=min(5, rarer - 1), random_state=seed).fit_resample(*fitting)
-    return Lesson(fitting, (matrix[rows[:MOST_TRACED]], y[rows[:MOST_TRACED]]), (matrix[held], y[held]))
+    return FoldData(fitting, (matrix[rows[:MOST_TRACED]], y[rows[:MOST_TRACED]]), (matrix[held], y[held]))
 
 
 def train(
-    network: "Compiled", lessons: list[Lesson], n_noisy: int, real_y: np.ndarray, seed: int
+    network: "Compiled", fold_sets: list[FoldData], n_noisy: int, real_y: np.ndarray, seed: int
 ) -> tuple[np.ndarray, dict[str, list[float]]]:
     """Each copy's weights at the epoch with the least held-out loss, and the loss curves.
 
@@ -49,7 +54,7 @@ def train(
     """
     random = np.random.default_rng(seed)
     prior, noise = logit(real_y.mean()), NOISE * min(1, ROWS_FOR_LESS_NOISE / np.bincount(real_y).min()) ** 0.5
-    states = [network.first_state(random) for _ in lessons]
+    states = [network.initial_state(random) for _ in fold_sets]
     smoothed = kept = np.array([weights for weights, _ in states])
     curves: dict[str, list[float]] = {"training": [], "validation": []}
 
@@ -59,17 +64,17 @@ def train(
         return float(np.concatenate(losses).mean())
 
     for epoch in range(MOST_EPOCHS):
-        for copy, (matrix, y) in enumerate(lesson.fitting for lesson in lessons):
+        for copy, (matrix, y) in enumerate(data.fitting for data in fold_sets):
             n_batches = np.clip(-(-len(y) // network.batch), FEWEST_BATCHES, MOST_BATCHES)
             drawn = np.resize(random.permutation(len(y)), n_batches * network.batch)
             rows = matrix[drawn]
             rows[:, :n_noisy] += noise * random.standard_normal((len(rows), n_noisy), dtype=np.float32)
-            states[copy] = network.learn(states[copy], rows, y[drawn].astype(np.float32), logit(y.mean()))
+            states[copy] = network.train_epoch(states[copy], rows, y[drawn].astype(np.float32), logit(y.mean()))
         # A running mean of the epochs' weights is rid of the jitter of the last few batches.
         latest = np.array([weights for weights, _ in states])
         smoothed = smoothed + (latest - smoothed) * (NEWEST_SHARE if epoch else 1)
-        curves["training"].append(loss([lesson.real for lesson in lessons]))
-        curves["validation"].append(loss([lesson.held for lesson in lessons]))
+        curves["training"].append(loss([data.real for data in fold_sets]))
+        curves["validation"].append(loss([data.held for data in fold_sets]))
         best = int(np.argmin(curves["validation"]))
         if best == epoch:
             kept = smoothed

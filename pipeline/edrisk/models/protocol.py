@@ -12,6 +12,8 @@ from edrisk.features.inputs import Inputs
 
 
 class RiskModel(Estimator):
+    """The base of every model. Results have a row per snapshot, in order, and `seed` fixes all that is random."""
+
     # Whether training also tries the model on each undersampled set.
     is_undersampled: ClassVar[bool] = False
     # Of each outcome. A model that holds some of its rows out needs more.
@@ -31,7 +33,8 @@ class RiskModel(Estimator):
         return None
 
     @abstractmethod
-    def fit(self, inputs: Inputs, y: np.ndarray) -> Self: ...
+    def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
+        """Learn from the inputs and their labels of 0 and 1. `why_not` says beforehand whether they suffice."""
 
     @abstractmethod
     def decision_function(self, inputs: Inputs) -> np.ndarray:
@@ -42,11 +45,11 @@ class RiskModel(Estimator):
         """snapshot, subject, contribution: how far each input moved the log-odds from the model's baseline."""
 
     def predict(self, inputs: Inputs) -> np.ndarray:
-        """Yes or no, by the model's own rule."""
+        """Whether each row is called a case: at a risk above one half, unless the model has a rule of its own."""
         return self.decision_function(inputs) > 0
 
     def loss_curves(self) -> dict[str, list[float]]:
-        """A network's "training" and "validation" log-loss per epoch."""
+        """A network's "training" and "validation" log-loss per epoch. Other models have none."""
         return {}
 
     def selected(self, inputs: Inputs) -> list[str] | None:
@@ -58,15 +61,15 @@ class RiskModel(Estimator):
         return type(self)(self.seed).fit(inputs, y)
 
 
-def by_subject(amounts: np.ndarray, subjects: Sequence[str], chosen: np.ndarray | None = None) -> pl.DataFrame:
+def by_subject(by_feature: np.ndarray, subjects: Sequence[str], chosen: np.ndarray | None = None) -> pl.DataFrame:
     """Sum a snapshot × feature matrix into the long form of `contributions`.
 
     `subjects` has one for each feature, unless `chosen` gives each cell's position among them.
     """
-    rows, columns = np.nonzero(amounts)
+    rows, columns = np.nonzero(by_feature)
     names = pl.Series(subjects, dtype=pl.String).gather(columns if chosen is None else chosen[rows, columns])
     return (
-        pl.DataFrame({"snapshot": rows, "subject": names, "contribution": amounts[rows, columns].astype(float)})
+        pl.DataFrame({"snapshot": rows, "subject": names, "contribution": by_feature[rows, columns].astype(float)})
         .group_by("snapshot", "subject", maintain_order=True)
         .sum()
     )

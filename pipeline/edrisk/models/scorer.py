@@ -14,7 +14,10 @@ BASELINE = "baseline"
 
 
 class Scorer(Estimator, stored_as="scorer"):
-    """`ratios` gives each model's controls per case in training, or None for the natural ratio."""
+    """Turns inputs into calibrated risks. The inputs must be made with its own `recipe`.
+
+    `ratios` gives each model's controls per case in training, or None for the natural ratio.
+    """
 
     def __init__(
         self,
@@ -24,8 +27,8 @@ class Scorer(Estimator, stored_as="scorer"):
         ratios: dict[str, int | None],
         champion: str,
     ) -> None:
-        if strangers := models.keys() - MODEL_CLASSES.keys():
-            raise ValueError(f"{min(strangers)} is not in models/registry.py, so it could not be read back.")
+        if unregistered := models.keys() - MODEL_CLASSES.keys():
+            raise ValueError(f"{min(unregistered)} is not in models/registry.py, so it could not be read back.")
         self.recipe = recipe
         self.models = models
         self.calibrators = calibrators
@@ -33,20 +36,21 @@ class Scorer(Estimator, stored_as="scorer"):
         self.champion = champion
 
     def risk(self, inputs: Inputs, name: str) -> np.ndarray:
+        """The named model's calibrated risk for each snapshot, strictly between 0 and 1."""
         return to_risk(self._log_odds(inputs, name))
 
     def risks(self, inputs: Inputs) -> pl.DataFrame:
-        """A column per model."""
+        """A column of `risk` for each model, under its name."""
         return pl.DataFrame({name: self.risk(inputs, name) for name in self.models})
 
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         """The champion's, calibrated. Each snapshot's rows, its baseline among them, sum to its log-odds."""
         slope = self.calibrators[self.champion].slope_
-        parts = self.models[self.champion].contributions(inputs).with_columns(pl.col("contribution") * slope)
-        explained = np.bincount(parts["snapshot"].to_numpy(), parts["contribution"].to_numpy(), len(inputs))
+        by_subject = self.models[self.champion].contributions(inputs).with_columns(pl.col("contribution") * slope)
+        explained = np.bincount(by_subject["snapshot"].to_numpy(), by_subject["contribution"].to_numpy(), len(inputs))
         rest = self._log_odds(inputs, self.champion) - explained
         baselines = pl.DataFrame({"snapshot": np.arange(len(inputs)), "subject": BASELINE, "contribution": rest})
-        return pl.concat([parts, baselines])
+        return pl.concat([by_subject, baselines])
 
     def _log_odds(self, inputs: Inputs, name: str) -> np.ndarray:
         return self.calibrators[name].transform(self.models[name].decision_function(inputs))

@@ -6,6 +6,7 @@ import lightgbm as lgb
 import numpy as np
 import polars as pl
 from scipy.special import logit
+from typing_extensions import override
 
 from edrisk.features.estimator import Estimator
 from edrisk.features.forests import grow_forest
@@ -17,8 +18,11 @@ LOWEST_RELATIVE_RISK = 0.03
 
 
 class GradientBoosting(RiskModel, stored_as="gbm"):
+    """LightGBM's boosted trees with fixed settings."""
+
     is_undersampled = True
 
+    @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         settings = {
             "objective": "binary",
@@ -32,12 +36,14 @@ class GradientBoosting(RiskModel, stored_as="gbm"):
         self.booster_ = lgb.train(REPEATABLE | settings, lgb.Dataset(inputs.matrix, y), 200)
         return self
 
+    @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
         return np.asarray(self.booster_.predict(inputs.matrix, raw_score=True))
 
+    @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        amounts = np.asarray(self.booster_.predict(inputs.matrix, pred_contrib=True))
-        return by_subject(amounts[:, :-1], inputs.recipe.subjects_)
+        by_feature = np.asarray(self.booster_.predict(inputs.matrix, pred_contrib=True))
+        return by_subject(by_feature[:, :-1], inputs.recipe.subjects_)
 
 
 class Forest(Estimator, stored_as="forest"):
@@ -47,6 +53,7 @@ class Forest(Estimator, stored_as="forest"):
         self.seed = seed
 
     def fit(self, matrix: np.ndarray, y: np.ndarray) -> Self:
+        """Grow the trees on a matrix and its labels of 0 and 1."""
         settings = {
             "boosting": "rf",
             "objective": "regression",
@@ -64,10 +71,11 @@ class Forest(Estimator, stored_as="forest"):
         return self
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:
+        """The logit of the trees' mean risk, which is always finite."""
         return _logit(np.asarray(self.booster_.predict(matrix)))
 
-    def amounts(self, matrix: np.ndarray) -> np.ndarray:
-        """Each feature's share of the change in probability, applied to the change in log-odds."""
+    def feature_contributions(self, matrix: np.ndarray) -> np.ndarray:
+        """A row × feature matrix: each feature's share of the change in probability, applied to that in log-odds."""
         # LightGBM sums contributions over the trees, where its forest averages them.
         shares = np.asarray(self.booster_.predict(matrix, pred_contrib=True)) / self.booster_.num_trees()
         baseline, risk = shares[:, -1], shares.sum(axis=1)
@@ -81,12 +89,17 @@ def _logit(risks: np.ndarray) -> np.ndarray:
 
 
 class RandomForest(RiskModel, stored_as="rf"):
+    """A `Forest` on the recipe's matrix."""
+
+    @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         self.forest_ = Forest(self.seed).fit(inputs.matrix, y)
         return self
 
+    @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
         return self.forest_.log_odds(inputs.matrix)
 
+    @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        return by_subject(self.forest_.amounts(inputs.matrix), inputs.recipe.subjects_)
+        return by_subject(self.forest_.feature_contributions(inputs.matrix), inputs.recipe.subjects_)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 import xgboost as xgb
+from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
@@ -30,16 +31,19 @@ def case_control_sample(y: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
 class TrendModel(RiskModel):
     """A model of the trend features. Subclasses see only matrices."""
 
+    @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         rows, self.offset_ = case_control_sample(y, self.seed)
         self.features_ = TrendFeatures().fit(inputs.snapshots)
         self._fit(self.features_.transform(inputs.snapshots.take(rows)), y[rows], inputs.snapshots.patients[rows])
         return self
 
+    @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
         batches = self.features_.in_batches(inputs.snapshots)
         return np.concatenate([self._log_odds(matrix) for matrix in batches]).astype(float) + self.offset_
 
+    @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         matrix = self.features_.transform(inputs.snapshots)
         subjects = self.features_.subjects
@@ -47,19 +51,25 @@ class TrendModel(RiskModel):
         is_about_checks = self.features_.features_["aspect"].is_in(["count", "hours_since"]).to_numpy()
         checks = [subject.replace("item:", "checks:", 1) for subject in subjects]
         chosen = np.arange(len(subjects)) + len(subjects) * (is_about_checks & ~np.isnan(matrix))
-        return by_subject(self._amounts(matrix), subjects + checks, chosen)
+        return by_subject(self._feature_contributions(matrix), subjects + checks, chosen)
 
     @abstractmethod
-    def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None: ...
+    def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
+        """Learn from the sampled rows of the trend features."""
 
     @abstractmethod
-    def _log_odds(self, matrix: np.ndarray) -> np.ndarray: ...
+    def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
+        """Each row's, at the sample's prevalence."""
 
     @abstractmethod
-    def _amounts(self, matrix: np.ndarray) -> np.ndarray: ...
+    def _feature_contributions(self, matrix: np.ndarray) -> np.ndarray:
+        """A row × feature matrix of contributions to the log-odds."""
 
 
 class TrendBoosting(TrendModel, stored_as="trend_xgb"):
+    """XGBoost with fixed settings, which takes missing values as they are."""
+
+    @override
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
         settings = {
             "objective": "binary:logistic",
@@ -73,8 +83,10 @@ class TrendBoosting(TrendModel, stored_as="trend_xgb"):
         }
         self.booster_ = xgb.train(settings, xgb.QuantileDMatrix(matrix, y, max_bin=32), 300)
 
+    @override
     def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
         return self.booster_.inplace_predict(matrix, predict_type="margin")
 
-    def _amounts(self, matrix: np.ndarray) -> np.ndarray:
+    @override
+    def _feature_contributions(self, matrix: np.ndarray) -> np.ndarray:
         return self.booster_.predict(xgb.DMatrix(matrix), pred_contribs=True)[:, :-1]

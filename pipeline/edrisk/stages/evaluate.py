@@ -32,21 +32,25 @@ log = logging.getLogger("edrisk")
 
 
 def evaluate(run: Run) -> Counts:
+    """Write the report's evidence, and the card's figures, bands, faults, warnings and comparison.
+
+    A fault is recorded, and does not stop the run.
+    """
     scorer, seed = Scorer.load(artifacts.CANDIDATE.path(run)), run.settings.training.seed
     inputs = held_out(run, "test", scorer.recipe)
     test = inputs.snapshots
-    parts = {"train": part(run, "train"), "validation": part(run, "validation"), "test": test}
+    by_period = {"train": part(run, "train"), "validation": part(run, "validation"), "test": test}
     all_risks = {name: scorer.risk(inputs, name) for name in scorer.models}
     risks = all_risks[scorer.champion]
 
     models = performance.model_figures(test, all_risks, scorer.champion, seed)
     cuts, nights = _replay_nights(run, scorer)
-    evidence = _describe_data(run, scorer, parts) | {
+    evidence = _describe_data(run, scorer, by_period) | {
         "models": models,
         "calibration": performance.calibration_curve(test, risks, seed),
         "decisions": performance.decision_curve(test.labels, risks),
         "subgroups": performance.subgroups(test, risks, run.settings.training.landmarks, seed),
-        "staff": performance.staff_scores(test, risks, seed),
+        "staff": performance.clinical_scores(test, risks, seed),
         "nights": nights,
     }
     faults, warnings = _judge(run, scorer, test, risks, models[0]["figures"])
@@ -54,12 +58,12 @@ def evaluate(run: Run) -> Counts:
         "test": {model["name"]: {name: each.value for name, each in model["figures"].items()} for model in models},
         "bands": cuts,
         "faults": faults,
-        "warnings": leaks.leak_warnings(leaks.leaks_in_periods(parts, seed)) + warnings,
+        "warnings": leaks.leak_warnings(leaks.leaks_in_periods(by_period, seed)) + warnings,
     }
     for warning in findings["warnings"]:
         log.warning("%s", warning)
-    if standing := promotions.in_service(run.workspace):
-        findings["comparison"] = _against(run, standing[-1], test, risks)
+    if in_service := promotions.in_service(run.workspace):
+        findings["comparison"] = _against(run, in_service[-1], test, risks)
     write_aggregates(artifacts.EVIDENCE.path(run), evidence)
     write_aggregates(artifacts.EVALUATION.path(run), findings)
     return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
@@ -83,17 +87,17 @@ def _judge(
     if faults := soundness.chance_faults(test, risks):
         return faults, []
     faults = soundness.calibration_faults(estimates)
-    # A refit replaces the calibrator, so what is only that calibrator's bad luck is no fault of the released model.
+    # A refit replaces the calibrator, so that calibrator's sampling error is no fault of the released model.
     if faults and run.settings.training.refit:
         inputs = held_out(run, "validation", scorer.recipe)
         rows, fitted = inputs.snapshots, scorer.risk(inputs, scorer.champion)
-        luck = intervals(rows.labels, fitted, rows.patients, run.settings.training.seed)
-        if not soundness.calibration_faults(soundness.with_calibrators_error(estimates, luck)):
+        in_validation = intervals(rows.labels, fitted, rows.patients, run.settings.training.seed)
+        if not soundness.calibration_faults(soundness.with_calibrators_error(estimates, in_validation)):
             return [], [soundness.RECALIBRATED]
     return faults, []
 
 
-def _describe_data(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> dict[str, Any]:
+def _describe_data(run: Run, scorer: Scorer, by_period: dict[str, Snapshots]) -> dict[str, Any]:
     flow, spellings = {}, []
     for site in run.plan.sites:
         with artifacts.STAGED.connect(run, site) as db:
@@ -102,9 +106,9 @@ def _describe_data(run: Run, scorer: Scorer, parts: dict[str, Snapshots]) -> dic
     return {
         "timezone": run.settings.timezone,
         "flow": flow,
-        "periods": population.periods(parts, whole_periods(run)),
-        "baseline": population.baseline(parts),
-        "preparation": population.preparation(scorer.recipe, parts["train"], pl.concat(spellings)),
+        "periods": population.periods(by_period, whole_periods(run)),
+        "baseline": population.baseline(by_period),
+        "preparation": population.preparation(scorer.recipe, by_period["train"], pl.concat(spellings)),
         "candidates": artifacts.CANDIDATE_FIGURES.read(run).to_dicts(),
     }
 

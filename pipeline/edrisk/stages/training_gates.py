@@ -1,8 +1,8 @@
-"""The gates of a training run."""
+"""The gates of a training run. Each gathers one stage's facts for `judge`, which raises GateStop to stop the run."""
 
 import numpy as np
 import polars as pl
-from scipy.stats import fisher_exact, mannwhitneyu, spearmanr
+from scipy.stats import fisher_exact, spearmanr
 
 from edrisk.features.diagnoses import DiagnosisReducer
 from edrisk.features.fuzzy import FuzzyEvaluator
@@ -14,6 +14,7 @@ from edrisk.gates.judge import judge
 from edrisk.gates.scope import look_at_recent_history
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.gates.training_source import training_source_facts
+from edrisk.models.auroc import auroc
 from edrisk.models.calibration import Calibrator
 from edrisk.models.scorer import Scorer
 from edrisk.snapshots.frames import Snapshots
@@ -26,12 +27,14 @@ SAMPLE = 1_000
 
 
 def extraction(run: Run, site: str) -> Counts:
+    """Check that a site's staged history is fit to learn from."""
     with artifacts.STAGED.connect(run, site) as db:
         half_days = half_day_facts(db, run.settings, site, look_at_recent_history(db, run.plan.as_of), {})
         return judge(run, "extraction", site, training_source_facts(db, run.plan.as_of) | {"half_days": half_days})
 
 
 def snapshots(run: Run) -> Counts:
+    """Check for hindsight, wrong or immature labels, patients in two periods, and a shift in the event rate."""
     rows = pl.concat(rows_of(run, name).with_columns(period=pl.lit(name)) for name in PARTS)
     outcome, moment = run.settings.outcome, pl.col("moment")
     periods = rows.drop_nulls("patient_id").group_by("patient_id").agg(pl.n_unique("period"))
@@ -49,14 +52,15 @@ def snapshots(run: Run) -> Counts:
 
 
 def _event_rate(visits: pl.DataFrame, period: str) -> Fact:
-    earlier, later = (visits.filter(period=name)["has_event"].to_numpy() for name in ("train", period))
-    ratio = later.mean() / earlier.mean()
-    chance = fisher_exact([[events.sum(), (~events).sum()] for events in (earlier, later)]).pvalue
+    in_training, in_period = (visits.filter(period=name)["has_event"].to_numpy() for name in ("train", period))
+    ratio = in_period.mean() / in_training.mean()
+    chance = fisher_exact([[events.sum(), (~events).sum()] for events in (in_training, in_period)]).pvalue
     seen = f"Events are {ratio:.1f} times as common in the {period} period as in the training period."
     return amount(period, ratio, seen) | {"chance": chance}
 
 
 def imputation(run: Run) -> Counts:
+    """Check the imputed table against the screened one, and count the items that passed the screen."""
     table = MissingnessScreen.load(artifacts.SCREEN.path(run)).transform(part(run, "train"))
     faults = imputation_faults(table, artifacts.IMPUTED.read(run))
     items = sum(name.startswith("item:") for name in table.columns)
@@ -65,6 +69,7 @@ def imputation(run: Run) -> Counts:
 
 
 def diagnoses(run: Run) -> Counts:
+    """Check that the components are numbers, and count the terms that were kept."""
     reducer = DiagnosisReducer.load(artifacts.REDUCER.path(run))
     faults = [fault("components", unusable(reducer.components_), "Components that are not numbers")]
     seen, kept = reducer.n_terms_seen_, len(reducer.terms_)
@@ -73,6 +78,7 @@ def diagnoses(run: Run) -> Counts:
 
 
 def undersampling(run: Run) -> Counts:
+    """Check that each sample has every case, and exactly its ratio of distinct controls."""
     y = pl.concat(rows_of(run, name)["has_event"] for name in ("train", "more_train")).cast(pl.Int8).to_numpy()
     cases, facts = int(y.sum()), []
     for ratio, rows in read_samples(run).items():
@@ -86,7 +92,7 @@ def undersampling(run: Run) -> Counts:
 
 
 def scoring(run: Run) -> Counts:
-    """The refitted model as it is read back from disk, against the one whose figures were taken."""
+    """Check the refitted models, as read back from disk, against those whose figures were taken."""
     test = part(run, "test")
     random = np.random.default_rng(run.settings.training.seed)
     cases, controls = (random.permutation(np.flatnonzero(test.labels == label)) for label in (1, 0))
@@ -110,7 +116,6 @@ def scoring(run: Run) -> Counts:
 def _compare(name: str, before: np.ndarray, after: np.ndarray, is_case: np.ndarray, patients: np.ndarray) -> Fact:
     """`skill` is by how many standard errors the evaluated model beats chance. Without any, refits need not agree."""
     old, new = log_odds(before), log_odds(after)
-    auroc = mannwhitneyu(old[is_case], old[~is_case], method="asymptotic").statistic / is_case.sum() / (~is_case).sum()
     error = np.sqrt(sum(1 / len(np.unique(patients[side])) for side in (is_case, ~is_case)) / 12)
     correlation = float(spearmanr(old, new).statistic) if np.ptp(old) and np.ptp(new) else 0.0
     # The refit has seen these rows, which lifts the cases. The controls' level is the fair comparison.
@@ -118,7 +123,7 @@ def _compare(name: str, before: np.ndarray, after: np.ndarray, is_case: np.ndarr
     alike_share = alike(after) / len(after)
     return {
         "subject": name,
-        "skill": (auroc - 0.5) / error,
+        "skill": (auroc(is_case, old) - 0.5) / error,
         "alike_share": alike_share,
         "rank_correlation": correlation,
         "level_shift": shift,

@@ -1,1 +1,6 @@
-"""Receives a cohort, from a warehouse or a flat file; hands on the papers' methods compared on it, and a report."""
+"""Compares the papers' methods on one cohort, by cross-validation.
+
+A workspace (`warehouse`) or a file (`flat`) gives a `Cohort`. `conduct` turns that and a `Design` into a `Study`, which
+`outputs` writes as metrics.csv and report.html. It uses training's own features and models, and fits them inside each
+fold, with every patient on one side. It stores no model and changes no risk.
+"""

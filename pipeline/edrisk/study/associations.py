@@ -28,13 +28,19 @@ _Z = norm.ppf(0.975)
 
 
 def one_per_patient(snapshots: Snapshots, seed: int) -> np.ndarray:
-    """At random: the first snapshot would know least, and which is the last depends on the outcome."""
+    """The position of one random snapshot of each patient.
+
+    The first would know least, and which is the last depends on the outcome.
+    """
     order = np.random.default_rng(seed).permutation(len(snapshots))
     return np.sort(order[np.unique(snapshots.patients[order], return_index=True)[1]])
 
 
 def odds_ratios(matrix: np.ndarray, y: np.ndarray, labels: Sequence[tuple[str, str]]) -> dict[str, Any] | None:
-    """Each adjusted for the others, with Wald intervals; None if the rows give none. A label is a name and a unit."""
+    """Each column's odds ratio, adjusted for the others, with its Wald interval; None if the rows give none.
+
+    A label is a name and a unit.
+    """
     design = np.column_stack([np.ones(len(y)), matrix])
     kept = independent_columns(design)
     if not 1 < len(kept) <= len(y) / 2 or not 0 < y.sum() < len(y):
@@ -56,7 +62,7 @@ def odds_ratios(matrix: np.ndarray, y: np.ndarray, labels: Sequence[tuple[str, s
 
 
 def of_values(inputs: Inputs) -> dict[str, Any] | None:
-    """Per standard deviation of a number, as the recipe scales it, and for a category against the commonest."""
+    """The variables' `odds_ratios`: per standard deviation of a scaled number, and against the commonest category."""
     recipe = inputs.recipe
     references = dict(recipe.screen.variables_.select("variable", pl.col("categories").list.first()).iter_rows())
     columns = [

@@ -10,7 +10,7 @@ from edrisk.snapshots.frames import Snapshots
 
 
 def baseline(visits: Snapshots, screen: MissingnessScreen) -> list[dict[str, Any]]:
-    """Pairs are of the cases and the controls."""
+    """Counts or quartiles for each variable that varies. Each pair gives the cases first, and then the controls."""
     is_case = visits.labels == 1
     rows = []
     for column in screen.transform(visits):

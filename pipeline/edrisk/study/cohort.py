@@ -6,16 +6,19 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.settings.config import Bands, Training
 from edrisk.snapshots.frames import Snapshots
 
 # Of each outcome. With fewer, every figure would be noise and would point at somebody.
-FEWEST_PATIENTS = 10
+FEWEST_PATIENTS = FEWEST_SHOWN
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """Labelled snapshots, the settings to fit them with, and what the report says about where they came from."""
+
     name: str
     # What a case is, as a sentence.
     outcome: str

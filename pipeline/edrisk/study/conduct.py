@@ -18,6 +18,8 @@ FEW_PATIENTS, RARE_SHARE = 30, 0.1
 
 @dataclass(frozen=True)
 class Study:
+    """All that the outputs show. `skipped` gives the reason for each model that could not be fitted."""
+
     cohort: Cohort
     design: Design
     figures: Figures
@@ -31,6 +33,10 @@ class Study:
 
 
 def conduct(cohort: Cohort, design: Design) -> Study:
+    """Cross-validate the models, and make the papers' tables.
+
+    Raises EdriskError if either outcome has too few patients, or if no model applies.
+    """
     _require_patients(cohort, design)
     skipped = {}
     if cohort.why_not_fuzzy and fuzzy_paper.CORRECTED.model in design.models:

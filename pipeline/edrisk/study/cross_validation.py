@@ -16,19 +16,18 @@ from edrisk.models.fuzzy_cnn import FuzzyCnn
 from edrisk.models.hybrid_vote import VOTERS, HybridVote
 from edrisk.models.protocol import RiskModel
 from edrisk.models.registry import MODEL_CLASSES
-from edrisk.runtime.threads import side_by_side
 from edrisk.settings.config import Training
-from edrisk.settings.model_names import MODELS, why_unavailable
+from edrisk.settings.model_names import why_unavailable
 from edrisk.snapshots.frames import Snapshots
 from edrisk.study.design import Design, Variant
-from edrisk.training.fit import fit_inputs, undersample
+from edrisk.training.fit import fit_inputs, fit_slowest_first, undersample
 
 _VOTE = Variant("hybrid_vote")
 
 
 @dataclass
 class Scores:
-    """One variant's. The arrays have a row per repeat and a column per snapshot."""
+    """One variant's out-of-fold results. The arrays have a row per repeat and a column per snapshot."""
 
     risks: np.ndarray
     calls: np.ndarray
@@ -41,6 +40,8 @@ class Scores:
 
 @dataclass(frozen=True)
 class Validation:
+    """A cross-validation's results. `folds` has a row per repeat, and `skipped` says why a variant has no scores."""
+
     y: np.ndarray
     patients: np.ndarray
     folds: np.ndarray
@@ -64,7 +65,10 @@ def cross_validate(
     design: Design,
     description: str = "Cross-validating",
 ) -> Validation:
-    """A variant that cannot be fitted in some fold is skipped in all, so that every figure is of the same rows."""
+    """Score every row by each variant, once in each repeat.
+
+    A variant that cannot be fitted in some fold is skipped in all, so that every figure is of the same rows.
+    """
     y, patients = snapshots.labels, snapshots.patients
     folds = np.array([patient_folds(patients, y, design.folds, design.seed + n) for n in range(design.repeats)])
     skipped = {variant: why for variant in variants if (why := why_unavailable(variant.model))}
@@ -75,29 +79,29 @@ def cross_validate(
     for repeat, fold in track(list(np.ndindex(design.repeats, design.folds)), description):
         if len(skipped) == len(variants):
             break
-        is_held, seeded = folds[repeat] == fold, settings.model_copy(update={"seed": design.seed + repeat})
-        known = fit_inputs(snapshots.take(~is_held), seeded, evaluator)
-        unseen = snapshots.take(is_held)
-        held = Inputs(unseen, known.recipe, known.recipe.transform(unseen), evaluator)
+        is_test, seeded = folds[repeat] == fold, settings.model_copy(update={"seed": design.seed + repeat})
+        train = fit_inputs(snapshots.take(~is_test), seeded, evaluator)
+        unseen = snapshots.take(is_test)
+        test = Inputs(unseen, train.recipe, train.recipe.transform(unseen), evaluator)
         wanted = [variant for variant in variants if variant not in skipped]
-        for variant, scored in _score_fold(known, held, wanted, seeded.seed, skipped).items():
+        for variant, scored in _score_fold(train, test, wanted, seeded.seed, skipped).items():
             own = scores[variant]
-            own.risks[repeat, is_held], own.calls[repeat, is_held] = scored.risks, scored.calls
+            own.risks[repeat, is_test], own.calls[repeat, is_test] = scored.risks, scored.calls
             own.selections.update(scored.selected or ())
             if scored.levels is not None:
-                own.levels[repeat, is_held] = scored.levels
+                own.levels[repeat, is_test] = scored.levels
             if losses := scored.model.loss_curves():
                 own.losses.append(losses)
     return Validation(y, patients, folds, {v: own for v, own in scores.items() if v not in skipped}, skipped)
 
 
 def _score_fold(
-    known: Inputs, held: Inputs, variants: Sequence[Variant], seed: int, skipped: dict[Variant, str]
+    train: Inputs, test: Inputs, variants: Sequence[Variant], seed: int, skipped: dict[Variant, str]
 ) -> dict[Variant, _Scored]:
-    """Adds to `skipped`."""
+    """Fit the variants on `train` and score `test`. Those that cannot be fitted are added to `skipped`."""
     ratios = sorted({variant.ratio for variant in variants if variant.ratio})
-    samples = undersample(known.matrix, known.snapshots.labels, ratios, seed)
-    sets = {None: known} | {ratio: known.take(rows) for ratio, rows in samples.items()}
+    samples = undersample(train.matrix, train.snapshots.labels, ratios, seed)
+    sets = {None: train} | {ratio: train.take(rows) for ratio, rows in samples.items()}
 
     def given(inputs: Inputs, variant: Variant) -> Inputs:
         if variant.heart_rate == inputs.evaluator.heart_rate:
@@ -117,24 +121,19 @@ def _score_fold(
 
     def fit(variant: Variant) -> _Scored:
         rows = given(sets[variant.ratio], variant)
-        return _score(classes[variant](seed).fit(rows, rows.snapshots.labels), given(held, variant))
+        return _score(classes[variant](seed).fit(rows, rows.snapshots.labels), given(test, variant))
 
     has_voters = _VOTE in classes and all(Variant(name) in classes for name in VOTERS)
-    # The registry lists the quick models first. Starting from its end keeps the cores busy to the last.
-    jobs = sorted(set(classes) - ({_VOTE} if has_voters else set()), key=_slowness, reverse=True)
-    scored = dict(zip(jobs, side_by_side(fit, jobs, "Fitting models"), strict=True))
+    jobs = [variant for variant in classes if not (has_voters and variant == _VOTE)]
+    scored = fit_slowest_first(fit, jobs, "Fitting models")
     if has_voters:
-        scored[_VOTE] = _score(HybridVote.of({name: scored[Variant(name)].model for name in VOTERS}), held)
+        scored[_VOTE] = _score(HybridVote.of({name: scored[Variant(name)].model for name in VOTERS}), test)
     return scored
 
 
-def _slowness(variant: Variant) -> tuple[bool, int, int, str]:
-    return variant.ratio is None, list(MODELS).index(variant.model), variant.ratio or 0, variant.heart_rate
-
-
-def _score(model: RiskModel, held: Inputs) -> _Scored:
-    log_odds = model.decision_function(held)
-    # Scoring is most of the cost of some models, so it is not repeated for the usual rule.
-    calls = log_odds > 0 if type(model).predict is RiskModel.predict else model.predict(held)
-    levels = model.levels(held).to_numpy() if isinstance(model, FuzzyCnn) else None
-    return _Scored(model, to_risk(log_odds.astype(float)), calls, levels, model.selected(held))
+def _score(model: RiskModel, test: Inputs) -> _Scored:
+    log_odds = model.decision_function(test)
+    # Scoring is most of the cost of some models, so it is not repeated for the default rule.
+    calls = log_odds > 0 if type(model).predict is RiskModel.predict else model.predict(test)
+    levels = model.levels(test).to_numpy() if isinstance(model, FuzzyCnn) else None
+    return _Scored(model, to_risk(log_odds.astype(float)), calls, levels, model.selected(test))

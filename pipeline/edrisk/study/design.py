@@ -24,6 +24,8 @@ class Variant(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
+    """The models to compare, in `repeats` rounds of cross-validation with `folds` folds each."""
+
     models: tuple[str, ...]
     folds: int
     repeats: int
@@ -31,7 +33,10 @@ class Design:
 
 
 def model_names(given: Sequence[str]) -> tuple[str, ...]:
-    """In the registry's order. Each text names one model or several; none means all."""
+    """The models that the texts name, in the registry's order. Raises EdriskError for an unknown one.
+
+    A text may name several, with commas between. No text means all.
+    """
     names = {name.strip() for text in given for name in text.split(",")}
     if unknown := sorted(names - set(MODELS)):
         raise EdriskError(f"--model: there is no model {unknown[0]!r}. The models are {', '.join(MODELS)}.")
@@ -39,5 +44,6 @@ def model_names(given: Sequence[str]) -> tuple[str, ...]:
 
 
 def usual_repeats(snapshots: Snapshots) -> int:
+    """The default number of repeats: `MOST_REPEATS` for a small cohort, falling to 1 for a large one."""
     affordable = min(ROWS_FOR_REPEATS // max(len(snapshots), 1), VALUES_FOR_REPEATS // max(len(snapshots.values), 1))
     return min(max(affordable, 1), MOST_REPEATS)

@@ -23,11 +23,15 @@ BLOCKS = ("labs", "diagnoses")
 
 
 def ratio_variants(cohort: Cohort, design: Design) -> list[Variant]:
+    """Each of the paper's models that the design has, at each undersampling ratio."""
     return [Variant(name, ratio) for name in MODELS if name in design.models for ratio in cohort.settings.ratios]
 
 
 def describe(cohort: Cohort, seed: int) -> dict[str, Any]:
-    """Fitted on every row, apart from the cross-validation, which uses none of it."""
+    """The baseline table, the preparation and the odds ratios.
+
+    They are fitted on every row, and the cross-validation uses none of them.
+    """
     snapshots = cohort.snapshots
     inputs = fit_inputs(snapshots, cohort.settings, cohort.evaluator)
     patients = inputs.take(associations.one_per_patient(snapshots, seed))
@@ -45,6 +49,7 @@ def describe(cohort: Cohort, seed: int) -> dict[str, Any]:
 
 
 def ratio_table(figures: Figures) -> list[dict[str, Any]]:
+    """A row for each of the paper's models at each ratio that was fitted, from the natural ratio down."""
     fitted = [variant for variant in figures.of if variant.model in MODELS]
     return [
         {

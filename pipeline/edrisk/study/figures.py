@@ -7,6 +7,7 @@ from scipy import stats
 
 from edrisk.evaluation import metrics
 from edrisk.evaluation.metrics import Estimate
+from edrisk.models.auroc import auroc
 from edrisk.runtime.threads import side_by_side
 from edrisk.study.cross_validation import Validation
 from edrisk.study.design import Variant
@@ -16,7 +17,7 @@ SIGNIFICANCE = 0.05
 
 
 class Confusion(NamedTuple):
-    """Rows, on average over the repeats."""
+    """The confusion matrix, in rows, on average over the repeats."""
 
     caught: int
     missed: int
@@ -32,6 +33,7 @@ class Difference(NamedTuple):
 
     @property
     def verdict(self) -> str:
+        """Whether the AUROC is better or worse, which takes both the t-test and the interval, or not clearly either."""
         _, low, high = self.figures["auroc"]
         if self.p < SIGNIFICANCE and (low > 0 or high < 0):
             return "better" if low > 0 else "worse"
@@ -39,6 +41,8 @@ class Difference(NamedTuple):
 
 
 class Figures:
+    """A cross-validation's figures. `of[variant][metric]` is an `Estimate`, for each of `METRICS` and more."""
+
     def __init__(self, validation: Validation, seed: int) -> None:
         self.validation, self._seed = validation, seed
         y, patients, scores = validation.y, validation.patients, validation.scores
@@ -68,11 +72,13 @@ class Figures:
         return (self.validation.scores[variant].calls == self.validation.y).mean(axis=0)
 
     def confusion(self, variant: Variant) -> Confusion:
+        """The variant's calls against the outcomes."""
         is_case, called = self.validation.y == 1, self.validation.scores[variant].calls.mean(axis=0)
         caught, false_alarms = round(called[is_case].sum()), round(called[~is_case].sum())
         return Confusion(caught, int(is_case.sum()) - caught, false_alarms, int((~is_case).sum()) - false_alarms)
 
     def difference(self, variant: Variant, other: Variant) -> Difference:
+        """`variant` less `other`, paired on the same resamples and folds."""
         gained = self._is_right(variant) - self._is_right(other)
         (accuracy,) = metrics.ratios([(gained, np.ones(len(gained)))], self.validation.patients, self._seed)
         figures = metrics.summarise(self._resampled[variant] - self._resampled[other]) | {"accuracy": accuracy}
@@ -88,12 +94,6 @@ class Figures:
                 for fold in np.unique(folds)
             ]
         )
-
-
-@np.errstate(invalid="ignore")
-def auroc(is_case: np.ndarray, scores: np.ndarray) -> float:
-    n_cases, n_controls = is_case.sum(), (~is_case).sum()
-    return float((stats.rankdata(scores)[is_case].sum() - n_cases * (n_cases + 1) / 2) / (n_cases * n_controls))
 
 
 def corrected_t_test(differences: np.ndarray, n_folds: int) -> float:

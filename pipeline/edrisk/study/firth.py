@@ -16,6 +16,8 @@ _LONGEST_STEP = 5
 
 
 class Regression(NamedTuple):
+    """Each column's weight and standard error, and whether Firth's penalty was used."""
+
     weights: np.ndarray
     errors: np.ndarray
     is_penalised: bool
@@ -35,13 +37,15 @@ def independent_columns(design: np.ndarray) -> np.ndarray:
 
 
 def regress(design: np.ndarray, y: np.ndarray) -> Regression | None:
-    """None if even the penalised fit fails."""
+    """The plain fit, or else the penalised one; None if both fail. The design's columns must be independent."""
     # On matrices this small, threads only wait for each other.
     with threadpool_limits(1):
         return maximise(design, y, is_penalised=False) or maximise(design, y, is_penalised=True)
 
 
 def maximise(design: np.ndarray, y: np.ndarray, *, is_penalised: bool) -> Regression | None:
+    """Fit by Newton's method; None if it does not converge."""
+
     def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The likelihood, each row's risk, and the Cholesky factor of the information."""
         log_odds = design @ weights

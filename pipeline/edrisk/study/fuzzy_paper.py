@@ -18,10 +18,12 @@ _LEVELS = (*LEVELS[::-1], "none")
 
 
 def extra_variants(cohort: Cohort, design: Design) -> list[Variant]:
+    """The fuzzy stack with the published heart-rate functions, if the study has the fuzzy stack at all."""
     return [PUBLISHED] if CORRECTED.model in design.models and not cohort.why_not_fuzzy else []
 
 
 def four_way(cohort: Cohort, figures: Figures) -> dict[str, Any] | None:
+    """The comparison's variants, their paired tests, and the outcome by fuzzy level; None without the fuzzy stack."""
     if CORRECTED not in figures.of:
         return None
     snapshots, others = cohort.snapshots, [variant for variant in _COMPARATORS if variant in figures.of]

@@ -20,7 +20,7 @@ _START = 100_000
 
 
 def require_free(folder: Path) -> None:
-    """An earlier study is replaced. Nothing else ever is."""
+    """Raise EdriskError if writing to `folder` would replace anything but an earlier study's files."""
     if folder.exists() and not folder.is_dir():
         raise EdriskError(f"{folder} is a file. Give --out a folder.")
     for name, mark in _MARKS.items():
@@ -34,6 +34,7 @@ def _start_of(path: Path) -> bytes:
 
 
 def metrics_table(study: Study) -> pl.DataFrame:
+    """A row of `COLUMNS` for each model, the best first."""
     rows = [
         (variant.model, *(round(value, 6) for metric in METRICS for value in study.figures.of[variant][metric]))
         for variant in study.ranked
@@ -42,6 +43,7 @@ def metrics_table(study: Study) -> pl.DataFrame:
 
 
 def write_outputs(study: Study, folder: Path) -> None:
+    """Write both files, for their owner and group alone. Raises EdriskError as `require_free` does."""
     keep_files_private()
     require_free(folder)
     write_report(study, folder / REPORT_FILE)

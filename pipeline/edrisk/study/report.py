@@ -18,6 +18,7 @@ _VARIABLES = {"has_departed": "has left the department"}
 
 
 def write_report(study: Study, path: Path) -> None:
+    """Write the study as one HTML file, with its charts inside."""
     cohort, figures, best = study.cohort, study.figures, study.ranked[0]
     y, patients, scores = figures.validation.y, figures.validation.patients, figures.validation.scores
 
@@ -94,5 +95,5 @@ def _roc_curves(study: Study) -> list[str]:
 
 def _losses(name: str, scores: Scores) -> str:
     first = scores.losses[0]
-    series = [Series(part, range(1, len(losses) + 1), losses) for part, losses in first.items()]
+    series = [Series(rows, range(1, len(losses) + 1), losses) for rows, losses in first.items()]
     return plot(f"{name}: loss by epoch", series, Axis("Epoch"), Axis("Log-loss"))

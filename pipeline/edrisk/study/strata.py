@@ -12,7 +12,7 @@ from edrisk.settings.config import Bands
 
 
 class Stratum(NamedTuple):
-    """What is hidden is small, or would give a small count away by subtraction."""
+    """One level's exact counts, and whether to hide them for being small or for giving a small count away."""
 
     name: str
     n_rows: int
@@ -22,6 +22,7 @@ class Stratum(NamedTuple):
 
 
 def strata(levels: np.ndarray, names: Sequence[str], y: np.ndarray, patients: np.ndarray) -> list[Stratum]:
+    """A stratum for each of `names`, in order. `levels` gives each row's name."""
     inside = {name: levels == name for name in names}
 
     def hidden(among: np.ndarray) -> set[str]:
@@ -37,5 +38,6 @@ def strata(levels: np.ndarray, names: Sequence[str], y: np.ndarray, patients: np
 
 
 def risk_bands(bands: Bands, risks: np.ndarray, y: np.ndarray, patients: np.ndarray) -> list[Stratum]:
+    """A stratum for each band, from the lowest. An alert budget is cut on these very risks."""
     cuts = [cut for _, cut in band_cuts(bands, risks)]
     return strata(np.array(BANDS)[np.searchsorted(cuts, risks, side="right")], BANDS, y, patients)

@@ -1,10 +1,11 @@
-"""A workspace's sources as a cohort. They are staged as for `edrisk check`, which takes no turn and leaves nothing."""
+"""A workspace's sources as a cohort. They are staged as for `edrisk check`, which blocks no run and leaves no file."""
 
 from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 import polars as pl
+from duckdb import DuckDBPyConnection
 
 from edrisk.clean.rules import Rules
 from edrisk.core.resources import read_sql
@@ -31,6 +32,10 @@ ARREST, RESCUE = "arrest (states the outcome)", "rescue or death (states the out
 
 
 def read_cohort(workspace: Workspace, as_of: datetime, most_rows: int | None, seed: int) -> Cohort:
+    """Stage every site as of `as_of`, and return its landmarks.
+
+    Patients are sampled down to `most_rows`. None means `MOST_ROWS`, or fewer if the memory holds no more.
+    """
     run = begin_history(workspace, as_of, "check")
     try:
         execute_all(CHECK, run)
@@ -81,7 +86,7 @@ def _cohort(run: Run, most_rows: int, seed: int) -> Cohort:
 
 
 def sample_of_patients(snapshots: Snapshots, most_rows: int, seed: int) -> Snapshots:
-    """Whole patients at random, whatever their outcome, so that the prevalence stays the natural one."""
+    """At most `most_rows` rows, of whole patients drawn whatever their outcome, so the prevalence stays natural."""
     if len(snapshots) <= most_rows:
         return snapshots
     sizes = np.bincount(snapshots.patients)
@@ -97,15 +102,15 @@ def with_hindsight(run: Run, most_rows: int, seed: int) -> Snapshots:
             engine.set_variables(db, as_of=run.plan.as_of, horizon=outcome.horizon, recording_lag=outcome.recording_lag)
             db.execute(read_sql("study/hindsight"))
             ends.append(Snapshots.of_rows(build.rows_at_moments(db, site)))
-    chosen, events, built = sample_of_patients(Snapshots.pool(ends), most_rows, seed), Rules.load(run.rules).events, []
-    for site in sorted(run.plan.sites):
-        with artifacts.STAGED.connect(run, site) as db:
-            build.choose_rows(db, chosen.rows.filter(site=site))
-            snapshots = build.at_moments(db, site)
-            terms = db.sql("SELECT snapshot, kind, term FROM moments JOIN terms USING (visit)").pl()
-            stated = _stated_outcomes(db.sql(read_sql("study/diagnosis_texts")).pl(), events)
-        built.append(replace(snapshots, terms=pl.concat([terms, stated], how="vertical_relaxed")))
-    return Snapshots.pool(built)
+    events = Rules.load(run.rules).events
+
+    def with_every_term(db: DuckDBPyConnection, site: str) -> Snapshots:
+        snapshots = build.at_moments(db, site)
+        terms = db.sql("SELECT snapshot, kind, term FROM moments JOIN terms USING (visit)").pl()
+        stated = _stated_outcomes(db.sql(read_sql("study/diagnosis_texts")).pl(), events)
+        return replace(snapshots, terms=pl.concat([terms, stated], how="vertical_relaxed"))
+
+    return with_values(run, sample_of_patients(Snapshots.pool(ends), most_rows, seed), with_every_term)
 
 
 def _stated_outcomes(texts: pl.DataFrame, events: EventRules) -> pl.DataFrame:

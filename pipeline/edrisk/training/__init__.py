@@ -1,1 +1,6 @@
-"""Receives labelled snapshots; hands on a fitted scorer and the evidence for it."""
+"""Splits labelled snapshots by time, fits the candidates, and chooses among them.
+
+It receives `Snapshots` and the `Training` settings, and hands on a calibrated `Scorer` with each candidate's validation
+figures. No patient is in two periods, and until `refit` the features and models learn from the training period alone.
+It writes no files, and the same snapshots and seed give the same scorer.
+"""

@@ -2,9 +2,10 @@
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score
 
 from edrisk.features.inputs import Inputs
+from edrisk.models.auroc import auroc
 from edrisk.models.calibration import Calibrator, log_losses
 from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel
@@ -27,7 +28,11 @@ def paired_difference(losses: np.ndarray, others: np.ndarray, patients: np.ndarr
 def choose(
     candidates: dict[Candidate, RiskModel], validation: Inputs, settings: Training
 ) -> tuple[Scorer, pl.DataFrame]:
-    """Return the scorer, and a row of validation figures per candidate."""
+    """A scorer with each model at its best ratio, and a row of validation figures per candidate.
+
+    No candidate may have learned from `validation`. The champion is the one that the settings name, unless they say
+    "auto".
+    """
     y, patients = validation.snapshots.labels, validation.snapshots.patients
     folds = patient_folds(patients, y, N_FOLDS, settings.seed)
     scores = {candidate: model.decision_function(validation) for candidate, model in candidates.items()}
@@ -52,7 +57,7 @@ def choose(
             "model": name,
             "ratio": ratio,
             "log_loss": losses[name, ratio].mean(),
-            "auroc": roc_auc_score(y, scores[name, ratio]),
+            "auroc": auroc(y, scores[name, ratio]),
             "auprc": average_precision_score(y, scores[name, ratio]),
             "is_chosen": chosen[name] == (name, ratio),
         }

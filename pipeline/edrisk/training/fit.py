@@ -29,13 +29,15 @@ ENOUGH_TO_CALIBRATE = 300
 QUICK_TO_FIT = 20_000
 CROSS_FITS = 3
 
-T = TypeVar("T")
+Job = TypeVar("Job", bound=tuple)
+Fitted = TypeVar("Fitted")
 
 # A model's name, and its controls per case (None for the natural ratio).
 Candidate = tuple[str, int | None]
 
 
 def fit_imputation(snapshots: Snapshots, settings: Training) -> tuple[MissingnessScreen, ForestImputer, pl.DataFrame]:
+    """The screen and the imputer, fitted on the snapshots, and the snapshots' table with its gaps filled."""
     screen = MissingnessScreen(settings.missing_limit).fit(snapshots)
     table = screen.transform(snapshots)
     imputer = ForestImputer(settings.imputer_floor, settings.seed).fit(table, groups=snapshots.patients)
@@ -43,15 +45,18 @@ def fit_imputation(snapshots: Snapshots, settings: Training) -> tuple[Missingnes
 
 
 def fit_reduction(snapshots: Snapshots, settings: Training) -> DiagnosisReducer:
+    """The diagnosis reducer, fitted on the snapshots."""
     return DiagnosisReducer(settings.diagnosis_prevalence, settings.explained_variance).fit(snapshots)
 
 
 def join_recipe(snapshots: Snapshots, recipe: Recipe, completed: pl.DataFrame, evaluator: FuzzyEvaluator) -> Inputs:
+    """Fit `recipe` in place, and return the snapshots' inputs. `completed` is their table from `fit_imputation`."""
     components = recipe.reducer.transform(snapshots)
     return Inputs(snapshots, recipe, recipe.fit(completed, components).join(completed, components), evaluator)
 
 
 def fit_inputs(snapshots: Snapshots, settings: Training, evaluator: FuzzyEvaluator) -> Inputs:
+    """Fit a whole recipe on the snapshots, and return their inputs, which carry it."""
     screen, imputer, completed = fit_imputation(snapshots, settings)
     return join_recipe(snapshots, Recipe(screen, imputer, fit_reduction(snapshots, settings)), completed, evaluator)
 
@@ -70,6 +75,7 @@ def undersample(matrix: np.ndarray, y: np.ndarray, ratios: Iterable[int], seed: 
 def fit_candidates(
     inputs: Inputs, samples: dict[int, np.ndarray], names: Sequence[str], seed: int
 ) -> dict[Candidate, RiskModel]:
+    """Fit each named model on all rows. Those that are undersampled are also fitted on each of `samples`."""
     candidates = [
         (name, ratio) for name in names for ratio in (None, *(samples if MODEL_CLASSES[name].is_undersampled else ()))
     ]
@@ -79,12 +85,18 @@ def fit_candidates(
         rows = inputs if ratio is None else inputs.take(samples[ratio])
         return MODEL_CLASSES[name](seed).fit(rows, rows.snapshots.labels)
 
-    return dict(zip(candidates, _slowest_first(fit, candidates, "Fitting models"), strict=True))
+    return fit_slowest_first(fit, candidates, "Fitting models")
 
 
-def _slowest_first(fit: Callable[[T], RiskModel], jobs: Sequence[T], description: str) -> list[RiskModel]:
-    """The registry lists the quick models first. Starting from its end keeps the cores busy to the last."""
-    return side_by_side(fit, jobs[::-1], description)[::-1]
+def fit_slowest_first(fit: Callable[[Job], Fitted], jobs: Sequence[Job], description: str) -> dict[Job, Fitted]:
+    """Run the jobs side by side, and return their results in the order given. A job begins with a `Candidate`'s fields.
+
+    The slowest start first, which keeps the cores busy to the last: those on all rows, from the registry's end.
+    """
+    names = list(MODEL_CLASSES)
+    started = sorted(jobs, key=lambda job: (job[1] is None, names.index(job[0]), job[1] or 0), reverse=True)
+    results = dict(zip(started, side_by_side(fit, started, description), strict=True))
+    return {job: results[job] for job in jobs}
 
 
 def refit(
@@ -109,11 +121,13 @@ def refit(
     y = inputs.snapshots.labels
     samples = _at_ratios(inputs.matrix, y, sorted(set(filter(None, scorer.ratios.values()))), settings.seed)
 
-    def fit(name: str) -> RiskModel:
-        model, rows = scorer.models[name], samples.get(scorer.ratios[name] or 0)
+    def fit(candidate: Candidate) -> RiskModel:
+        name, ratio = candidate
+        model, rows = scorer.models[name], samples.get(ratio or 0)
         return model.refit(inputs, y) if rows is None else model.refit(inputs.take(rows), y[rows])
 
-    models = dict(zip(scorer.models, _slowest_first(fit, list(scorer.models), "Refitting models"), strict=True))
+    chosen = [(name, scorer.ratios[name]) for name in scorer.models]
+    models = {name: model for (name, _), model in fit_slowest_first(fit, chosen, "Refitting models").items()}
     if held.filter("has_event")["patient"].n_unique() < ENOUGH_TO_CALIBRATE or len(everything) <= QUICK_TO_FIT:
         champion, natural = scorer.champion, everything.labels
         is_recent = (everything.rows["arrived_at"] >= held["arrived_at"].min()).to_numpy()

@@ -23,7 +23,10 @@ _LIBRARY_BYTES = 10**9
 
 @dataclass(frozen=True)
 class Sample:
-    """Masks. `refit` is drawn from every period at the training period's rate, and so are the `more_` events."""
+    """Masks over the snapshots: each period's sample, the rows to refit on, and further events for each fit.
+
+    `refit` is drawn from every period at the training period's rate. The `more_` events lie outside it.
+    """
 
     train: np.ndarray
     validation: np.ndarray
@@ -34,18 +37,19 @@ class Sample:
 
 
 def room_in_a_period(memory: int, items_per_visit: float) -> int:
+    """How many snapshots each period may have, so that a training stays within `memory` bytes."""
     return int((memory - _LIBRARY_BYTES) / _PERIODS_IN_MEMORY / (_SNAPSHOT_BYTES + _ITEM_BYTES * items_per_visit))
 
 
-def draw(snapshots: Snapshots, parts: pl.Series, room: int, seed: int) -> Sample:
+def draw(snapshots: Snapshots, period_of_row: pl.Series, room: int, seed: int) -> Sample:
     """About `room` snapshots of each period at most. A history that fits is taken whole."""
     patients, is_case = snapshots.patients, snapshots.labels == 1
-    lots = np.random.default_rng(seed).random(patients.max() + 1)[patients]
-    periods = {name: parts.eq_missing(name).to_numpy() for name in PARTS}
+    draws = np.random.default_rng(seed).random(patients.max() + 1)[patients]
+    periods = {name: period_of_row.eq_missing(name).to_numpy() for name in PARTS}
     rates = {name: room / rows.sum() for name, rows in periods.items()}
-    drawn = {name: rows & (lots < rates[name]) for name, rows in periods.items()}
-    is_refitted = lots < rates["train"]
+    drawn = {name: rows & (draws < rates[name]) for name, rows in periods.items()}
+    is_refitted = draws < rates["train"]
     # By snapshot and not by patient: the earlier, uneventful visits of a later case must stay as rare as they are.
     case_rate = (drawn["train"] & ~is_case).sum() / FEWEST_CONTROLS_PER_CASE / (periods["train"] & is_case).sum()
-    is_more = is_case & ~is_refitted & (lots < case_rate)
+    is_more = is_case & ~is_refitted & (draws < case_rate)
     return Sample(**drawn, refit=is_refitted, more_train=is_more & periods["train"], more_refit=is_more)

@@ -17,13 +17,15 @@ FEWEST_EVENTS = {"train": 20, "validation": 5, "test": 5}
 
 @dataclass(frozen=True)
 class Split:
+    """The three periods' snapshots. No patient is in two of them."""
+
     train: Snapshots
     validation: Snapshots
     test: Snapshots
 
 
 def assign_parts(snapshots: Snapshots, settings: Training) -> pl.Series:
-    """Each snapshot's part. It is null where the patient comes again in a later period, and so belongs to that one.
+    """Each snapshot's period, one of `PARTS`. It is null where the patient comes again in a later period.
 
     A cut is an arrival time, and the visits that arrive at it are on its later side.
     """
@@ -39,6 +41,7 @@ def assign_parts(snapshots: Snapshots, settings: Training) -> pl.Series:
 
 
 def split(snapshots: Snapshots, settings: Training) -> Split:
+    """The periods of `assign_parts`. Raises EdriskError as `require_enough` does."""
     parts = assign_parts(snapshots, settings)
     masks = {name: parts.eq_missing(name).to_numpy() for name in PARTS}
     require_enough(snapshots, masks)
@@ -46,6 +49,7 @@ def split(snapshots: Snapshots, settings: Training) -> Split:
 
 
 def require_enough(snapshots: Snapshots, masks: Mapping[str, np.ndarray]) -> None:
+    """Raise EdriskError unless each period has `FEWEST_EVENTS` patients with an event, and as many without one."""
     is_case = snapshots.labels == 1
     events = {name: len(np.unique(snapshots.patients[mask & is_case])) for name, mask in masks.items()}
     controls = {name: len(np.unique(snapshots.patients[mask & ~is_case])) for name, mask in masks.items()}

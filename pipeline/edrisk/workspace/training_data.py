@@ -1,9 +1,10 @@
 """Reads what a training's stages hand on to each other."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
+from duckdb import DuckDBPyConnection
 
 from edrisk.clean.conventions import Conventions
 from edrisk.core.storage import read_json
@@ -39,13 +40,15 @@ def landmarks_of(run: Run, sites: Iterable[str]) -> Snapshots:
     return Snapshots.pool([artifacts.LANDMARKS.read(run, site) for site in sorted(sites)])
 
 
-def with_values(run: Run, landmarks: Snapshots) -> Snapshots:
-    """Build some of `landmarks_of`, taken in their order."""
+def with_values(
+    run: Run, landmarks: Snapshots, at_moments: Callable[[DuckDBPyConnection, str], Snapshots] = build.at_moments
+) -> Snapshots:
+    """Build the snapshots of these rows, site by site. `at_moments` builds one site's from its table `moments`."""
     built = []
     for site in sorted(landmarks.rows["site"].unique()) or run.plan.sites:
         with artifacts.STAGED.connect(run, site) as db:
             build.choose_rows(db, landmarks.rows.filter(site=site))
-            built.append(build.at_moments(db, site))
+            built.append(at_moments(db, site))
     return Snapshots.pool(built)
 
 

@@ -1,4 +1,9 @@
-"""Keras on JAX. Nothing else imports either, and this package is imported only when a network is fitted or run."""
+"""The networks, in Keras on JAX.
+
+`compiled` receives an architecture's name and widths, and hands on a `Compiled` network, which trains and runs a vector
+of weights on NumPy rows. Nothing else imports Keras or JAX, and this package is imported only when a network is fitted
+or run. Importing it sets both to the CPU, and raises EdriskError if Keras already has another backend.
+"""
 
 import os
 from pathlib import Path

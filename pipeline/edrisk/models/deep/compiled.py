@@ -28,6 +28,8 @@ State = tuple[Tensor, list[Tensor]]
 
 
 class Compiled:
+    """One architecture at one width. The caller holds the weights, so fits and threads can share it."""
+
     batch = 64
 
     def __init__(self, architecture: str, n_numbers: int, n_codes: int) -> None:
@@ -40,8 +42,8 @@ class Compiled:
         self._optimizer.build([keras.Variable(np.zeros(self._ends[-1], np.float32))])
         self._functions: dict[str, Callable[..., Any]] = {}
 
-    def first_state(self, random: np.random.Generator) -> State:
-        """Glorot-uniform matrices; everything else starts as its layer says."""
+    def initial_state(self, random: np.random.Generator) -> State:
+        """The state before training: Glorot-uniform matrices, and everything else as its layer says."""
 
         def start(variable: keras.Variable) -> np.ndarray:
             if variable.name not in _DRAWN:
@@ -52,14 +54,18 @@ class Compiled:
         weights = np.concatenate([start(each) for each in self._variables], dtype=np.float32)
         return weights, [each.value for each in self._optimizer.variables]
 
-    def learn(self, state: State, rows: np.ndarray, y: np.ndarray, prior: float) -> State:
-        """A step per batch of rows. The network learns what to add to `prior` to get the log-odds."""
+    def train_epoch(self, state: State, rows: np.ndarray, y: np.ndarray, prior: float) -> State:
+        """The state after a step on each batch. The rows must fill whole batches.
+
+        The network learns what to add to `prior` to get the log-odds.
+        """
         for start in range(0, len(y), self.batch):
             batch = slice(start, start + self.batch)
             state = self._run(self._step, state, rows[batch], y[batch], np.float32(prior))
         return state
 
     def outputs(self, weights: Tensor, rows: np.ndarray) -> np.ndarray:
+        """What the network adds to the prior log-odds, for any number of rows."""
         padded = np.pad(rows, ((0, -len(rows) % SCORED_AT_ONCE), (0, 0)))
         weights = jax.device_put(weights)
         parts = [self._run(self._forward, weights, part) for part in padded.reshape(-1, SCORED_AT_ONCE, self._width)]
@@ -91,5 +97,6 @@ _built = cache(Compiled)
 
 
 def compiled(architecture: str, n_numbers: int, n_codes: int) -> Compiled:
+    """The process's one network of this shape, built on first use."""
     with _LOCK:
         return _built(architecture, n_numbers, n_codes)

@@ -17,7 +17,10 @@ _MEANING = ("number", "second_number", "unit", "label")
 
 
 class Cells:
-    """`label` is a cell as a category, whether it is a number or not. It is null where the cell gives no result."""
+    """A table of texts, read as results.
+
+    `label` is a cell as a category, whether it is a number or not. It is null where the cell gives no result.
+    """
 
     def __init__(self, table: pl.DataFrame, rules: ValueRules, decimal: DecimalMark | None) -> None:
         self.table, self._rules = table, rules
@@ -26,9 +29,11 @@ class Cells:
         self._decimal = decimal or decimal_mark(texts)
 
     def set_missing(self, column: str, value: str) -> None:
+        """From now on, read the column's cells that are `value`, as `among` matches it, as empty."""
         self._placeholders.setdefault(column, []).append(value)
 
     def placeholders(self, column: str) -> list[str]:
+        """The values that `set_missing` was given for the column."""
         return self._placeholders.get(column, [])
 
     def read(self, columns: Sequence[str]) -> dict[str, pl.DataFrame]:

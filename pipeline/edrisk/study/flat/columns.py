@@ -27,7 +27,10 @@ _LARGEST_NUMBER = 1e18
 
 @dataclass(frozen=True)
 class Variable:
-    """`values` are Float64 for a number or the age, and text otherwise. `text` has too many values to learn from."""
+    """A column as the models see it, with notes for the report.
+
+    `values` are Float64 for a number or the age, and text otherwise. The role `text` has too many values to learn from.
+    """
 
     name: str
     role: Role
@@ -36,10 +39,12 @@ class Variable:
 
 
 def is_age(name: str) -> bool:
+    """Whether a column's name says that it holds the age."""
     return bool(_AGE.fullmatch(name_key(name[:100])))
 
 
 def is_sex(name: str) -> bool:
+    """Whether a column's name says that it holds the sex."""
     return bool(_SEX.fullmatch(name_key(name[:100])))
 
 
@@ -82,7 +87,7 @@ def _category(name: str, labels: pl.Series, is_forced: bool) -> Variable:
 
 
 def as_age(name: str, cells: pl.DataFrame) -> Variable | None:
-    """None where the values are not years: days, bands, or codes for bands."""
+    """The column as ages; None where its values are not years, but days, bands, or codes for bands."""
     texts = cells.select(text=pl.when(pl.col("label").is_not_null()).then("text"))
     ages = texts.join(read_age(texts["text"]), on="text", how="left", maintain_order="left")["age"]
     if ages.count() < _MOSTLY * cells["label"].count() or ages.drop_nulls().n_unique() <= MOST_CODES:
@@ -91,7 +96,7 @@ def as_age(name: str, cells: pl.DataFrame) -> Variable | None:
 
 
 def as_sex(name: str, cells: pl.DataFrame) -> Variable | None:
-    """None where the values are codes that the column's name does not explain, as "Gender (male=1)" does."""
+    """The column as F and M; None for codes that its name does not explain, as "Gender (male=1)" does."""
     labels = cells["label"]
     codes = {a or b: (c or d)[0].upper() for c, a, b, d in _STATED_CODE.findall(name[:100].lower())}
     others = set(labels.drop_nulls()) - set(codes)

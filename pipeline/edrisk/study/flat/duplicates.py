@@ -1,4 +1,4 @@
-"""Ties together the rows that must stay on one side of every split: a patient's, and those that are identical."""
+"""Groups the rows that must stay on one side of every split: a patient's, and those that are identical."""
 
 from typing import NamedTuple
 
@@ -15,14 +15,19 @@ BY_CHANCE = 0.1
 LARGEST_GROUP_SHARE = 0.02
 
 
-class Ties(NamedTuple):
+class RowGroups(NamedTuple):
+    """Each row's group and whether it counts, which a dropped copy does not, with notes for the report."""
+
     groups: np.ndarray
     is_counted: np.ndarray
     notes: list[str]
 
 
-def tie_rows(used: pl.DataFrame, y: np.ndarray, patients: pl.Series | None, counts_copies: bool) -> Ties:
-    """`used` holds the columns that the models see, so that an id cannot hide a copy."""
+def group_rows(used: pl.DataFrame, y: np.ndarray, patients: pl.Series | None, counts_copies: bool) -> RowGroups:
+    """Group the rows that share a patient or are identical. Copies count once unless `counts_copies`.
+
+    `used` holds the columns that the models see, so that an id cannot hide a copy.
+    """
     random, everything = np.random.default_rng(0), np.ones(len(used), dtype=bool)
     codes = used.select(pl.all().rank("dense").fill_null(0)).to_numpy()
     patterns = _patterns(codes)
@@ -43,11 +48,11 @@ def tie_rows(used: pl.DataFrame, y: np.ndarray, patients: pl.Series | None, coun
         else:
             notes = [f"{coarse}, and identical rows stay on one side of every split."]
     if patients is not None:
-        keys.append(own_numbers(patients))
-    return Ties(_connected(keys, len(used)), is_counted, notes)
+        keys.append(patient_numbers(patients))
+    return RowGroups(_connected(keys, len(used)), is_counted, notes)
 
 
-def own_numbers(ids: pl.Series) -> np.ndarray:
+def patient_numbers(ids: pl.Series) -> np.ndarray:
     """A number per id. A row without an id is a patient of its own."""
     ranks = ids.rank("dense").fill_null(0).to_numpy()
     return np.where(ranks, ranks, -np.arange(len(ids)))

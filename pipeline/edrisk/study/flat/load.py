@@ -16,7 +16,7 @@ from edrisk.snapshots.frames import Snapshots
 from edrisk.study.cohort import FEWEST_PATIENTS, Cohort
 from edrisk.study.flat.cells import Cells
 from edrisk.study.flat.columns import Variable
-from edrisk.study.flat.duplicates import tie_rows
+from edrisk.study.flat.duplicates import group_rows
 from edrisk.study.flat.mapping import MappedEvaluator, Mapping, mapped_evaluator, read_mapping
 from edrisk.study.flat.options import FileOptions
 from edrisk.study.flat.selection import select
@@ -31,6 +31,7 @@ BANDS = Bands(thresholds=BandCuts(moderate=0.05, high=0.25, very_high=0.5))
 
 
 def read_cohort(path: Path, options: FileOptions) -> Cohort:
+    """Read the file as the options say. Raises EdriskError, with a remedy, if it cannot be studied."""
     rules, settings = FuzzyEvaluator.load(resources.RULES).rules, Training()
     mapping = read_mapping(options.fuzzy, rules) if options.fuzzy else Mapping()
     table, notes = read_table(path, options)
@@ -51,7 +52,7 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
     _require_variables(chosen.used, chosen.warnings, settings.missing_limit)
 
     used = pl.DataFrame({str(n): each.values for n, each in enumerate(chosen.used)})
-    ties = tie_rows(used, y, chosen.patients, options.count_duplicates)
+    grouped = group_rows(used, y, chosen.patients, options.count_duplicates)
     evaluator, mapping_notes = MappedEvaluator(rules), list[str]()
     if options.fuzzy:
         barred = [name for name, why in chosen.left_out.items() if "same in every row" not in why]
@@ -60,12 +61,12 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
     return Cohort(
         name=path.name,
         outcome=outcome,
-        snapshots=as_snapshots(chosen.used, y, ties.groups).take(ties.is_counted),
+        snapshots=as_snapshots(chosen.used, y, grouped.groups).take(grouped.is_counted),
         evaluator=evaluator,
         settings=settings,
         bands=BANDS,
         warnings=chosen.warnings,
-        notes=[*notes, f"The file has {len(table):,} rows.", *ties.notes, *chosen.notes, *mapping_notes],
+        notes=[*notes, f"The file has {len(table):,} rows.", *grouped.notes, *chosen.notes, *mapping_notes],
         why_not_fuzzy=None if options.fuzzy else "no column is mapped onto the fuzzy indicators (see --fuzzy)",
         columns=[
             {
@@ -103,7 +104,10 @@ def _require_variables(used: Sequence[Variable], warnings: Sequence[str], missin
 
 
 def as_snapshots(variables: Sequence[Variable], y: np.ndarray, groups: np.ndarray) -> Snapshots:
-    """A flat file has no times, so whatever a warehouse derives from them is missing, and is screened out."""
+    """A snapshot per row, with its group as the patient.
+
+    A flat file has no times, so whatever a warehouse derives from them is missing, and is screened out.
+    """
     positions = pl.int_range(len(y), eager=True).alias("snapshot")
     rows = positions.to_frame().with_columns(
         site=pl.lit(""),

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import polars as pl
 from pydantic import BeforeValidator, Field
+from typing_extensions import override
 
 from edrisk.core import resources
 from edrisk.core.errors import EdriskError
@@ -26,25 +27,35 @@ _MOST_IMPOSSIBLE = 0.2
 
 
 class Column(Section):
+    """A column of the file, by name or position."""
+
     column: str
 
 
 class Sex(Column):
+    """The column of the sex, and the values that mean each."""
+
     female: Values = Field(min_length=1)
     male: Values = Field(min_length=1)
 
 
 class Item(Column):
+    """A measurement's column, and the unit that it is written in."""
+
     unit: str
 
 
 class Term(Column):
+    """A condition's column, and the values that state and deny it."""
+
     yes: Values = ("1", "yes", "positive")
     no: Values = ("0", "no", "negative")
     kind: Kind = "history"
 
 
 class Mapping(Section):
+    """The file of --fuzzy. The keys of `items` and `terms` are names that fuzzy.toml uses."""
+
     age: Column | None = None
     sex: Sex | None = None
     items: dict[str, Item] = Field(default_factory=dict)
@@ -66,6 +77,7 @@ class MappedEvaluator(FuzzyEvaluator):
         default_factory=lambda: pl.DataFrame(schema=dict.fromkeys(("visit_id", "kind", "term"), pl.String))
     )
 
+    @override
     def evaluate(self, rows: pl.DataFrame, values: pl.DataFrame, terms: pl.DataFrame) -> FuzzyResult:
         places = rows.select("snapshot", "visit_id")
         own = self.values.join(places, on="visit_id").with_columns(category=pl.lit(None, pl.String))
@@ -73,6 +85,7 @@ class MappedEvaluator(FuzzyEvaluator):
 
 
 def read_mapping(path: Path, rules: FuzzyRules) -> Mapping:
+    """The file's mapping. Raises EdriskError if it is invalid, empty, or has a name that no indicator reads."""
     mapping, indicators = read_toml(path, Mapping), rules.indicators.values()
     conditions = [condition for each in indicators for state in each.states for condition in state.when]
     known = {
@@ -92,7 +105,10 @@ def read_mapping(path: Path, rules: FuzzyRules) -> Mapping:
 def mapped_evaluator(
     path: Path, mapping: Mapping, rules: FuzzyRules, cells: Cells, barred: Collection[str]
 ) -> tuple[MappedEvaluator, list[str]]:
-    """`barred` are the columns that no model may see. Also returns notes."""
+    """An evaluator that holds the mapped columns in standard units, and notes on impossible values.
+
+    Raises EdriskError if a column does not fit its entry, or is among the `barred`, which no model may see.
+    """
     vocabulary, empty = Vocabulary.load(resources.RULES), MappedEvaluator(rules)
     visits = pl.int_range(len(cells.table), eager=True).cast(pl.String)
 

@@ -9,6 +9,8 @@ from edrisk.values.numbers import DecimalMark
 
 @dataclass(frozen=True)
 class FileOptions:
+    """The options of `edrisk study` that concern a file, as given and not yet checked against it."""
+
     target: str
     positive: Sequence[str] = ()
     ignore: Sequence[str] = ()

@@ -16,6 +16,8 @@ _LARGEST_SHARE = 0.1
 
 
 class PatientColumn(NamedTuple):
+    """A column whose equal values mark one patient's rows."""
+
     name: str
     # False for a measurement that a patient keeps from row to row, and that strangers may share.
     is_id: bool

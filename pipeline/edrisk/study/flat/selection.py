@@ -12,7 +12,7 @@ from edrisk.features.screen import MOST_CATEGORIES
 from edrisk.study.flat import columns, suspects
 from edrisk.study.flat.cells import Cells
 from edrisk.study.flat.columns import Role, Variable
-from edrisk.study.flat.duplicates import own_numbers
+from edrisk.study.flat.duplicates import patient_numbers
 from edrisk.study.flat.mapping import Mapping
 from edrisk.study.flat.options import FileOptions
 from edrisk.study.flat.repeats import PatientColumn, patient_column
@@ -23,6 +23,8 @@ _NO_ID = ["na", "n/a", "nan", "none", "null", "unknown", "?", "-", "."]
 
 @dataclass
 class Selection:
+    """The variables to use, the columns left out, and each row's patient where a column tells it."""
+
     used: list[Variable] = field(default_factory=list)
     # Each column that no model may see, and why.
     left_out: dict[str, str] = field(default_factory=dict)
@@ -32,6 +34,7 @@ class Selection:
 
 
 def select(cells: Cells, target: str, y: np.ndarray, options: FileOptions, mapping: Mapping) -> Selection:
+    """Sort the columns into those used and those left out. Raises EdriskError for an option that does not fit."""
     names = cells.table.columns
     kept = find_columns(names, options.keep, "--keep")
     group = find_column(names, options.group, "--group") if options.group else None
@@ -133,7 +136,7 @@ def _group(table: pl.DataFrame, named: str | None, repeated: PatientColumn | Non
         patients = table[name].str.replace(r"^([0-9]+)\.0$", "$1")
         # A stand-in for "not identified" would tie strangers together.
         patients = patients.set(patients.str.to_lowercase().is_in(_NO_ID).fill_null(False), None)
-        n_patients = len(np.unique(own_numbers(patients)))
+        n_patients = len(np.unique(patient_numbers(patients)))
         if named or MOST_CATEGORIES < n_patients < len(table):
             chosen.patients = patients
             if repeated == (name, False) and name not in chosen.left_out:

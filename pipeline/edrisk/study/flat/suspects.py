@@ -8,7 +8,7 @@ import polars as pl
 
 from edrisk.evaluation.leaks import SUSPECT_AUROC
 from edrisk.features.screen import MOST_CATEGORIES
-from edrisk.study.figures import auroc
+from edrisk.models.auroc import auroc
 from edrisk.study.flat.columns import Variable
 from edrisk.values.labels import words_of
 
@@ -42,6 +42,8 @@ _PLACEHOLDERS = (0, -1, -9, 99, 888, 777, *_NINES)
 
 
 class Suspicion(NamedTuple):
+    """What is wrong with a column, as a clause, and whether that leaves it out or only earns a warning."""
+
     why: str
     is_left_out: bool
 
@@ -52,11 +54,15 @@ def _words(name: str) -> str:
 
 
 def names_patients(name: str) -> bool:
+    """Whether a column's name is that of a patient's id or name."""
     return bool(_PATIENT_ID.fullmatch(_words(name)))
 
 
 def as_id(variable: Variable, labels: pl.Series, n_rows: int) -> Suspicion | None:
-    """`labels` are the column's cells as written. `n_rows` counts a row that was copied whole once."""
+    """A suspicion if the column looks like an id or free text.
+
+    `labels` are the column's cells as written. `n_rows` counts a row that was copied whole once.
+    """
     name, known = variable.name, variable.values.drop_nulls()
     is_number = variable.role == "number"
     if is_number and not (known == known.round()).all():
@@ -77,6 +83,7 @@ def as_id(variable: Variable, labels: pl.Series, n_rows: int) -> Suspicion | Non
 
 
 def as_hindsight(variable: Variable, y: np.ndarray) -> Suspicion | None:
+    """A suspicion if the column's name, or how well it alone separates the outcome, suggests hindsight."""
     words, values = _words(variable.name), variable.values
     strength, holds_a_class = _separation(values, y)
     alone = f"alone gives AUROC {strength:.2f}"

@@ -94,7 +94,10 @@ def _renamed(table: pl.DataFrame, listed: str) -> pl.DataFrame:
 
 
 def find_column(columns: Sequence[str], given: str, option: str) -> str:
-    """By its name, in any case and spacing; else by its position from 1, or as `last`."""
+    """The column of this name, in any case and spacing; else at this position from 1, or `last`.
+
+    Raises EdriskError, which names `option`, unless exactly one fits.
+    """
     if found := _matching(columns, given):
         if len(found) > 1:
             raise EdriskError(f"{option} {given!r} fits {' and '.join(map(repr, found))}. Write one of them exactly.")
@@ -111,7 +114,7 @@ def find_column(columns: Sequence[str], given: str, option: str) -> str:
 
 
 def find_columns(columns: Sequence[str], given: Sequence[str], option: str) -> list[str]:
-    """Each text is one column, or several with commas between."""
+    """As `find_column`, where each text is one column, or several with commas between."""
     parts = [part for text in given for part in ([text] if _matching(columns, text) else text.split(","))]
     return [find_column(columns, part.strip() if part not in columns else part, option) for part in parts]
 
