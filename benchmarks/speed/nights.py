@@ -14,8 +14,8 @@ from benchmarks.speed import views
 from benchmarks.speed.harness import EDRISK, Bench, Finding, process, timed
 from benchmarks.speed.sites import DAY, LAST_NIGHT, copy_of, last_days, trained_site, write_history
 from edrisk.core.errors import GateStop
+from edrisk.runner.refresh import refresh
 from edrisk.schemas.stage_order import NIGHT
-from edrisk.stages.report import refresh
 from edrisk.workspace.folder import Workspace
 from tests import servers, stored_runs
 

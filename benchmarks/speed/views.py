@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks.speed.harness import Bench, Finding, timed
+from edrisk.runner.refresh import refresh
 from edrisk.runtime import engine
-from edrisk.stages.report import refresh
 from edrisk.workspace.folder import Workspace
 from tests.stored_runs import bare_workspace, check, day, store_night
 

@@ -9,7 +9,7 @@ import pytest
 from edrisk.commands import backfill as command
 from edrisk.commands.backfill import backfill
 from edrisk.core.errors import EdriskError, GateStop
-from edrisk.stages import extract, report
+from edrisk.stages import extract
 from edrisk.stages import night_gates as gates
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.records import read_record
@@ -43,7 +43,7 @@ def test_it_resumes_around_live_nights_and_refreshes_once(workspace, monkeypatch
     toys.night(workspace, LAST_NIGHT - DAY + timedelta(seconds=7))
     backfill(workspace.root, "2026-02-26", "2026-02-26")
     refreshes = []
-    monkeypatch.setattr(report, "refresh", refreshes.append)
+    monkeypatch.setattr("edrisk.runner.refresh.refresh", refreshes.append)
     backfill(workspace.root, "2026-02-26", "2026-03-01")
     assert kinds(workspace) == ["backfill", "backfill", "live", "backfill"]
     assert capsys.readouterr().out.splitlines()[-1] == "main: 2 published, 2 published before"

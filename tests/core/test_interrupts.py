@@ -30,7 +30,7 @@ def test_ctrl_c_is_not_taken_for_a_failure_of_the_shadow_model(monkeypatch):
 
 
 def test_ctrl_c_is_not_taken_for_a_failure_of_the_reports(tmp_path, monkeypatch):
-    monkeypatch.setattr("edrisk.stages.report.refresh", interrupted_query)
+    monkeypatch.setattr("edrisk.runner.refresh.refresh", interrupted_query)
     with pytest.raises(KeyboardInterrupt):
         execute.refresh_reports(Workspace(tmp_path))
 

@@ -29,7 +29,7 @@ EVE = LAST_NIGHT - timedelta(days=1)
 # Children fork from a process that has imported the libraries and started none of their threads.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["edrisk.stages.report", "lightgbm", "xgboost", *{stage.function.partition(":")[0] for stage in NIGHT + TRAIN}]
+    ["edrisk.runner.refresh", "lightgbm", "xgboost", *{stage.function.partition(":")[0] for stage in NIGHT + TRAIN}]
 )
 
 

@@ -4,7 +4,7 @@ import pytest
 from imblearn.pipeline import make_pipeline
 from sklearn.linear_model import LogisticRegression
 
-from edrisk.features.bedside import derived_values
+from edrisk.features.derived_values import derived_values
 from edrisk.features.diagnoses import DiagnosisReducer
 from edrisk.features.impute import ForestImputer
 from edrisk.features.screen import MissingnessScreen

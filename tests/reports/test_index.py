@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 
 from edrisk.reports import ledger
+from edrisk.reports.run_page import write_run_page
+from edrisk.runner.refresh import refresh, restore_pages
 from edrisk.runtime import clock
-from edrisk.stages.report import refresh, restore_pages, write_run_page
 from tests.browser import open_pages
 from tests.stored_runs import bare_workspace, check, day, store_night
 

@@ -11,7 +11,6 @@ from edrisk.runner.begin import begin_history, begin_night
 from edrisk.runner.execute import complete, exclusive, execute, finish
 from edrisk.runtime import engine
 from edrisk.schemas.stage_order import NIGHT
-from edrisk.stages import report
 from edrisk.workspace import locks
 from edrisk.workspace.records import read_record
 from tests.demo_site import LAST_NIGHT, run_night
@@ -59,7 +58,7 @@ def test_a_full_disk_leaves_the_last_night_and_no_half_file(workspace):
 
 
 def test_a_broken_report_changes_no_outcome(workspace, monkeypatch, caplog):
-    monkeypatch.setattr(report, "report", lambda run: 1 / 0)
+    monkeypatch.setattr("edrisk.runner.refresh.report", lambda run: 1 / 0)
     assert toys.night(workspace, refreshes=True).id == toys.publisher(workspace)
     assert "could not be brought up to date" in caplog.text
 

@@ -29,7 +29,7 @@ def test_a_night_in_memory_is_the_published_one_and_follows_the_sites_adaptation
     published, settings = run_night(workspace), workspace.settings()
     version, source, start = published["model_version"][0], settings.sources["main"], LAST_NIGHT - timedelta(days=1)
     model, site = load_model(workspace, version), load_adaptation(workspace, version, "main")
-    scope = Scope(LAST_NIGHT, Window(start, start - site.conventions.longest_stay))
+    scope = Scope(LAST_NIGHT, Window.since(start, source, site.conventions.longest_stay))
     stage_source(source, scope, tmp_path / "raw.duckdb", site="main", base=workspace.root, timezone="UTC")
     rules, red_flags = Rules.load(model.rules), RedFlags.load(workspace.rules)
     safety = SafetyRules(red_flags, settings.bands, pl.DataFrame(schema={"visit_id": pl.String, "warning": pl.String}))

@@ -12,12 +12,13 @@ from edrisk.core.storage import atomically
 from edrisk.runtime import engine
 from edrisk.schemas.frames import Frame, ModelScores, polars_schema
 from edrisk.schemas.views import VIEWS, DatedRiskScores, Outcomes
+from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
 
 _FILES: dict[str, tuple[str, type[Frame]]] = {
     "risk_scores": ("risk/risk_scores/*/*.parquet", DatedRiskScores),
-    "model_scores": ("runs/*/model_scores.parquet", ModelScores),
-    "shadow_scores": ("runs/*/shadow_scores.parquet", ModelScores),
+    "model_scores": (f"runs/*/{artifacts.MODEL_SCORES.name}", ModelScores),
+    "shadow_scores": (f"runs/*/{artifacts.SHADOW_SCORES.name}", ModelScores),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
 # DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.

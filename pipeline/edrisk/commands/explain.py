@@ -75,7 +75,7 @@ def _find_night(
     marked: dict[str, list[Path]] = {}
     for mark in workspace.runs.glob(f"[!.]*/{records.PUBLISHED}"):
         marked.setdefault(mark.parent.name.rpartition("-")[0], []).append(mark)
-    sites = sorted({path.name.split(".")[0] for path in workspace.risk_scores.glob("*/*.parquet")})
+    sites = workspace.published_sites()
     found = {}
     for name in (each for each in sites if site in (None, each)):
         for moment, path in _nights(workspace.published(name), as_of, settings):

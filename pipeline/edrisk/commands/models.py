@@ -9,10 +9,10 @@ import polars as pl
 from edrisk.core.errors import EdriskError
 from edrisk.core.output import print_table
 from edrisk.reports.model import refresh_model_reports
+from edrisk.runner.refresh import refresh
 from edrisk.runtime import clock
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import Settings
-from edrisk.stages.report import refresh
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import change_of_meaning, changed_rules, read_card, versions

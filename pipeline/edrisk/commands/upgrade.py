@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 
 from edrisk.clean.rules import Rules
 from edrisk.core.storage import atomically
+from edrisk.runner.refresh import refresh
 from edrisk.safety.red_flags import RedFlags
-from edrisk.stages.report import refresh
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.upgrade.risk_tables import upgrade_risk_tables
 

@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.evaluation import metrics
-from edrisk.features.bedside import news2, news2_points
+from edrisk.features.derived_values import news2, news2_points
 from edrisk.snapshots.frames import Snapshots
 
 AGE_BANDS = {"under 18": 18, "18 to 44": 45, "45 to 64": 65, "65 to 79": 80, "80 and over": np.inf}

@@ -13,7 +13,6 @@ from edrisk.clean.rules import Rules
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.runtime import engine
-from edrisk.schemas.source import TABLES
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
@@ -43,9 +42,10 @@ def _cleaned_again(run: Run, site: str, rules: Path, conventions: Conventions) -
     """A copy of the staged raw rows, so that the run's own clean tables stay untouched."""
     with TemporaryDirectory(dir=run.site_folder(site)) as scratch, engine.connect(Path(scratch) / "again.duckdb") as db:
         db.execute(f"ATTACH {engine.literal(artifacts.STAGED.path(run, site))} AS staged (READ_ONLY)")
-        for table in (*TABLES, "untimed", "supplied"):
+        for table in artifacts.STAGED.tables["extract"]:
             db.execute(f"CREATE TABLE {table} AS FROM staged.{table}")
-        db.execute("CREATE TABLE rejects AS FROM staged.rejects LIMIT 0")
+        # Cleaning has added its own.
+        db.execute("DELETE FROM rejects")
         cleaning.clean(
             db, Rules.load(rules), run.settings.sources[site], run.plan.as_of, conventions, run.plan.window_start
         )

@@ -10,7 +10,7 @@ import polars as pl
 from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import as_id, as_text, without_trailing_zeros
 from edrisk.extract.files import name_key
-from edrisk.extract.store import PADDED, Column, Store
+from edrisk.extract.protocol import PADDED, Column, Store
 from edrisk.extract.times import TimeReader
 from edrisk.schemas.source import Table, sql_type
 from edrisk.schemas.tables import STAGED_TYPES

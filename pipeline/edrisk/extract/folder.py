@@ -12,7 +12,7 @@ from typing_extensions import override
 
 from edrisk.core.errors import EdriskError
 from edrisk.extract.files import SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
-from edrisk.extract.store import Column, Kind, MissingTable, Store, subquery
+from edrisk.extract.protocol import Column, Kind, MissingTable, Store, subquery
 from edrisk.runtime.engine import connect, literal
 from edrisk.schemas.source import Table
 from edrisk.settings.source import TableSource

@@ -7,7 +7,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.core.resources import SQL, read_sql
 from edrisk.extract.feed import Feed
 from edrisk.extract.folder import Folder
-from edrisk.extract.store import MissingTable, Store
+from edrisk.extract.protocol import MissingTable, Store
 from edrisk.schemas.source import TABLES
 from edrisk.settings.connections import resolve
 from edrisk.settings.source import Source, TableSource, is_url

@@ -41,9 +41,13 @@ class Recipe(Estimator, stored_as="recipe"):
         """The scaled matrix of an imputed table and its rows' components."""
         return self.scaler_.transform(self._unscaled(completed, components))
 
+    def complete(self, snapshots: Snapshots) -> pl.DataFrame:
+        """Screen and impute: a row per snapshot, with no value missing."""
+        return self.imputer.transform(self.screen.transform(snapshots))
+
     def transform(self, snapshots: Snapshots) -> np.ndarray:
         """Screen, impute, reduce and scale: a row per snapshot, and a column for each of `names_`."""
-        return self.join(self.imputer.transform(self.screen.transform(snapshots)), self.reducer.transform(snapshots))
+        return self.join(self.complete(snapshots), self.reducer.transform(snapshots))
 
     @staticmethod
     def _columns(table: pl.DataFrame) -> list[tuple[str, str | None]]:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from edrisk.features.bedside import RETIRED, derived_values
+from edrisk.features.derived_values import RETIRED, derived_values
 from edrisk.features.estimator import Estimator
 from edrisk.features.screen import FEWEST_VISITS
 from edrisk.snapshots.frames import Snapshots

@@ -1,4 +1,4 @@
-"""What every model does. Adding one is a file with a subclass, and a line in registry.py."""
+"""What every model does. docs/architecture.md says how to add one."""
 
 from abc import abstractmethod
 from collections.abc import Sequence

@@ -11,7 +11,8 @@ from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.monitoring.nights import Night, read_risks
 from edrisk.monitoring.rereading import Rereader
-from edrisk.safety.bands import by_risk
+from edrisk.safety.bands import by_risk, in_force
+from edrisk.settings.config import Settings
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
@@ -65,7 +66,8 @@ def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime)
             found.n_scores += len(seen)
             found.n_different += len(different)
             found.n_missed += len(set(rebuilt.rows["visit_id"]) - set(seen.rows["visit_id"]))
-            found.n_band_changed += _changed_bands(workspace, night, cards[night.version], rebuilt, different)
+            changed = rebuilt.take(rebuilt.rows["visit_id"].is_in(list(different)).to_numpy())
+            found.n_band_changed += _changed_bands(workspace, night, cards[night.version], record.settings, changed)
             found.kinds.update({kind: len(visits) for kind, visits in kinds.items()})
     return found
 
@@ -93,12 +95,12 @@ def differences(seen: Snapshots, rebuilt: Snapshots) -> dict[str, set[str]]:
     }
 
 
-def _changed_bands(workspace: Workspace, night: Night, card: Card, rebuilt: Snapshots, visits: set[str]) -> int:
-    changed = rebuilt.take(rebuilt.rows["visit_id"].is_in(list(visits)).to_numpy())
+def _changed_bands(workspace: Workspace, night: Night, card: Card, settings: Settings, changed: Snapshots) -> int:
     if not len(changed):
         return 0
     scorer = load_scorer(workspace, card.version)
     inputs = Inputs.of(changed, scorer.recipe, FuzzyEvaluator.load(workspace.rules_of(card.version)))
     rescored = changed.rows.select("visit_id", rebuilt=pl.Series(scorer.risk(inputs, card.champion)))
     both = rescored.join(read_risks(workspace.risk_scores / night.file), on="visit_id")
-    return len(both.filter(by_risk(pl.col("risk"), card.bands) != by_risk(pl.col("rebuilt"), card.bands)))
+    cuts = in_force(card.bands, settings.bands)
+    return len(both.filter(by_risk(pl.col("risk"), cuts) != by_risk(pl.col("rebuilt"), cuts)))

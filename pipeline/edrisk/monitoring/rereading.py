@@ -41,12 +41,10 @@ class Rereader:
     @contextmanager
     def staged(self, card: Card, start: datetime, end: datetime) -> Iterator[None]:
         """Stage the visits present between these times, and all of their patients' other visits and orders."""
-        longest_stay = self.source.longest_stay or card.sites[self.site].conventions.longest_stay
-        assert longest_stay
         try:
             stage_source(
                 self.source,
-                Scope(end, Window(start, open_since=start - longest_stay)),
+                Scope(end, Window.since(start, self.source, card.sites[self.site].conventions.longest_stay)),
                 self.scratch / "staged.duckdb",
                 site=self.site,
                 base=self.workspace.root,

@@ -152,14 +152,16 @@ def refresh_reports(workspace: Workspace) -> None:
 
 def _write_page(workspace: Workspace, run_id: str) -> None:
     with _only_warning(f"The page of run {run_id} could not be written."):
-        _reporting().write_run_page(workspace, run_id)
+        from edrisk.reports.run_page import write_run_page
+
+        write_run_page(workspace, run_id)
 
 
 def _reporting() -> ModuleType:
     """Imported on use, because under Airflow every task imports this module, and few of them write a page."""
-    from edrisk.stages import report
+    from edrisk.runner import refresh
 
-    return report
+    return refresh
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from edrisk.monitoring.rereading import Rereader
 from edrisk.monitoring.summary import write_summary
 from edrisk.reports.model import refresh_model_reports
 from edrisk.reports.monitoring_page import write_monitoring_page
+from edrisk.runner.refresh import refresh, restore_pages
 from edrisk.runtime import clock
-from edrisk.stages.report import refresh, restore_pages
 from edrisk.workspace import locks
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.run import require_sites

@@ -24,8 +24,7 @@ def apply(workspace: Workspace, retention: Retention) -> None:
     with locks.lock(workspace, "retention"):
         remove(_bin(workspace))
         provenance.register_own_models(workspace)
-        sites = {path.name.split(".")[0] for path in workspace.risk_scores.glob("*/[!.]*.parquet")}
-        published = {site: workspace.published(site) for site in sites}
+        published = {site: workspace.published(site) for site in workspace.published_sites()}
         removed = {
             "risk files": _remove_risks(published, retention.risks),
             # A record holds its night's risks too, so it does not outlive them.

@@ -98,7 +98,8 @@ def published(workspace: Workspace, run_id: str) -> dict[str, str]:
 
 def report(workspace: Workspace, run_id: str) -> str:
     """End the run, bring the pages and the catalog up to date, and return the index's path."""
-    from edrisk.stages.report import refresh, write_run_page
+    from edrisk.reports.run_page import write_run_page
+    from edrisk.runner.refresh import refresh
 
     run = Run(workspace, run_id)
     with run.sign_of_life:

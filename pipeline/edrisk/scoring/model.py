@@ -40,6 +40,6 @@ class PortableModel:
     items: dict[str, ItemName]
     familiar_ages: list[str]
 
-    def calibrated_for(self, site: Adaptation) -> Scorer:
+    def calibrated_for(self, adaptation: Adaptation) -> Scorer:
         """The scorer that gives this site's risks."""
-        return Scorer(self.recipe, self.models, site.calibrators, {}, self.champion)
+        return Scorer(self.recipe, self.models, adaptation.calibrators, {}, self.champion)

@@ -71,10 +71,7 @@ class ScoredNight:
 
 def transform(snapshots: Snapshots, model: PortableModel) -> Transformed:
     """Apply the model's screen, imputer and reducer. Nothing is fitted."""
-    recipe = model.recipe
-    return Transformed(
-        recipe.imputer.transform(recipe.screen.transform(snapshots)), recipe.reducer.transform(snapshots)
-    )
+    return Transformed(model.recipe.complete(snapshots), model.recipe.reducer.transform(snapshots))
 
 
 def score_night(
@@ -82,7 +79,7 @@ def score_night(
     snapshots: Snapshots,
     transformed: Transformed,
     model: PortableModel,
-    site: Adaptation,
+    adaptation: Adaptation,
     safety: SafetyRules,
     night: Night,
 ) -> ScoredNight:
@@ -93,10 +90,10 @@ def score_night(
     model_scores, contributions = (polars_schema(shape).to_frame() for shape in (ModelScores, Contributions))
     if len(snapshots):
         matrix = model.recipe.join(transformed.completed, transformed.components)
-        scores = score(Inputs(snapshots, model.recipe, matrix, model.evaluator), model, site)
+        scores = score(Inputs(snapshots, model.recipe, matrix, model.evaluator), model, adaptation)
         summary, contributions = scores.summary, scores.contributions
         model_scores = by_model(snapshots, scores.risks, model.version, night)
-    notes = _notes(db, snapshots, model, site, safety, night)
+    notes = _notes(db, snapshots, model, adaptation, safety, night)
     risks = (
         db.sql("SELECT visit_id, patient_id, status, scored_at FROM roster")
         .pl()
@@ -110,7 +107,7 @@ def score_night(
         )
         .with_columns(pl.col("scored_at", "data_through").dt.replace_time_zone("UTC"))
         .match_to_schema(polars_schema(RiskScores), missing_columns="insert", extra_columns="ignore")
-        .with_columns(risk_band=bands.risk_band(bands.in_force(site.bands, safety.bands)))
+        .with_columns(risk_band=bands.risk_band(bands.in_force(adaptation.bands, safety.bands)))
         .sort("risk", "visit_id", descending=[True, False], nulls_last=True)
     )
     return ScoredNight(risks, notes, model_scores, contributions)
@@ -129,11 +126,12 @@ def _notes(
     db: DuckDBPyConnection,
     snapshots: Snapshots,
     model: PortableModel,
-    site: Adaptation,
+    adaptation: Adaptation,
     safety: SafetyRules,
     night: Night,
 ) -> pl.DataFrame:
-    medians = {key: item.quantiles[LEVELS.index(0.5)] for key, item in site.profile.items.items() if item.quantiles}
+    items = adaptation.profile.items
+    medians = {key: item.quantiles[LEVELS.index(0.5)] for key, item in items.items() if item.quantiles}
     return gather(
         notes_of_the_night(db, night.as_of, safety.red_flags, medians),
         ignorance(snapshots, model.items, safety.red_flags.vital_items, model.familiar_ages),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from edrisk.features.bedside import DERIVED_NAMES, derived_values
+from edrisk.features.derived_values import DERIVED_NAMES, derived_values
 from edrisk.features.diagnoses import conditions
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES

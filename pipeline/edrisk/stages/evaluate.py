@@ -12,7 +12,7 @@ from edrisk.evaluation.comparison import compare
 from edrisk.evaluation.evidence import write_aggregates
 from edrisk.evaluation.metrics import Estimate, intervals
 from edrisk.evaluation.replay import assign_periods, replay
-from edrisk.features.bedside import news2
+from edrisk.features.derived_values import news2
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models.scorer import Scorer

@@ -10,9 +10,7 @@ def extract(run: Run, site: str) -> Counts:
     """Stage the site's rows up to the as-of: its whole history, or for a night what the window's visits need."""
     source, window = run.settings.sources[site], None
     if start := run.plan.window_start:
-        longest_stay = source.longest_stay or run.card.sites[site].conventions.longest_stay
-        assert longest_stay
-        window = Window(start, open_since=start - longest_stay)
+        window = Window.since(start, source, run.card.sites[site].conventions.longest_stay)
     counts = stage_source(
         source,
         Scope(run.plan.as_of, window),

@@ -9,7 +9,7 @@ import duckdb
 
 from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.databases.urls import open_database
-from edrisk.extract.store import subquery
+from edrisk.extract.protocol import subquery
 from edrisk.runtime import clock, engine
 from edrisk.settings.connections import resolve
 from edrisk.settings.source import is_url

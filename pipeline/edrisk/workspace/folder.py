@@ -137,6 +137,10 @@ class Workspace:
         """Whether anything is published for the site on this as-of's date."""
         return any(self.risk_file(site, as_of, timezone).parent.glob(f"{site}.*.parquet"))
 
+    def published_sites(self) -> list[str]:
+        """The sites that have a published file, whether or not the settings still name them."""
+        return sorted({path.name.split(".")[0] for path in self.risk_scores.glob("*/[!.]*.parquet")})
+
     def published(self, site: str) -> dict[datetime, Path]:
         """A site's published files, by as-of."""
         return _by_as_of(self.risk_scores.glob(f"*/{site}.*.parquet"))

@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from edrisk.extract.databases.row_server import RowServer
 from edrisk.extract.databases.server import Fault
-from edrisk.extract.store import PADDED, Column, Kind
+from edrisk.extract.protocol import PADDED, Column, Kind
 
 _KINDS: dict[type, Kind] = {
     datetime: "time",

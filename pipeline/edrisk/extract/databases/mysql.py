@@ -13,7 +13,7 @@ from sqlalchemy.dialects.mysql.asyncmy import dialect
 from typing_extensions import override
 
 from edrisk.extract.databases.server import BATCH_ROWS, Fault, Server
-from edrisk.extract.store import Column, Kind
+from edrisk.extract.protocol import Column, Kind
 
 T = TypeVar("T")
 

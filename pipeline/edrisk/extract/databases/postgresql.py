@@ -11,7 +11,7 @@ from sqlalchemy.util import immutabledict
 from typing_extensions import override
 
 from edrisk.extract.databases.server import Fault, Server
-from edrisk.extract.store import PADDED, Column, Kind, within_64_bits
+from edrisk.extract.protocol import PADDED, Column, Kind, within_64_bits
 
 _KINDS: dict[str, Kind] = {
     "timestamp without time zone": "time",

@@ -12,7 +12,7 @@ import pyarrow as pa
 from typing_extensions import override
 
 from edrisk.extract.databases.server import BATCH_ROWS, Server
-from edrisk.extract.store import Column
+from edrisk.extract.protocol import Column
 
 
 def _spelled(value: object) -> str | None:

@@ -11,7 +11,7 @@ from sqlalchemy import URL
 from typing_extensions import override
 
 from edrisk.core.errors import EdriskError, SourceUnavailable
-from edrisk.extract.store import Column, MissingTable, Store, subquery
+from edrisk.extract.protocol import Column, MissingTable, Store, subquery
 from edrisk.schemas.source import Table
 from edrisk.settings.source import TableSource
 

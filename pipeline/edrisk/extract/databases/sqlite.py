@@ -9,7 +9,7 @@ from typing_extensions import override
 
 from edrisk.extract.databases.row_server import RowServer
 from edrisk.extract.databases.server import Fault
-from edrisk.extract.store import Column, within_64_bits
+from edrisk.extract.protocol import Column, within_64_bits
 
 
 class SQLite(RowServer):

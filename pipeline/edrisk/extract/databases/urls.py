@@ -10,7 +10,6 @@ from sqlalchemy.exc import ArgumentError
 from edrisk.core.errors import EdriskError
 from edrisk.extract.databases.server import Server
 
-# The module, which is also the extra's name, and its class.
 # By a URL's scheme, the extra that installs its driver.
 _EXTRAS = {"postgres": "postgresql", "mariadb": "mysql"} | {
     name: name for name in ("postgresql", "mysql", "sqlite", "mssql", "oracle")
@@ -36,9 +35,11 @@ def _server(extra: str) -> type[Server]:
             from edrisk.extract.databases.oracle import Oracle
 
             return Oracle
-    from edrisk.extract.databases.sqlite import SQLite
+        case "sqlite":
+            from edrisk.extract.databases.sqlite import SQLite
 
-    return SQLite
+            return SQLite
+    raise NotImplementedError(f"No class reads the databases of the extra {extra}.")
 
 
 def open_database(

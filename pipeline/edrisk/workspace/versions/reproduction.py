@@ -76,8 +76,7 @@ def _share_changed(record: Path, scorer: Scorer, evaluator: FuzzyEvaluator) -> f
         how="left",
         maintain_order="left",
     )
-    inputs = scorer.recipe.imputer.transform(scorer.recipe.screen.transform(snapshots))
-    if not (inputs.equals(completed) and then[scorer.champion].equals(then["risk"])):
+    if not (scorer.recipe.complete(snapshots).equals(completed) and then[scorer.champion].equals(then["risk"])):
         raise ValueError("The record disagrees with itself.")
     now = scorer.risks(Inputs.of(snapshots, scorer.recipe, evaluator))
     is_changed = ~np.isclose(now.to_numpy(), then.select(now.columns).to_numpy(), rtol=_TOLERANCE, atol=0)

@@ -11,7 +11,6 @@ from edrisk.workspace import locks
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.run import Run
 
-__all__ = ["refresh", "report", "restore_pages", "write_run_page"]
 log = logging.getLogger("edrisk")
 # A night mends the pages of this many new runs, and leaves the rest to `edrisk monitor`.
 _MENDED_AT_NIGHT = 3

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from edrisk.features.bedside import derived_values, news2_points
+from edrisk.features.derived_values import derived_values, news2_points
 from edrisk.features.trends import TrendFeatures
 from edrisk.schemas.frames import SnapshotRows, SnapshotValues, polars_schema
 from edrisk.snapshots.frames import Snapshots
