@@ -14,7 +14,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 QUERIES = re.findall(r"```sql\n(.*?)```", (DOCS / "analysts.md").read_text(encoding="utf-8"), re.DOTALL)
 # The first columns of each query's rows.
 ANSWERS = [
-    [("main", "000123", 0.5, "Lactate 6 mmol/L")],
+    [("main", "000123", 0.5, "high", None, None, "Lactate 6 mmol/L")],
     [("main", "stopped", "The run was stopped.")],
     [("main", "3", 0.25, day(1))],
     [(0.25, None), (0.5, 0.25)],

@@ -46,7 +46,7 @@ def test_faulty_fields_are_listed_and_plain_unknowns_are_not(people):
     assert people.rejects.select("row_key", "reason").rows() == [
         ("age 999", "impossible age"),
         ("age old", "unreadable age"),
-        ("born 1800-01-01", "impossible value"),
+        ("born 1800-01-01", "unreadable date"),
         ("born 2022-05-01", "impossible value"),
         ("sex 7", "unreadable sex"),
     ]
@@ -84,7 +84,7 @@ def test_a_visit_that_nobody_closed_stops_counting(site_of, as_of):
     site = cleaned(site_of(emg_visit=visits), as_of)
     assert site.statuses == {"longest": "departed", **present}
     assert site.visits["unclosed"]["abandoned_at"] == datetime(2021, 12, 1)
-    assert site.rejects.select("row_key", "reason").rows() == [("placeholder", "before arrival")]
+    assert site.rejects.select("row_key", "reason").rows() == [("placeholder", "placeholder time")]
     assert set(cleaned(site_of('longest_stay = "30d"', emg_visit=visits), as_of).statuses) == set(site.visits)
 
 

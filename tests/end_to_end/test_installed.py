@@ -15,7 +15,7 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    program = "import edrisk.cli, edrisk.resources as r; print(r.SQL); edrisk.cli.main()"
+    program = "import edrisk.cli, edrisk.core.resources as r; print(r.SQL); edrisk.cli.main()"
 
     result = subprocess.run(
         [sys.executable, "-c", program, "demo", "my demo", "--visits", "2000", "--as-of", "2026-03-01T02:00"],

@@ -118,12 +118,16 @@ def test_a_model_is_never_used_before_its_own_as_of(workspace, cli):
     assert "trained after this run's as-of" in result.stderr
 
 
+def with_a_second_arrival(visits):
+    return pl.concat([visits, visits.with_columns(pl.col("arrived_at") - timedelta(hours=1))])
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda w: (w.root / "warehouse" / "lab_master.parquet").unlink(), "lab_master"),
         (lambda w: rewrite(w, "lab_result", lambda rows: rows.drop("resulted_at")), "resulted_at"),
-        (lambda w: rewrite(w, "emg_visit", lambda rows: pl.concat([rows, rows.tail(3)])), "duplicate visit ids"),
+        (lambda w: rewrite(w, "emg_visit", with_a_second_arrival), "duplicate visit ids"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_half_written(damage, message, workspace, cli):

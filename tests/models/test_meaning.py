@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from datetime import timedelta
 
 import polars as pl
 import pytest
@@ -12,6 +11,7 @@ from edrisk.commands.explain import explain
 from edrisk.core.errors import EdriskError
 from edrisk.workspace import records
 from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions import checksums
 from edrisk.workspace.versions.card import versions
 from tests.demo_site import LAST_NIGHT, run_night
 from tests.evaluation.cohorts import copy_model, edit, forget_heart_rate
@@ -46,7 +46,7 @@ def rewrite(workspace, table, **columns):
 
 def test_new_settings_and_rules_and_a_broken_waiting_model_leave_the_night_as_it_was(workspace, plain, caplog):
     edit(workspace.config, 'horizon = "72h"', 'horizon = "6h"')
-    edit(workspace.rules / "events.toml", 'alone = ["arrest", ', 'alone = ["chest pain", "fever", "arrest", ')
+    edit(workspace.rules / "events.toml", '"arrest", "arrested", ', '"chest pain", "fever", "arrest", "arrested", ')
     forget_heart_rate(workspace.rules)
     (workspace.rules / "synonyms.csv").write_text("synonym,term\n")
     copy_model(workspace, "9-waiting")
@@ -63,6 +63,7 @@ def test_the_waiting_model_is_scored_through_its_own_rules(workspace, plain):
     copy_model(workspace, "9-waiting")
     # The model in service now reads potassium differently, so only a second cleaning gives the original risks.
     edit(workspace.models / current / "rules" / "items.toml", "[items.potassium]", "[items.kalium]")
+    checksums.record(workspace.models / current)
     table = run_night(workspace)
     original = recorded(*plain, "model_scores").drop("run_id", "model_version")
     shadow = recorded(workspace, table, "shadow_scores")
@@ -113,9 +114,8 @@ def test_explain_still_shows_the_first_publication_after_a_correction_and_a_reru
     before = shown(first)
     is_wrong = (pl.col("visit_id") == first["visit_id"]) & (pl.col("item") == "Heart rate")
     rewrite(workspace, "emg_observation", value=pl.when(is_wrong).then(pl.lit("187")).otherwise("value"))
-    is_misdated = pl.col("visit_id") == gone["visit_id"]
-    shift = pl.when(is_misdated).then(timedelta(days=20)).otherwise(timedelta(0))
-    rewrite(workspace, "emg_visit", **{name: pl.col(name) - shift for name in ("arrived_at", "departed_at")})
+    for table in ("emg_visit", "lab_master", "emg_order", "emg_observation"):
+        rewrite(workspace, table, visit_id=pl.col("visit_id").replace(gone["visit_id"], "corrected"))
     second = run_night(workspace).filter(visit_id=first["visit_id"]).row(0, named=True)
     shutil.rmtree(workspace.root / "warehouse")
 

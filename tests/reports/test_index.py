@@ -92,8 +92,9 @@ def test_deleted_and_damaged_records_and_lost_pages(bare):
 def test_sites_that_finish_together_lose_no_update(bare):
     script = """if True:
         import sys
-        from edrisk.stages.report import refresh, write_run_page
-        from edrisk.workspace import Workspace
+        from edrisk.reports.run_page import write_run_page
+        from edrisk.runner.refresh import refresh
+        from edrisk.workspace.folder import Workspace
         from tests.stored_runs import day, store_night
         elsewhere, shared = map(Workspace, sys.argv[1:3])
         nights = [store_night(elsewhere, day(number), site=sys.argv[3]) for number in range(4)]

@@ -16,7 +16,7 @@ try:
 except (SystemExit, EdriskError):
     pass
 import joblib, lightgbm, polars, pyarrow, threadpoolctl, xgboost
-from edrisk import engine
+from edrisk.runtime import engine
 pools = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
 db = engine.connect()
 threads, memory = db.sql("SELECT current_setting('threads'), current_setting('memory_limit')").fetchall()[0]

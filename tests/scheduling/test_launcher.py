@@ -15,7 +15,7 @@ def interpreter(folder, body):
     script.write_text(
         f"#!{sys.executable}\n"
         "import logging, os, time\n"
-        "from edrisk.errors import *\n"
+        "from edrisk.core.errors import *\n"
         "from edrisk.scheduling import actions, worker\n"
         f"def probe(workspace): {body}\n"
         "actions.probe = probe\n"
