@@ -12,7 +12,7 @@ from edrisk.workspace.folder import Workspace
 from tests.demo_site import TRAINED_AT, create_workspace, synthetic_tables
 
 calm_idle_threads()
-pytest_plugins = ["tests.servers", "tests.sites"]
+pytest_plugins = ["tests.preset_sites", "tests.servers", "tests.sites"]
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 import zipfile
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -9,9 +8,7 @@ from edrisk.extract.scope import Scope, Window
 from edrisk.schemas.source import TABLES
 from tests.servers import execute, load_table
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
-MIMIC, OMOP = DATA / "mimic_iv_demo", DATA / "omop_synthea"
-pytestmark = pytest.mark.skipif(not (MIMIC.is_dir() and OMOP.is_dir()), reason="the public data sets are absent")
+ORIGINS = ["invented", "public"]
 
 
 def typed(file):
@@ -27,28 +24,89 @@ def typed(file):
     return pl.DataFrame(map(narrowed, pl.read_csv(file, infer_schema=False)))
 
 
-def test_mimic_knows_labs_when_stored_and_diagnoses_at_departure(stage):
-    staged = stage(MIMIC, preset="mimic-iv-ed")
+def test_mimic_stays_have_their_age_at_arrival_and_dotted_codes_in_order(stage, folder_of):
+    visits = stage(folder_of("mimic-iv-ed"), preset="mimic-iv-ed").emg_visit
+    assert visits.select("visit_id", "age", "triage_level", "complaint", "diagnosis").rows() == [
+        ("11", "70", "3", "Dyspnea", "ICD9:428.0; ICD9:E888.9; ICD9:V58.61"),
+        ("12", "73", "2", "Headache, Vomiting", "ICD9:431"),
+        ("21", "57", None, None, "ICD10:I21.4; ICD10:E11.9"),
+        ("31", "81", "1", "Chest pain", None),
+    ]
+
+
+def test_mimic_gives_each_drug_once_and_a_death_to_the_last_stay(stage, folder_of):
+    orders = stage(folder_of("mimic-iv-ed"), preset="mimic-iv-ed").emg_order.sort("visit_id")
+    assert orders.select("visit_id", "ordered_at", "clinical_record", "is_event").rows() == [
+        ("11", datetime(2150, 3, 1, 9), "Furosemide", "false"),
+        ("12", datetime(2153, 6, 2, 20), "Died in hospital", "true"),
+        ("21", datetime(2160, 1, 10, 22, 30), "Aspirin", "false"),
+        ("31", datetime(2171, 9, 5, 12, 30), "Died in the emergency department", "true"),
+    ]
+
+
+def test_mimic_specimens_belong_to_the_stay_in_which_they_were_taken(stage, folder_of):
+    tests = stage(folder_of("mimic-iv-ed"), preset="mimic-iv-ed").lab_master
+    assert tests.select("test_id", "visit_id", "specimen").rows() == [
+        ("101", "11", "Blood"),
+        ("102", "11", "Blood"),
+        ("103", "11", "venous"),
+        ("104", "11", "Urine"),
+        ("105", "21", "venous"),
+        ("106", "21", "Blood"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("origin", "stays", "stroke"), [("invented", 4, "12"), ("public", 222, "35470228")], ids=ORIGINS
+)
+def test_mimic_knows_labs_when_stored_and_diagnoses_at_departure(stage, folder_of, origin, stays, stroke):
+    folder = folder_of("mimic-iv-ed", origin)
+    staged = stage(folder, preset="mimic-iv-ed")
     visits = staged.emg_visit
-    assert (visits.height, visits["visit_id"].n_unique(), staged.rejects.height) == (222, 222, 0)
+    assert (visits.height, visits["visit_id"].n_unique(), staged.rejects.height) == (stays, stays, 0)
     assert visits["diagnosed_at"].equals(visits["departed_at"])
-    assert visits.filter(visit_id="35470228")["diagnosis"].item().startswith("ICD9:431")
+    assert visits.filter(visit_id=stroke)["diagnosis"].item().startswith("ICD9:431")
     codes = visits["diagnosis"].drop_nulls().str.split("; ").explode()
     assert codes.str.contains(r"^ICD(9:(E\d{3}|[V\d]\d\d)|10:[A-Z]\d\w)(\.\w+)?$").all()
     assert staged.lab_master["test_id"].is_unique().all()
     assert set(staged.lab_result["test_id"]) == set(staged.lab_master["test_id"])
-    labs = typed(MIMIC / "hosp/labevents.csv.gz").filter(
+    labs = typed(folder / "hosp/labevents.csv.gz").filter(
         pl.col("specimen_id").cast(str).is_in(set(staged.lab_master["test_id"]))
     )
     assert staged.lab_result["resulted_at"].sort().to_list() == labs["storetime"].sort().to_list()
     assert staged.emg_order["order_id"].is_unique().all()
     deaths = staged.emg_order.filter(is_event="true")
-    admissions = typed(MIMIC / "hosp/admissions.csv.gz").join(typed(MIMIC / "ed/edstays.csv.gz"), on="hadm_id")
+    admissions = typed(folder / "hosp/admissions.csv.gz").join(typed(folder / "ed/edstays.csv.gz"), on="hadm_id")
     assert set(deaths["ordered_at"]) >= set(admissions["deathtime"].drop_nulls()) != set()
 
 
-def test_omop_does_not_take_midnight_for_a_time(stage):
-    staged = stage(OMOP, preset="omop")
+def test_omop_reads_emergency_visits_and_does_not_take_midnight_for_a_time(stage, folder_of):
+    staged = stage(folder_of("omop"), preset="omop")
+    visits = staged.emg_visit
+    assert visits["visit_id"].to_list() == ["10", "20", "21", "40", "50", "60", "70", "80"]
+    assert staged.rejects.is_empty()
+    day_end = datetime(2020, 4, 1, 23, 59, 59)
+    assert visits.select("sex", "birth_date", "departed_at", "diagnosis").rows()[:3] == [
+        ("female", date(1950, 6, 15), datetime(2020, 3, 1, 14), "Pneumonia bacterial; Sepsis"),
+        ("male", date(1940, 1, 1), day_end, None),
+        ("male", date(1940, 1, 1), datetime(2020, 5, 2, 23, 59, 59), None),
+    ]
+    assert visits["diagnosed_at"].equals(visits["departed_at"])
+    assert staged.lab_result.select("test_id", "value", "unit", "resulted_at").rows() == [
+        ("1", "5.9", "mmol/L", datetime(2020, 3, 1, 9, 30)),
+        ("2", "<0.01", "ng/mL", datetime(2020, 3, 1, 9, 30)),
+        ("3", "Positive", None, datetime(2020, 3, 1, 10)),
+        ("4", "4.2", "mmol/L", datetime(2020, 3, 1, 10)),
+        ("7", "4.4", "mmol/L", day_end),
+    ]
+    assert staged.lab_master["test_id"].equals(staged.lab_result["test_id"])
+    assert staged.emg_observation.filter(visit_id="20")["observed_at"].to_list() == [day_end]
+    assert staged.emg_order.filter(visit_id="20")["ordered_at"].to_list() == [day_end] * 2
+    assert staged.emg_order["order_id"].is_unique().all()
+
+
+def test_the_public_omop_sample_has_only_dates(stage, folder_of):
+    staged = stage(folder_of("omop", "public"), preset="omop")
     assert (staged.emg_visit.height, staged.rejects.height) == (56, 0)
     visit = staged.emg_visit.filter(visit_id="55").row(0, named=True)
     assert (visit["sex"], visit["departed_at"]) == ("female", datetime(2016, 8, 24, 23, 59, 59))
@@ -57,7 +115,7 @@ def test_omop_does_not_take_midnight_for_a_time(stage):
     assert staged.emg_order["order_id"].is_unique().all()
 
 
-def load_mimic(url):
+def load_mimic(folder, url):
     for name in (
         "edstays",
         "triage",
@@ -69,13 +127,13 @@ def load_mimic(url):
         "labevents",
         "d_labitems",
     ):
-        [path] = MIMIC.glob(f"*/{name}.csv.gz")
+        [path] = folder.glob(f"*/{name}.csv.gz")
         load_table(name, typed(path), url)
         schema = f"mimiciv_{path.parent.name}"
         execute(url, f"CREATE SCHEMA IF NOT EXISTS {schema}", f"ALTER TABLE {name} SET SCHEMA {schema}")
 
 
-def load_omop(url):
+def load_omop(folder, url):
     names = (
         "person",
         "visit_occurrence",
@@ -84,7 +142,7 @@ def load_omop(url):
         "drug_exposure",
         "procedure_occurrence",
     )
-    with zipfile.ZipFile(next(OMOP.glob("*.zip"))) as archive:
+    with zipfile.ZipFile(next(folder.glob("*.zip"))) as archive:
         for name in (*names, "death", "concept"):
             rows = typed(archive.read(f"{name.upper()}.csv")).with_columns(pl.col("^.*_source_value$").cast(str))
             load_table(
@@ -95,9 +153,11 @@ def load_omop(url):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("preset", "folder", "load"), [("mimic-iv-ed", MIMIC, load_mimic), ("omop", OMOP, load_omop)])
-def test_postgresql_agrees_with_the_files(stage, postgres, preset, folder, load):
-    load(postgres)
+@pytest.mark.parametrize("origin", ORIGINS)
+@pytest.mark.parametrize(("preset", "load"), [("mimic-iv-ed", load_mimic), ("omop", load_omop)])
+def test_postgresql_agrees_with_the_files(stage, postgres, folder_of, preset, load, origin):
+    folder = folder_of(preset, origin)
+    load(folder, postgres)
     execute(postgres, "ANALYZE")
     full = stage(folder, preset=preset)
     visit = full.emg_visit.join(full.lab_master, on="visit_id", maintain_order="left").row(0, named=True)
