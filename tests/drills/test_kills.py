@@ -1,4 +1,4 @@
-"""kill -9 at random moments, and disks that fill at random points, never cost a row or a model."""
+"""kill -9, at the worst moments and at random ones, and disks that fill never cost a row or a model."""
 
 import multiprocessing
 import os
@@ -15,6 +15,7 @@ from polars.testing import assert_frame_equal
 from edrisk.analysts.query import query
 from edrisk.commands.night import night
 from edrisk.commands.train import train
+from edrisk.runner.execute import execute_all
 from edrisk.scheduling import actions
 from edrisk.schemas.stage_order import NIGHT, TRAIN
 from edrisk.workspace.records import PUBLISHED, journal, read_record
@@ -22,6 +23,8 @@ from edrisk.workspace.run import Run
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import versions
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, run_night
+from tests.drills.kill_points import before_rename, halfway_through_the_published_table
+from tests.evaluation.cohorts import edit
 
 pytestmark = pytest.mark.drill
 
@@ -37,6 +40,12 @@ def start(function, *arguments):
     process = PROCESSES.Process(target=function, args=arguments)
     process.start()
     return process
+
+
+def exit_code(function, *arguments):
+    process = start(function, *arguments)
+    process.join()
+    return process.exitcode
 
 
 def kill(process, after, once=lambda: True):
@@ -91,6 +100,49 @@ def nights(workspace):
     return {as_of: run_night(workspace, as_of).drop("run_id") for as_of in (EVE, LAST_NIGHT)}
 
 
+def test_a_night_killed_at_each_step_of_its_commit(workspace, nights):
+    model, command = contents(workspace.models), (night, workspace.root, LAST_NIGHT.isoformat())
+    before_the_commit = [
+        (before_rename, "runs/*"),
+        (halfway_through_the_published_table,),
+        (before_rename, "risk_scores/*"),
+    ]
+    for is_first in (False, True):
+        if is_first:
+            workspace.published("main")[LAST_NIGHT].unlink()
+        published = contents(workspace.risk_scores)
+        for point in before_the_commit:
+            assert exit_code(*point, *command) == -9
+            assert contents(workspace.risk_scores) == published
+            assert_whole(workspace, {EVE: nights[EVE]} if is_first else nights)
+        assert exit_code(before_rename, f"runs/*/{PUBLISHED}", *command) == -9
+        assert contents(workspace.risk_scores) != published
+        assert_whole(workspace, nights)
+        assert_recovered(workspace)
+        assert_whole(workspace, nights)
+    assert contents(workspace.models) == model
+
+
+def test_a_training_killed_as_it_stores_its_model(workspace):
+    edit(workspace.config, 'champion = "auto"', 'champion = "lr"\nmodels = ["lr"]\nrefit = false')
+    (promoted,), model = versions(workspace), contents(workspace.models)
+    run = Run(workspace, actions.begin(workspace, "train", "drill", TRAINED_AT.isoformat()))
+    version, task = run.new_version, (actions.stage, workspace, run.id)
+    execute_all(TRAIN[: [stage.name for stage in TRAIN].index("store")], run)
+
+    assert exit_code(before_rename, f"models/{version}", *task, "store") == -9
+    assert versions(workspace) == [promoted]
+    assert exit_code(*task, "store") == exit_code(*task, "promote") == 0
+    actions.report(workspace, run.id)
+    assert promotions.statuses(workspace) == {promoted: "current", version: "waiting"}
+    assert model.items() <= contents(workspace.models).items()
+
+    promotions.promote(workspace, version, "It was stored whole.")
+    assert_recovered(workspace)
+    assert set(rows(workspace, LAST_NIGHT)["model_version"].drop_nulls()) == {version}
+
+
+@pytest.mark.by_hand
 def test_killed_nights(workspace, nights):
     chance, model, outcomes = random.Random(0), contents(workspace.models), Counter()
     start(time.sleep, 0).join()
@@ -129,6 +181,7 @@ def test_killed_nights(workspace, nights):
     print(f"\nKilled nights: {dict(outcomes)}")
 
 
+@pytest.mark.by_hand
 def test_killed_trainings(workspace, nights):
     chance, (promoted,) = random.Random(0), versions(workspace)
     model, kills = contents(workspace.models / promoted), Counter()
@@ -174,7 +227,9 @@ def test_killed_trainings(workspace, nights):
     print(f"\nKilled trainings: {dict(kills)}")
 
 
-@pytest.mark.parametrize("most_bytes", [0, 3_000, 20_000, 200_000])
+@pytest.mark.parametrize(
+    "most_bytes", [200_000, *(pytest.param(size, marks=pytest.mark.by_hand) for size in (0, 3_000, 20_000))]
+)
 def test_a_disk_that_takes_no_more(workspace, nights, most_bytes):
     process = start(night, workspace.root, LAST_NIGHT.isoformat())
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
