@@ -9,7 +9,8 @@ FROM (
         event_at,
         coalesce(event_at <= scored_at + getvariable('horizon'), false) AS is_within,
         CASE
-            WHEN visit IS NULL THEN 'the visit is no longer in the source'
+            -- Cleaning makes up a visit for rows that have lost theirs, but it links to no patient.
+            WHEN visit IS NULL OR visits.unscored_because IS NOT NULL THEN 'the visit is no longer in the source'
             WHEN event_at <= scored_at THEN 'the event came before the score, and was recorded late'
             WHEN status = 'departed' AND NOT getvariable('follows_patients')
                 THEN 'the source records no events after departure'

@@ -7,7 +7,7 @@ from edrisk.runner.begin import begin_history, begin_night
 from edrisk.runner.execute import execute, finish
 from edrisk.schemas.stage_order import NIGHT, TRAIN
 from edrisk.workspace import artifacts
-from edrisk.workspace.artifacts import STAGED, Artifact
+from edrisk.workspace.artifacts import PERIODS, STAGED, Artifact
 from edrisk.workspace.versions import promotions
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace
 from tests.stored.make import tiny_tables
@@ -47,6 +47,8 @@ def test_stages_open_exactly_what_is_declared_and_the_tables_keep_their_schemas(
     monkeypatch.setattr(stored_model, "changed_rules", lambda *_: ["items.toml"])
     go_through(NIGHT, night := begin_night(workspace, "main", LAST_NIGHT))
 
+    # Only a training without a refit has to know where the validation period ended.
+    opened[PERIODS.name].add("store")
     assert opened == {each.name: {*each.written_by, *each.read_by} for each in DECLARED}
     with STAGED.connect(night, "main") as db:
         for name, schema in (table for tables in STAGED.tables.values() for table in tables.items()):

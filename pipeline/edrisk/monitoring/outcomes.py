@@ -89,7 +89,7 @@ def _read(reader: Rereader, nights: Sequence[Night], as_of: datetime) -> pl.Data
         engine.set_variables(db, horizon=card.outcome.horizon, follows_patients=_follows_patients(reader, card))
         db.execute(f"SET VARIABLE newest = ({read_sql('snapshots/data_through')})")
         found = db.sql(read_sql("monitoring/outcomes")).pl()
-        present = engine.column(db.sql("SELECT visit_id FROM visits"))
+        present = engine.column(db.sql("SELECT visit_id FROM visits WHERE unscored_because IS NULL"))
     found = found.with_columns(pl.col(pl.Datetime).dt.replace_time_zone("UTC")).with_columns(
         matured_at=pl.col("scored_at") + card.outcome.horizon + card.outcome.recording_lag,
         read_at=pl.lit(as_of, schema["read_at"]),
