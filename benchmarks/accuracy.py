@@ -22,6 +22,7 @@ from edrisk.core.output import print_table
 from edrisk.evaluation.metrics import Estimate, differences, intervals
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
+from edrisk.features.prior_rules import load_prior
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.folds import patient_folds
 from edrisk.runner.begin import begin_history
@@ -63,13 +64,13 @@ def held_out_masks(name: str, snapshots: Snapshots) -> Iterator[np.ndarray]:
 
 
 def train_and_score(known: Snapshots, unseen: Snapshots) -> tuple[pl.DataFrame, str]:
-    settings, evaluator = Training(), FuzzyEvaluator.load(resources.RULES)
+    settings, evaluator, prior = Training(), FuzzyEvaluator.load(resources.RULES), load_prior(resources.RULES)
     parts = split(known, settings)
-    inputs = fit.fit_inputs(parts.train, settings, evaluator)
+    inputs = fit.fit_inputs(parts.train, settings, evaluator, prior)
     samples = fit.undersample(inputs.matrix, parts.train.labels, settings.ratios, settings.seed)
     candidates = fit.fit_candidates(inputs, samples, settings.models, settings.seed)
     held_out = [Inputs.of(part, inputs.recipe, evaluator) for part in (parts.validation, parts.test)]
-    scorer = fit.refit(choose(candidates, held_out[0], settings)[0], known, held_out, settings, evaluator)
+    scorer = fit.refit(choose(candidates, held_out[0], settings)[0], known, held_out, settings, evaluator, prior)
     risks = scorer.risks(Inputs.of(unseen, scorer.recipe, evaluator))
 
     features = TrendFeatures().fit(known)

@@ -12,6 +12,7 @@ from benchmarks.speed.peers import paper
 from edrisk.core import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
+from edrisk.features.prior_rules import load_prior
 from edrisk.settings.config import Training
 from edrisk.synthetic import catalogue
 from edrisk.training import fit
@@ -36,7 +37,7 @@ def contest(bench: Bench, cohort: cohorts.Cohort) -> Finding:
             FuzzyEvaluator.load(resources.RULES),
         )
         is_held = snapshots.rows["visit_id"].is_in(late.implode()).to_numpy()
-        inputs = fit.fit_inputs(snapshots.take(~is_held), settings, evaluator)
+        inputs = fit.fit_inputs(snapshots.take(~is_held), settings, evaluator, load_prior(resources.RULES))
         samples = fit.undersample(inputs.matrix, inputs.snapshots.labels, settings.ratios, settings.seed)
         held = Inputs.of(snapshots.take(is_held), inputs.recipe, evaluator)
         return fit.fit_candidates(inputs, samples, MODELS, settings.seed), held

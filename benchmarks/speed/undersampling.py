@@ -12,6 +12,7 @@ from benchmarks.speed.harness import Bench, Finding, timed
 from benchmarks.speed.peers import paper
 from edrisk.core import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.prior import Prior
 from edrisk.models.folds import patient_folds
 from edrisk.settings.config import Training
 from edrisk.training import fit
@@ -23,7 +24,7 @@ def measure(bench: Bench) -> Iterator[Finding]:
     cohort = cohorts.demo(bench)
     snapshots = cohorts.snapshots_of(bench, cohort)
     is_held = patient_folds(snapshots.patients, snapshots.labels, 4, seed=0) == 0
-    inputs = fit.fit_inputs(snapshots.take(~is_held), Training(), FuzzyEvaluator.load(resources.RULES))
+    inputs = fit.fit_inputs(snapshots.take(~is_held), Training(), FuzzyEvaluator.load(resources.RULES), Prior())
     matrix, y, held = inputs.matrix, inputs.snapshots.labels, snapshots.take(is_held)
     held_matrix = inputs.recipe.transform(held)
 

@@ -15,6 +15,7 @@ from edrisk.commands.train import train
 from edrisk.core import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
+from edrisk.features.prior_rules import load_prior
 from edrisk.models.hybrid_vote import VOTERS
 from edrisk.models.scorer import Scorer
 from edrisk.runner.begin import begin_history
@@ -47,7 +48,7 @@ def snapshots(tmp_path_factory):
 
 
 def develop(parts, models=SETTINGS.models):
-    inputs = fit.fit_inputs(parts.train, SETTINGS, EVALUATOR)
+    inputs = fit.fit_inputs(parts.train, SETTINGS, EVALUATOR, load_prior(resources.RULES))
     samples = fit.undersample(inputs.matrix, parts.train.labels, [2], SETTINGS.seed)
     candidates = fit.fit_candidates(inputs, samples, models, SETTINGS.seed)
     scorer, _ = choose(candidates, Inputs.of(parts.validation, inputs.recipe, EVALUATOR), SETTINGS)

@@ -12,6 +12,7 @@ from edrisk.core import resources
 from edrisk.core.errors import EdriskError
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
+from edrisk.features.prior import Prior
 from edrisk.models import networks
 from edrisk.models.attribution import path_contributions
 from edrisk.models.embedding_ensemble import EmbeddingEnsemble
@@ -42,7 +43,7 @@ def cohort(n, seed, **columns):
 
 @pytest.fixture(scope="module")
 def known():
-    return fit_inputs(cohort(500, 0), Training(), EVALUATOR)
+    return fit_inputs(cohort(500, 0), Training(), EVALUATOR, Prior())
 
 
 @pytest.fixture(scope="module")

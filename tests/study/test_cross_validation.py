@@ -15,7 +15,9 @@ QUICK = ("lr", "tree", "knn", "gbm", "xgb", "rf")
 
 def validate(cohort, variants, repeats=1):
     design = Design((), 3, repeats, seed=0)
-    return cross_validation.cross_validate(cohort.snapshots, cohort.evaluator, cohort.settings, variants, design)
+    return cross_validation.cross_validate(
+        cohort.snapshots, cohort.evaluator, cohort.prior, cohort.settings, variants, design
+    )
 
 
 def test_a_held_out_row_has_no_part_in_its_neighbours_scores(read, patients):

@@ -19,7 +19,7 @@ _NEWS2_BANDS = {
     "temperature": ([35, 36, 38, 39], [3, 1, 0, 1, 2]),
 }
 _ROOM_AIR = 0.215
-_OFF_THE_CHART = {UNMEASURABLE: -np.inf, TOO_LOW: -np.inf, TOO_HIGH: np.inf}
+OFF_THE_CHART = {UNMEASURABLE: -np.inf, TOO_LOW: -np.inf, TOO_HIGH: np.inf}
 _NUMBER, _WORD = pl.col("number"), pl.col("category")
 
 # Only models that were stored with this value are given it.
@@ -91,7 +91,7 @@ def news2_points(snapshots: Snapshots) -> dict[str, np.ndarray]:
     def charted(item: str) -> np.ndarray:
         # The chart has whole numbers, and tenths of a degree. The first rounding undoes single precision.
         number = _NUMBER.cast(pl.Float64).round(4).round(int(item == "temperature"), "half_away_from_zero")
-        return last(item, pl.coalesce(_WORD.replace_strict(_OFF_THE_CHART, default=None), number))
+        return last(item, pl.coalesce(_WORD.replace_strict(OFF_THE_CHART, default=None), number))
 
     def given(item: str) -> np.ndarray:
         # A number here is a flow, or a concentration as a fraction or a percentage.

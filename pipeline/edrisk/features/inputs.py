@@ -1,12 +1,13 @@
 """What a model is given: snapshots, and the features of them that several models share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from edrisk.features.fuzzy import FuzzyEvaluator, FuzzyResult
+from edrisk.features.prior import Prior
 from edrisk.features.recipe import Recipe
 from edrisk.snapshots.frames import Snapshots
 
@@ -20,6 +21,8 @@ class Inputs:
     # The recipe's matrix, where a stage has already made it.
     ready_matrix: np.ndarray | None
     evaluator: FuzzyEvaluator
+    # Only fitting reads it: a model keeps the prior that it was fitted with.
+    prior: Prior = field(default_factory=Prior)
 
     @classmethod
     def of(cls, snapshots: Snapshots, recipe: Recipe, evaluator: FuzzyEvaluator) -> Self:
@@ -31,14 +34,14 @@ class Inputs:
 
     def take(self, positions: np.ndarray) -> Self:
         """The rows at these distinct positions, with their rows of the matrix."""
-        return type(self)(self.snapshots.take(positions), self.recipe, self.matrix[positions], self.evaluator)
+        return replace(self, snapshots=self.snapshots.take(positions), ready_matrix=self.matrix[positions])
 
     def extended(self, more: Snapshots) -> Self:
         """With further rows at the end, which the recipe was not fitted on."""
         if not len(more):
             return self
         matrix = np.concatenate([self.matrix, self.recipe.transform(more)])
-        return type(self)(Snapshots.pool([self.snapshots, more]), self.recipe, matrix, self.evaluator)
+        return replace(self, snapshots=Snapshots.pool([self.snapshots, more]), ready_matrix=matrix)
 
     @cached_property
     def matrix(self) -> np.ndarray:

@@ -29,7 +29,7 @@ def to_risk(log_odds: np.ndarray) -> np.ndarray:
 class Calibrator(Estimator, stored_as="calibrator"):
     """Platt scaling with a positive slope. Unlike isotonic regression it makes no plateaus."""
 
-    def fit(self, scores: np.ndarray, y: np.ndarray) -> Self:
+    def fit(self, scores: np.ndarray, y: np.ndarray, flattest: float = FLATTEST_SLOPE) -> Self:
         """Learn the slope and intercept from log-odds of rows that the model has not learned from."""
         centre = float(scores.mean())
         centred = scores.astype(float) - centre
@@ -40,7 +40,7 @@ class Calibrator(Estimator, stored_as="calibrator"):
             loss = log_losses(log_odds, y).sum() + pull * (line[0] - 1) / 2
             return loss, np.array([(errors * centred).sum() + pull, errors.sum()])
 
-        bounds = [(FLATTEST_SLOPE, None), (None, None)]
+        bounds = [(flattest, None), (None, None)]
         slope, level = minimize(cost, [1, -3], jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-12).x
         self.slope_, self.intercept_ = float(slope), float(level - slope * centre)
         return self

@@ -9,6 +9,7 @@ import polars as pl
 
 from edrisk.features.estimator import Estimator
 from edrisk.features.inputs import Inputs
+from edrisk.models.calibration import FLATTEST_SLOPE, Calibrator
 
 
 class RiskModel(Estimator):
@@ -18,6 +19,10 @@ class RiskModel(Estimator):
     is_undersampled: ClassVar[bool] = False
     # Of each outcome. A model that holds some of its rows out needs more.
     fewest_patients: ClassVar[int] = 1
+    # Whether its risk never falls as a value of the prior moves away from normal, and triples at a deadly one.
+    follows_prior: ClassVar[bool] = False
+    # Calibration flattens its log-odds no further.
+    flattest_slope: ClassVar[float] = FLATTEST_SLOPE
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
@@ -43,6 +48,10 @@ class RiskModel(Estimator):
     @abstractmethod
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         """snapshot, subject, contribution: how far each input moved the log-odds from the model's baseline."""
+
+    def calibrator(self, scores: np.ndarray, y: np.ndarray) -> Calibrator:
+        """A calibrator fitted to this model's log-odds of rows that it has not learned from."""
+        return Calibrator().fit(scores, y, self.flattest_slope)
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """Whether each row is called a case: at a risk above one half, unless the model has a rule of its own."""

@@ -2,6 +2,7 @@
 
 from edrisk.models.blend import Blend
 from edrisk.models.boosting import ExtremeBoosting
+from edrisk.models.clinical import Clinical
 from edrisk.models.decision_tree import DecisionTree
 from edrisk.models.embedding_ensemble import EmbeddingEnsemble
 from edrisk.models.fuzzy_cnn import FuzzyCnn
@@ -15,7 +16,7 @@ from edrisk.models.trees import GradientBoosting, RandomForest
 from edrisk.models.trend import TrendBoosting
 
 _CLASSES: tuple[type[RiskModel], ...] = (
-    *(Logistic, DecisionTree, NearestNeighbours, GradientBoosting, ExtremeBoosting, RandomForest),
+    *(Clinical, Logistic, DecisionTree, NearestNeighbours, GradientBoosting, ExtremeBoosting, RandomForest),
     *(PlainStack, FuzzyStack, TrendBoosting, Blend),
     *(Perceptron, EmbeddingEnsemble, Convolutional, FuzzyCnn, Recurrent, HybridVote),
 )

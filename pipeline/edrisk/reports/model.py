@@ -29,6 +29,7 @@ _WORDS = {
     "rf": "Random forest",
     "fuzzy_xgb_rf": "Fuzzy stack",
     "trend_xgb": "Boosted trees on trends",
+    "clinical": "Clinical prior",
     "blend": "Blend of trend models",
     "tree": "Decision tree",
     "knn": "Nearest neighbours",

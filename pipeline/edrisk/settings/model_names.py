@@ -7,11 +7,11 @@ from edrisk.core.errors import EdriskError
 
 # The quick ones come first.
 MODELS = (
-    *("lr", "tree", "knn", "gbm", "xgb", "rf", "xgb_rf", "fuzzy_xgb_rf", "trend_xgb", "blend"),
+    *("clinical", "lr", "tree", "knn", "gbm", "xgb", "rf", "xgb_rf", "fuzzy_xgb_rf", "trend_xgb", "blend"),
     *("mlp", "embedding_ensemble", "cnn", "fuzzy_cnn", "lstm", "hybrid_vote"),
 )
 # What training fits unless it is told otherwise.
-STANDARD = ("lr", "gbm", "rf", "fuzzy_xgb_rf", "trend_xgb", "blend")
+STANDARD = ("clinical", "lr", "gbm", "rf", "fuzzy_xgb_rf", "trend_xgb", "blend")
 # risk_scores has a column for each of these, so every training fits them.
 PUBLISHED = ("lr", "gbm", "fuzzy_xgb_rf")
 DEEP = ("mlp", "embedding_ensemble", "cnn", "fuzzy_cnn", "lstm", "hybrid_vote")

@@ -4,6 +4,7 @@ import numpy as np
 
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
+from edrisk.features.prior_rules import load_prior
 from edrisk.features.recipe import Recipe
 from edrisk.snapshots.frames import Snapshots
 from edrisk.training import fit as fitting
@@ -15,7 +16,8 @@ from edrisk.workspace.training_data import held_out, part, read_samples
 
 def _learned_from(run: Run, recipe: Recipe) -> Inputs:
     snapshots = Snapshots.pool([part(run, "train"), part(run, "more_train")])
-    return Inputs(snapshots, recipe, np.load(artifacts.TRAINING_MATRIX.path(run)), FuzzyEvaluator.load(run.rules))
+    matrix = np.load(artifacts.TRAINING_MATRIX.path(run))
+    return Inputs(snapshots, recipe, matrix, FuzzyEvaluator.load(run.rules), load_prior(run.rules))
 
 
 def fit(run: Run) -> Counts:

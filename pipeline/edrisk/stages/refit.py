@@ -1,6 +1,7 @@
 """The stage `refit`: fits the chosen models again on all mature rows."""
 
 from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.prior_rules import load_prior
 from edrisk.models.scorer import Scorer
 from edrisk.training import fit as fitting
 from edrisk.workspace import artifacts
@@ -14,6 +15,8 @@ def refit(run: Run) -> Counts:
     snapshots, more = (part(run, f"{kind}{'refit' if settings.refit else 'train'}") for kind in ("", "more_"))
     if settings.refit:
         held = (held_out(run, name, scorer.recipe) for name in ("validation", "test"))
-        scorer = fitting.refit(scorer, snapshots, held, settings, FuzzyEvaluator.load(run.rules), more)
+        scorer = fitting.refit(
+            scorer, snapshots, held, settings, FuzzyEvaluator.load(run.rules), load_prior(run.rules), more
+        )
     scorer.save(artifacts.RELEASED.path(run))
     return {"snapshots": len(snapshots) + len(more)}

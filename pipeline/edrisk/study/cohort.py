@@ -8,6 +8,7 @@ import polars as pl
 
 from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.prior import Prior
 from edrisk.settings.config import Bands, Training
 from edrisk.snapshots.frames import Snapshots
 
@@ -40,6 +41,8 @@ class Cohort:
         default_factory=lambda: pl.DataFrame(schema={"term": pl.String, "n_texts": pl.Int64, "is_known": pl.Boolean})
     )
     hindsight: Snapshots | None = None
+    # A flat file's columns have no known units, so there the prior knows nothing.
+    prior: Prior = field(default_factory=Prior)
 
     def shuffled(self, seed: int) -> Self:
         """With the outcomes dealt out at random, so that there is nothing to learn."""

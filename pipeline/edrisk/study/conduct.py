@@ -43,7 +43,7 @@ def conduct(cohort: Cohort, design: Design) -> Study:
         skipped[fuzzy_paper.CORRECTED.model] = cohort.why_not_fuzzy
     models = [Variant(name) for name in design.models if name not in skipped]
     variants = [*models, *ed_paper.ratio_variants(cohort, design), *fuzzy_paper.extra_variants(cohort, design)]
-    validation = cross_validate(cohort.snapshots, cohort.evaluator, cohort.settings, variants, design)
+    validation = cross_validate(cohort.snapshots, cohort.evaluator, cohort.prior, cohort.settings, variants, design)
     skipped |= {variant.model: validation.skipped[variant] for variant in models if variant in validation.skipped}
     if len(skipped) == len(design.models):
         raise EdriskError(" ".join(["No model applies.", *(f"{name}: {why}." for name, why in skipped.items())]))

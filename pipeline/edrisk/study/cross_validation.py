@@ -10,6 +10,7 @@ import numpy as np
 from edrisk.core.progress import track
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
+from edrisk.features.prior import Prior
 from edrisk.models.calibration import to_risk
 from edrisk.models.folds import patient_folds
 from edrisk.models.fuzzy_cnn import FuzzyCnn
@@ -60,6 +61,7 @@ class _Scored(NamedTuple):
 def cross_validate(
     snapshots: Snapshots,
     evaluator: FuzzyEvaluator,
+    prior: Prior,
     settings: Training,
     variants: Sequence[Variant],
     design: Design,
@@ -80,7 +82,7 @@ def cross_validate(
         if len(skipped) == len(variants):
             break
         is_test, seeded = folds[repeat] == fold, settings.model_copy(update={"seed": design.seed + repeat})
-        train = fit_inputs(snapshots.take(~is_test), seeded, evaluator)
+        train = fit_inputs(snapshots.take(~is_test), seeded, evaluator, prior)
         unseen = snapshots.take(is_test)
         test = Inputs(unseen, train.recipe, train.recipe.transform(unseen), evaluator)
         wanted = [variant for variant in variants if variant not in skipped]

@@ -33,7 +33,7 @@ def describe(cohort: Cohort, seed: int) -> dict[str, Any]:
     They are fitted on every row, and the cross-validation uses none of them.
     """
     snapshots = cohort.snapshots
-    inputs = fit_inputs(snapshots, cohort.settings, cohort.evaluator)
+    inputs = fit_inputs(snapshots, cohort.settings, cohort.evaluator, cohort.prior)
     patients = inputs.take(associations.one_per_patient(snapshots, seed))
     visits, prepared = snapshots.latest(), preparation(inputs.recipe, snapshots, cohort.spellings)
     # The screen also lists what only a warehouse has, such as the triage level.
@@ -89,7 +89,9 @@ def protocols(cohort: Cohort, design: Design) -> dict[str, Any] | None:
             if fewest_of_an_outcome(snapshots) < max(FEWEST_PATIENTS, design.folds):
                 continue
             once, title = replace(design, repeats=1), f"{block.capitalize()}, {protocol}"
-            validation = cross_validate(snapshots, cohort.evaluator, cohort.settings, variants, once, title)
+            validation = cross_validate(
+                snapshots, cohort.evaluator, cohort.prior, cohort.settings, variants, once, title
+            )
             figures = {variant.model: own for variant, own in Figures(validation, design.seed).of.items()}
             found["blocks"][block][protocol] = sizes(snapshots.labels, snapshots.patients) | {"figures": figures}
             if protocol == "hindsight":
@@ -101,6 +103,6 @@ def protocols(cohort: Cohort, design: Design) -> dict[str, Any] | None:
 
 def _associations(patients: Snapshots, block: str, cohort: Cohort) -> dict[str, Any]:
     if block == "labs":
-        return {"odds": associations.of_values(fit_inputs(patients, cohort.settings, cohort.evaluator))}
+        return {"odds": associations.of_values(fit_inputs(patients, cohort.settings, cohort.evaluator, cohort.prior))}
     reducer = fit_reduction(patients, cohort.settings)
     return {"diagnoses": associations.of_diagnoses(patients, reducer, cohort.settings.seed)}

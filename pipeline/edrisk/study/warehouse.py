@@ -11,6 +11,7 @@ from edrisk.clean.rules import Rules
 from edrisk.core.resources import read_sql
 from edrisk.evaluation.leaks import find_leaks, leak_warnings
 from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.prior_rules import load_prior
 from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute_all, finish
 from edrisk.runtime import clock, engine
@@ -73,6 +74,7 @@ def _cohort(run: Run, most_rows: int, seed: int) -> Cohort:
         outcome=f"A case is a row with a rescue or death in the {format_duration(settings.outcome.horizon)} after it.",
         snapshots=snapshots,
         evaluator=FuzzyEvaluator.load(run.rules),
+        prior=load_prior(run.rules),
         settings=settings.training.model_copy(update={"seed": seed}),
         bands=settings.bands,
         warnings=leak_warnings(find_leaks(snapshots, seed)) if len(snapshots) else [],

@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score
 
 from edrisk.features.inputs import Inputs
 from edrisk.models.auroc import auroc
-from edrisk.models.calibration import Calibrator, log_losses
+from edrisk.models.calibration import log_losses
 from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel
 from edrisk.models.scorer import Scorer
@@ -36,7 +36,9 @@ def choose(
     y, patients = validation.snapshots.labels, validation.snapshots.patients
     folds = patient_folds(patients, y, N_FOLDS, settings.seed)
     scores = {candidate: model.decision_function(validation) for candidate, model in candidates.items()}
-    losses = {candidate: _held_out_losses(scores[candidate], y, folds) for candidate in candidates}
+    losses = {
+        candidate: _held_out_losses(model, scores[candidate], y, folds) for candidate, model in candidates.items()
+    }
 
     chosen = {
         name: min((each for each in candidates if each[0] == name), key=lambda each: losses[each].mean())
@@ -44,11 +46,13 @@ def choose(
     }
     champion = settings.champion
     if champion == "auto":
-        champion = _champion({name: losses[candidate] for name, candidate in chosen.items()}, patients)
+        # Validation holds too few deadly values to show that another model reads them wrongly.
+        sound = [name for name, candidate in chosen.items() if candidates[candidate].follows_prior]
+        champion = _champion({name: losses[chosen[name]] for name in sound or chosen}, patients)
     scorer = Scorer(
         validation.recipe,
         {name: candidates[candidate] for name, candidate in chosen.items()},
-        {name: Calibrator().fit(scores[candidate], y) for name, candidate in chosen.items()},
+        {name: candidates[candidate].calibrator(scores[candidate], y) for name, candidate in chosen.items()},
         dict(chosen.values()),
         champion,
     )
@@ -66,12 +70,12 @@ def choose(
     return scorer, pl.DataFrame(figures, schema_overrides={"ratio": pl.Int64})
 
 
-def _held_out_losses(scores: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def _held_out_losses(model: RiskModel, scores: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Each row's loss under a calibrator that was fitted without its patient."""
     log_odds = np.empty(len(y))
     for fold in range(N_FOLDS):
         is_held = folds == fold
-        log_odds[is_held] = Calibrator().fit(scores[~is_held], y[~is_held]).transform(scores[is_held])
+        log_odds[is_held] = model.calibrator(scores[~is_held], y[~is_held]).transform(scores[is_held])
     return log_losses(log_odds, y)
 
 

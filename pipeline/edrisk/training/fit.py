@@ -1,6 +1,7 @@
 """The steps of fitting. They know nothing of how rows were split, so training, benchmarks and studies share them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -12,10 +13,10 @@ from edrisk.features.diagnoses import DiagnosisReducer
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.impute import ForestImputer
 from edrisk.features.inputs import Inputs
+from edrisk.features.prior import Prior
 from edrisk.features.recipe import Recipe
 from edrisk.features.screen import MissingnessScreen
 from edrisk.features.undersample import KMeansUnderSampler
-from edrisk.models.calibration import Calibrator
 from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel
 from edrisk.models.registry import MODEL_CLASSES
@@ -55,10 +56,11 @@ def join_recipe(snapshots: Snapshots, recipe: Recipe, completed: pl.DataFrame, e
     return Inputs(snapshots, recipe, recipe.fit(completed, components).join(completed, components), evaluator)
 
 
-def fit_inputs(snapshots: Snapshots, settings: Training, evaluator: FuzzyEvaluator) -> Inputs:
+def fit_inputs(snapshots: Snapshots, settings: Training, evaluator: FuzzyEvaluator, prior: Prior) -> Inputs:
     """Fit a whole recipe on the snapshots, and return their inputs, which carry it."""
     screen, imputer, completed = fit_imputation(snapshots, settings)
-    return join_recipe(snapshots, Recipe(screen, imputer, fit_reduction(snapshots, settings)), completed, evaluator)
+    recipe = Recipe(screen, imputer, fit_reduction(snapshots, settings))
+    return replace(join_recipe(snapshots, recipe, completed, evaluator), prior=prior)
 
 
 def undersample(matrix: np.ndarray, y: np.ndarray, ratios: Iterable[int], seed: int) -> dict[int, np.ndarray]:
@@ -105,6 +107,7 @@ def refit(
     held_out: Iterable[Inputs],
     settings: Training,
     evaluator: FuzzyEvaluator,
+    prior: Prior,
     more_events: Snapshots | None = None,
 ) -> Scorer:
     """Fit the chosen models again on every row, and on `more_events` at the rate at which they had those before.
@@ -114,9 +117,9 @@ def refit(
     """
     held = pl.concat(map(partial(_scored, scorer), held_out))
     held_labels = held["has_event"].to_numpy()
-    calibrators = {name: Calibrator().fit(held[name].to_numpy(), held_labels) for name in scorer.models}
+    calibrators = {name: model.calibrator(held[name].to_numpy(), held_labels) for name, model in scorer.models.items()}
 
-    inputs = fit_inputs(everything, settings, evaluator)
+    inputs = fit_inputs(everything, settings, evaluator, prior)
     inputs = inputs.extended(more_events) if more_events else inputs
     y = inputs.snapshots.labels
     samples = _at_ratios(inputs.matrix, y, sorted(set(filter(None, scorer.ratios.values()))), settings.seed)
@@ -134,7 +137,8 @@ def refit(
         scores = _cross_fitted(models[champion], inputs, samples.get(scorer.ratios[champion] or 0), settings.seed)
         scores = scores[: len(everything)]
         # How often events happen drifts more than how they relate to the inputs, so the level is the recent rows'.
-        calibrators[champion] = Calibrator().fit(scores, natural).relevel(scores[is_recent], natural[is_recent])
+        calibrator = models[champion].calibrator(scores, natural)
+        calibrators[champion] = calibrator.relevel(scores[is_recent], natural[is_recent])
     return Scorer(inputs.recipe, models, calibrators, scorer.ratios, scorer.champion)
 
 
