@@ -19,10 +19,16 @@ COURSE = (
     *("first", "lowest", "highest", "mean", "spread", "slope", "change"),
     *("mean_6h", "mean_24h", "count", "hours_since"),
 )
+CHECKS = ("count", "hours_since")
 # An item's course is described where this many visits, and this share of them, have one. Others give a last value.
 FEWEST_COURSES, SMALLEST_COURSE_SHARE = 50, 0.05
 MOST_FEATURES = 2_500
 ROWS_AT_ONCE = 20_000
+
+
+def enough_courses(visits: Snapshots) -> float:
+    """How many of these visits must have several values of an item for its course to be described."""
+    return max(FEWEST_COURSES, SMALLEST_COURSE_SHARE * len(visits))
 
 
 def _indicators(snapshots: Snapshots) -> pl.DataFrame:
@@ -42,7 +48,7 @@ class TrendFeatures(Estimator, stored_as="trends"):
     def fit(self, snapshots: Snapshots, y: object = None) -> Self:
         """Choose the features that at least `FEWEST_VISITS` visits have: the commonest, up to `MOST_FEATURES`."""
         visits = snapshots.latest()
-        enough_courses = max(FEWEST_COURSES, SMALLEST_COURSE_SHARE * len(visits))
+        enough = enough_courses(visits)
         items = visits.values.group_by(subject="item:" + pl.col("item")).agg(
             numbers=pl.count("number"), courses=pl.count("slope")
         )
@@ -53,7 +59,7 @@ class TrendFeatures(Estimator, stored_as="trends"):
             pl.DataFrame({"subject": list(whole), "aspect": "", "n": [int(n) for n in whole.values()]}),
             items.select("subject", aspect=pl.lit("number"), n="numbers"),
             *(
-                items.filter(pl.col("courses") >= enough_courses).select("subject", aspect=pl.lit(aspect), n="courses")
+                items.filter(pl.col("courses") >= enough).select("subject", aspect=pl.lit(aspect), n="courses")
                 for aspect in COURSE
             ),
             _indicators(visits).group_by("subject", "aspect").len("n"),
@@ -67,10 +73,13 @@ class TrendFeatures(Estimator, stored_as="trends"):
         )
         return self
 
-    @property
-    def subjects(self) -> list[str]:
-        """What each column is about, such as "item:lactate". Several columns can share a subject."""
-        return self.features_["subject"].to_list()
+    def subjects_of(self, snapshots: Snapshots, matrix: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """What the cells of the snapshots' matrix are about: names such as "item:lactate", and each cell's place there."""
+        subjects = self.features_["subject"].to_list()
+        # How closely a patient is watched says nothing of the value, so it is a subject of its own.
+        is_about_checks = self.features_["aspect"].is_in(CHECKS).to_numpy()
+        checks = [subject.replace("item:", "checks:", 1) for subject in subjects]
+        return subjects + checks, np.arange(len(subjects)) + len(subjects) * (is_about_checks & ~np.isnan(matrix))
 
     def transform(self, snapshots: Snapshots) -> np.ndarray:
         """A snapshot × feature matrix. NaN is a value that was not measured, or a term that is not there."""
@@ -80,7 +89,8 @@ class TrendFeatures(Estimator, stored_as="trends"):
         rows = snapshots.rows.with_columns(sex=pl.col("sex") == "M")
         whole = {name: rows[name].cast(pl.Float32).to_numpy() for name in _VISIT_COLUMNS}
         whole |= {f"derived:{name}": values for name, values in derived_values(snapshots).items()}
-        for column, subject in features.filter(pl.col("subject").is_in(list(whole)))["column", "subject"].iter_rows():
+        of_the_visit = features.filter(pl.col("subject").is_in(list(whole)), aspect="")
+        for column, subject in of_the_visit["column", "subject"].iter_rows():
             matrix[:, column] = whole[subject]
 
         values = snapshots.values.with_columns(change=pl.col("number") - pl.col("first"))

@@ -1,10 +1,14 @@
-"""Smooth curves and extremely randomised boosted trees, averaged. Nothing is tuned per site."""
+"""The clinical prior, corrected by smooth curves and extremely randomised boosted trees. Nothing is tuned per site."""
 
 import lightgbm as lgb
 import numpy as np
+from scipy.special import logit
 from typing_extensions import override
 
-from edrisk.models.additive import fit_curves
+from edrisk.features.inputs import Inputs
+from edrisk.features.prior import DEADLY_RISE
+from edrisk.features.severities import TOTAL, Role, SeverityFeatures
+from edrisk.models.additive import DEADLY_WEIGHT, fit_curves
 from edrisk.models.trees import REPEATABLE
 from edrisk.models.trend import TrendModel
 
@@ -14,24 +18,38 @@ PRIOR_VARIANCE, CAUTIOUS_VARIANCE = 1.5, 0.1
 EVENTS_FOR_HALF = 500
 ROUNDS = 450
 # These mostly repeat the last value and the mean. The trees still see them.
-_NOT_CURVED = ("first", "lowest", "highest", "mean_6h", "change")
+_NOT_CURVED = "first|lowest|highest|worst|mean_6h|change"
 
 
 class Blend(TrendModel, stored_as="blend"):
-    """A weighted sum of the log-odds of `Curves` and two boosters. The more events, the more the boosters weigh."""
+    """A weighted sum of the log-odds of `Curves` and two boosters. The more events, the more the boosters weigh.
+
+    Each of the three rises with every distance from normal, and together they give a deadly value `DEADLY_WEIGHT`.
+    """
+
+    follows_prior = True
+    flattest_slope = DEADLY_RISE / DEADLY_WEIGHT
+
+    @override
+    def _features(self, inputs: Inputs) -> SeverityFeatures:
+        return SeverityFeatures(inputs.prior)
 
     @override
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
         events = len(np.unique(patients[y == 1]))
         # A patient's several snapshots are little more evidence than one.
         independence = events / y.sum()
-        is_curved = ~self.features_.features_["aspect"].is_in(_NOT_CURVED).to_numpy()
-        variances = [CAUTIOUS_VARIANCE * independence, PRIOR_VARIANCE * independence]
-        cautious, curves = fit_curves(matrix, y, variances, is_curved)
+        roles, aspects = self.features_.features_["role"].to_numpy(), self.features_.features_["aspect"]
+        is_curved = (
+            ~aspects.str.contains(_NOT_CURVED).to_numpy() & (self.features_.features_["subject"] != TOTAL).to_numpy()
+        )
+        cautious, curves = fit_curves(matrix, y, roles, is_curved, [CAUTIOUS_VARIANCE, PRIOR_VARIANCE], independence)
+        deadly = cautious.only(roles == Role.DEADLY, float(logit(y.mean())))
 
         settings = REPEATABLE | {
             "objective": "binary",
             "extra_trees": True,
+            "monotone_constraints": (roles != Role.FREE).astype(int).tolist(),
             "learning_rate": 0.045,
             "num_leaves": 24,
             "min_data_in_leaf": 50,
@@ -41,13 +59,14 @@ class Blend(TrendModel, stored_as="blend"):
             "feature_fraction": float(np.clip(35 * len(y) / np.isfinite(matrix).sum(), 0.1, 0.25)),
         }
         data = lgb.Dataset(matrix, y, params=settings, free_raw_data=False)
-        self.boosters_ = [lgb.train(settings | {"seed": self.seed}, data, ROUNDS)]
-        data.set_init_score(cautious.log_odds(matrix))
-        self.boosters_.append(lgb.train(settings | {"seed": self.seed + 1}, data, ROUNDS))
+        self.boosters_ = [
+            lgb.train(settings | {"seed": self.seed + number}, data.set_init_score(start.log_odds(matrix)), ROUNDS)
+            for number, start in enumerate((deadly, cautious))
+        ]
 
         trees = events / (events + EVENTS_FOR_HALF)
         self.booster_weight_ = trees / 2
-        self.curves_ = curves.mixed(1 - trees, cautious, trees / 2)
+        self.curves_ = curves.mixed(1 - trees, cautious.mixed(0.5, deadly, 0.5), trees)
         self.usual_effects_ = self.curves_.mean_effects(matrix)
 
     @override

@@ -34,7 +34,7 @@ class TrendModel(RiskModel):
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         rows, self.offset_ = case_control_sample(y, self.seed)
-        self.features_ = TrendFeatures().fit(inputs.snapshots)
+        self.features_ = self._features(inputs).fit(inputs.snapshots)
         self._fit(self.features_.transform(inputs.snapshots.take(rows)), y[rows], inputs.snapshots.patients[rows])
         return self
 
@@ -46,12 +46,11 @@ class TrendModel(RiskModel):
     @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         matrix = self.features_.transform(inputs.snapshots)
-        subjects = self.features_.subjects
-        # How closely a patient is watched says nothing of the value, so it is a reason of its own.
-        is_about_checks = self.features_.features_["aspect"].is_in(["count", "hours_since"]).to_numpy()
-        checks = [subject.replace("item:", "checks:", 1) for subject in subjects]
-        chosen = np.arange(len(subjects)) + len(subjects) * (is_about_checks & ~np.isnan(matrix))
-        return by_subject(self._feature_contributions(matrix), subjects + checks, chosen)
+        return by_subject(self._feature_contributions(matrix), *self.features_.subjects_of(inputs.snapshots, matrix))
+
+    def _features(self, inputs: Inputs) -> TrendFeatures:
+        """The features, still to be fitted."""
+        return TrendFeatures()
 
     @abstractmethod
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
