@@ -28,7 +28,7 @@ def history(days):
         def parent(id_):
             return id_ + 10**6 if draw.random() < 0.1 else id_
 
-        patient = f"0{visit // 100}-{draw.randrange(40)}"
+        patient = f"0{visit // 100}-{1 + draw.randrange(40)}"
         departure = None if draw.random() < 0.1 else later()
         rows["emg_visit"].append((visit, patient, arrival, departure, "F", 40))
         rows["lab_master"].append((visit, parent(visit), later()))
