@@ -98,5 +98,5 @@ def test_a_stored_models_news2_keeps_its_arithmetic():
 
 
 def test_a_new_fit_takes_only_the_charts_news2():
-    subjects = TrendFeatures().fit(snapshots_of(*[WELL] * 20)).subjects
+    subjects = TrendFeatures().fit(snapshots_of(*[WELL] * 20)).features_["subject"]
     assert [subject for subject in subjects if "news2" in subject] == ["derived:news2_points"]

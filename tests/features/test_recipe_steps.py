@@ -48,7 +48,9 @@ def test_the_screen_drops_what_four_visits_in_five_lack(snapshots):
 
 def test_trends_keep_rare_items_and_leave_missing_values_missing(snapshots):
     features = TrendFeatures().fit(snapshots)
-    known = dict(zip(features.subjects, np.isfinite(features.transform(snapshots)).sum(axis=0), strict=True))
+    known = dict(
+        zip(features.features_["subject"], np.isfinite(features.transform(snapshots)).sum(axis=0), strict=True)
+    )
     assert known["item:lactate"] == 80
     assert [count for name, count in known.items() if name.startswith("item:troponin")] == [12]
     assert known["term:diagnosis:myocardial infarction"] == 12

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from edrisk.models.blend import Blend
+from edrisk.models.clinical import Clinical
+from edrisk.models.linear import Logistic
 from edrisk.settings.config import Training
 from edrisk.training.choose import choose
 
@@ -14,9 +17,11 @@ VALIDATION = SimpleNamespace(
 )
 
 
-def model(noise, inflation=0):
+def model(noise, inflation=0, kind=Logistic):
     scores = TRUTH + inflation + np.random.default_rng(1).normal(0, noise, len(TRUTH))
-    return SimpleNamespace(decision_function=lambda inputs: scores)
+    fitted = kind()
+    fitted.decision_function = lambda inputs: scores
+    return fitted
 
 
 def test_validation_picks_the_ratio_after_undoing_its_inflation():
@@ -27,8 +32,15 @@ def test_validation_picks_the_ratio_after_undoing_its_inflation():
 
 
 @pytest.mark.parametrize(
-    ("noise_of_blend", "named", "champion"), [(2, "auto", "gbm"), (0.1, "auto", "blend"), (0.1, "rf", "rf")]
+    ("noise_of_blend", "named", "champion"), [(2, "auto", "clinical"), (0.1, "auto", "blend"), (0.2, "rf", "rf")]
 )
-def test_the_champion_is_the_clear_best_or_the_usual_one_or_the_named_one(noise_of_blend, named, champion):
-    candidates = {("gbm", None): model(0), ("rf", None): model(3), ("blend", None): model(noise_of_blend)}
+def test_the_champion_is_the_clear_best_that_follows_the_prior_or_the_usual_one_or_the_named_one(
+    noise_of_blend, named, champion
+):
+    candidates = {("gbm", None): model(0), ("rf", None): model(3)}
+    candidates |= {("clinical", None): model(0.1, kind=Clinical), ("blend", None): model(noise_of_blend, kind=Blend)}
     assert choose(candidates, VALIDATION, Training(champion=named))[0].champion == champion
+
+
+def test_where_no_model_follows_the_prior_the_best_is_the_champion():
+    assert choose({("lr", None): model(2), ("gbm", None): model(0)}, VALIDATION, Training())[0].champion == "gbm"

@@ -23,6 +23,8 @@ class Inputs:
     evaluator: FuzzyEvaluator
     # Only fitting reads it: a model keeps the prior that it was fitted with.
     prior: Prior = field(default_factory=Prior)
+    # Whether these are all of one site's patients at one as-of.
+    is_one_night: bool = False
 
     @classmethod
     def of(cls, snapshots: Snapshots, recipe: Recipe, evaluator: FuzzyEvaluator) -> Self:

@@ -4,6 +4,8 @@ No `RISING` column falls as a last value moves away from normal, and no other co
 rises with those columns therefore never reads a worse value as a better one.
 """
 
+from collections.abc import Iterator
+from copy import copy
 from enum import StrEnum
 from typing import Self
 
@@ -16,9 +18,13 @@ from edrisk.features.screen import FEWEST_VISITS
 from edrisk.features.trends import CHECKS, TrendFeatures, enough_courses
 from edrisk.snapshots.frames import Snapshots
 
-UNMEASURED, TOTAL = "unmeasured", "system:whole patient"
-# An item that this share of snapshots has is so seldom missing that its absence may well be the feed's.
-USUAL_SHARE = 0.75
+TOTAL = "system:whole patient"
+# An item is usual if this share of the snapshots has it. The site has stopped supplying it if nobody on a night has it,
+# and that is less likely than `_BY_CHANCE`.
+USUAL_SHARE, _BY_CHANCE = 0.5, 0.01
+_MOST_SAMPLED = 2_500
+_SUBJECT, _ASPECT = pl.col("subject"), pl.col("aspect")
+_IS_WORD = _ASPECT.str.starts_with("is ")
 
 
 class Role(StrEnum):
@@ -50,87 +56,127 @@ _MEASURED = "measured"
 
 
 class SeverityFeatures(TrendFeatures, stored_as="severities"):
-    """`features_` has a `role` for each column, and the `usual` value that stands in where its item is missing."""
+    """`features_` has a `role` for each column. `usual_` has each usual item's `share` of snapshots.
+
+    Where a usual item is unknown, its columns take their `stand_in`, and its prior the `log_odds` in `usual_`.
+    """
+
+    _unsupplied: tuple[str, ...] = ()
 
     def __init__(self, prior: Prior) -> None:
         self.prior = prior
 
     @override
-    def fit(self, snapshots: Snapshots, y: object = None) -> Self:
-        subject, aspect, visits = pl.col("subject"), pl.col("aspect"), snapshots.latest()
-        trends = super().fit(snapshots).features_
+    def fit(self, snapshots: Snapshots, y: np.ndarray) -> Self:
         # An index such as pulse over pressure falls as some of its parts grow worse.
-        is_of_prior = subject.is_in(list(self.prior.curves)) | subject.str.starts_with("derived:")
-        free = trends.filter(~is_of_prior | aspect.is_in(CHECKS))
+        is_of_prior = _SUBJECT.is_in(list(self.prior.curves)) | _SUBJECT.str.starts_with("derived:")
+        free = super().fit(snapshots, y).features_.filter(~is_of_prior | _ASPECT.is_in(CHECKS))
+        systems = [f"system:{name}" for name in sorted(set(self.prior.systems.values()))]
+        wholes = [(name, role.value, role.value) for role in (Role.SYSTEM, Role.DEADLY) for name in systems]
+        self.features_ = pl.concat(
+            [
+                free.with_columns(role=pl.lit(Role.FREE.value)),
+                self._distances(snapshots.latest()),
+                pl.DataFrame([*wholes, (TOTAL, "", Role.RISING.value)], ["subject", "aspect", "role"], orient="row"),
+            ]
+        ).with_columns(stand_in=np.nan)
+        self._learn_stand_ins(snapshots, y)
+        return self
+
+    def _distances(self, visits: Snapshots) -> pl.DataFrame:
+        """The features of the prior's subjects that enough visits have."""
         counts = (
             self.prior.deviations(visits)
             .group_by("subject")
             .agg(
-                (pl.count("slope") >= enough_courses(visits)).alias("has_course"),
                 pl.len().alias(_MEASURED),
+                has_course=pl.count("slope") >= enough_courses(visits),
                 **{name: (value > 0).sum() for name, value in _ASPECTS.items()},
             )
+            .unpivot(index=["subject", "has_course"], variable_name="aspect")
         )
-        of_prior = counts.unpivot(index=["subject", "has_course"], variable_name="aspect").filter(
-            pl.col("value") >= FEWEST_VISITS, pl.col("has_course") | aspect.is_in([_MEASURED, "below", "above"])
+        is_known = pl.col("has_course") | _ASPECT.is_in([_MEASURED, "below", "above"])
+        role = pl.when(aspect=_MEASURED).then(pl.lit(Role.FREE.value)).otherwise(pl.lit(Role.RISING.value))
+        return (
+            counts.filter(pl.col("value") >= FEWEST_VISITS, is_known).select("subject", "aspect", role=role).sort("*")
         )
-        systems = [f"system:{name}" for name in sorted(set(self.prior.systems.values()))]
-        wholes = [(name, role.value, role.value) for role in (Role.SYSTEM, Role.DEADLY) for name in systems]
-        wholes += [(TOTAL, "", Role.RISING.value), (UNMEASURED, "", Role.RISING.value)]
-        role = pl.when(aspect == _MEASURED).then(pl.lit(Role.FREE.value)).otherwise(pl.lit(Role.RISING.value))
-        self.features_ = pl.concat(
-            [
-                free.with_columns(role=pl.lit(Role.FREE.value)),
-                of_prior.select("subject", "aspect", role=role).sort("subject", "aspect"),
-                pl.DataFrame(wholes, ["subject", "aspect", "role"], orient="row"),
-            ]
-        ).with_columns(usual=np.nan)
-        self._learn_usual_values(snapshots)
-        return self
 
-    def _learn_usual_values(self, snapshots: Snapshots) -> None:
-        sample = snapshots.take(np.unique(np.linspace(0, len(snapshots) - 1, 5_000).astype(int)))
-        deviations = self.prior.deviations(sample)
-        items = sample.values.select("snapshot", subject="item:" + pl.col("item"))
-        had = pl.concat([items, deviations["snapshot", "subject"]]).unique()["subject"].value_counts()
-        usual = had.filter(pl.col("count") >= USUAL_SHARE * len(sample))["subject"].implode()
-        typical = deviations.filter(pl.col("subject").is_in(usual)).sort("snapshot")
-        self.usual_log_odds_ = typical.group_by("subject").agg(pl.mean("log_odds")).sort("subject")
-        matrix, values = self.transform(sample), np.full(len(self.features_), np.nan)
-        is_usual = pl.col("subject").is_in(usual) & ~pl.col("aspect").str.starts_with("is ")
-        for column, role in self.features_.with_row_index().filter(is_usual)["index", "role"].iter_rows():
-            if len(known := matrix[~np.isnan(matrix[:, column]), column]):
-                values[column] = np.median(known) if role == Role.FREE else known.mean()
-        self.features_ = self.features_.with_columns(usual=values)
+    def _learn_stand_ins(self, snapshots: Snapshots, y: np.ndarray) -> None:
+        """Cases and controls weigh alike. A plain mean would lower the mean risk, which the worst values carry."""
+        parts = [rows[:: len(rows) // _MOST_SAMPLED + 1] for rows in (np.flatnonzero(y == label) for label in (0, 1))]
+        sample = snapshots.take(np.concatenate(parts))
+        weights = np.concatenate([np.full(len(rows), 0.5 / len(rows)) for rows in parts])
+        items = sample.values.select("snapshot", subject="item:" + pl.col("item")).sort("snapshot")
+        had = items.join(self.prior.deviations(sample), on=["snapshot", "subject"], how="left", maintain_order="left")
+        self.usual_ = (
+            had.with_columns(weight=weights[had["snapshot"].to_numpy()])
+            .group_by("subject")
+            .agg(
+                share=(pl.col("snapshot") < len(parts[0])).sum() / len(parts[0]),
+                log_odds=pl.col("log_odds").fill_null(0).dot("weight") / pl.sum("weight"),
+            )
+            .filter(pl.col("share") >= USUAL_SHARE)
+            .sort("subject")
+        )
+        matrix, stand_ins = self.transform(sample), np.full(len(self.features_), np.nan)
+        is_free_number = (pl.col("role") == Role.FREE.value) & ~_IS_WORD
+        for column, is_skewed in self._of_usual_items().select("column", is_free_number).iter_rows():
+            if (is_known := ~np.isnan(matrix[:, column])).any():
+                known, weight = matrix[is_known, column], weights[is_known]
+                median = np.quantile(known, 0.5, weights=weight, method="inverted_cdf")
+                stand_ins[column] = median if is_skewed else np.average(known, weights=weight)
+        self.features_ = self.features_.with_columns(stand_in=stand_ins)
 
-    def has_role(self, *roles: Role) -> np.ndarray:
-        """A mask of the columns."""
-        return self.features_["role"].is_in([role.value for role in roles]).to_numpy()
+    def _of_usual_items(self) -> pl.DataFrame:
+        """Their features, with each one's `column`. An item with one word, such as "yes", says no by its absence."""
+        features = self.features_.with_row_index("column").filter(_SUBJECT.is_in(self.usual_["subject"].implode()))
+        return features.filter(~_IS_WORD | (_IS_WORD.sum().over("subject") > 1))
+
+    @override
+    def for_one_night(self, snapshots: Snapshots) -> Self:
+        absent = self.usual_.filter(
+            ~_SUBJECT.is_in(("item:" + snapshots.values["item"].unique()).implode()),
+            (1 - pl.col("share")) ** len(snapshots) < _BY_CHANCE,
+        )
+        tonight = copy(self)
+        tonight._unsupplied = tuple(absent["subject"])
+        return tonight
 
     @override
     def transform(self, snapshots: Snapshots) -> np.ndarray:
-        """A snapshot × feature matrix. NaN is a value that was not measured, unless nearly everyone has it."""
         matrix, features = super().transform(snapshots), self.features_.with_row_index("column")
-        deviations = self.prior.deviations(snapshots)
-        for (aspect,), own in features.filter(pl.col("aspect").is_in([*_ASPECTS, _MEASURED])).group_by("aspect"):
-            cells = deviations.join(own["subject", "column"], on="subject")
-            cells = cells.select("snapshot", "column", value=_ASPECTS.get(str(aspect), pl.lit(1)))
+        matrix[:, features["subject"].str.starts_with("system:").to_numpy()] = 0
+        for cells in self._cells(snapshots):
+            cells = cells.join(features, on=["subject", "aspect"])
             matrix[cells["snapshot"].to_numpy(), cells["column"].to_numpy()] = cells["value"].to_numpy()
+        unknown = features.filter(_SUBJECT.is_in(self._unsupplied))
+        columns = unknown["column"].to_numpy()
+        matrix[:, columns] = np.where(np.isnan(matrix[:, columns]), unknown["stand_in"].to_numpy(), matrix[:, columns])
+        return matrix
 
-        matrix[:, self.has_role(Role.SYSTEM, Role.DEADLY)] = 0
-        unknown = snapshots.rows.select("snapshot").join(self.usual_log_odds_, how="cross")
-        unknown = unknown.join(deviations, on=["snapshot", "subject"], how="anti")
-        known = pl.concat([deviations.select(unknown.columns), unknown])
-        systems = _by_system(self.prior.findings(snapshots, known)).unpivot(
-            [Role.SYSTEM.value, Role.DEADLY.value], index=["snapshot", "subject"], variable_name="aspect"
+    def _cells(self, snapshots: Snapshots) -> Iterator[pl.DataFrame]:
+        """Frames of `snapshot`, `subject`, `aspect` and `value`."""
+        deviations = self.prior.deviations(snapshots)
+        for aspect, value in (_ASPECTS | {_MEASURED: pl.lit(1)}).items():
+            yield deviations.select("snapshot", "subject", aspect=pl.lit(aspect), value=value)
+
+        # A usual word is 2 and its absence 1, so that a stand-in can lie between. Trees would read all above 0 as yes.
+        said = snapshots.values.select("snapshot", subject="item:" + pl.col("item"), word="is " + pl.col("category"))
+        words = said.drop_nulls().join(self._of_usual_items().filter(_IS_WORD)["subject", "aspect"], on="subject")
+        yield words.with_columns(value=1 + (pl.col("word") == _ASPECT).cast(int))
+
+        unknown = snapshots.rows.select("snapshot").join(
+            self.usual_.filter(_SUBJECT.is_in(self._unsupplied)), how="cross"
         )
-        cells = systems.join(features, on=["subject", "aspect"])
-        matrix[cells["snapshot"].to_numpy(), cells["column"].to_numpy()] = cells["value"].to_numpy()
-        matrix[:, -2] = matrix[:, self.has_role(Role.SYSTEM)].cumsum(axis=1)[:, -1:].sum(axis=1)
-        # One system can be missing for a whole site. Several are missing for a patient who is too ill to be measured.
-        lacking = unknown.select("snapshot", pl.col("subject").replace(self.prior.systems)).unique()["snapshot"]
-        matrix[:, -1] = np.maximum(np.bincount(lacking.to_numpy(), minlength=len(snapshots)) - 1, 0)
-        return np.where(np.isnan(matrix), self.features_["usual"].to_numpy().astype(np.float32), matrix)
+        unknown = unknown.join(deviations, on=["snapshot", "subject"], how="anti")
+        findings = self.prior.findings(snapshots, pl.concat([deviations, unknown], how="diagonal"))
+        by_system = findings.with_columns(
+            deadliness=(pl.col("log_odds") - DEADLY + 1).clip(0, 1) * _SUBJECT.str.starts_with("item:"),
+            subject="system:" + pl.col("system"),
+        ).group_by("snapshot", "subject")
+        yield by_system.agg(value=pl.sum("counted"), aspect=pl.lit(Role.SYSTEM.value))
+        yield by_system.agg(value=pl.max("deadliness"), aspect=pl.lit(Role.DEADLY.value))
+        yield findings.group_by("snapshot").agg(value=pl.sum("counted"), subject=pl.lit(TOTAL), aspect=pl.lit(""))
 
     @override
     def subjects_of(self, snapshots: Snapshots, matrix: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -142,20 +188,3 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         cells = pl.concat([worst, overall]).join(columns, on="whole")
         chosen[cells["snapshot"].to_numpy(), cells["column"].to_numpy()] = len(subjects) + np.arange(len(cells))
         return subjects + cells["subject"].to_list(), chosen
-
-
-def _by_system(findings: pl.DataFrame) -> pl.DataFrame:
-    is_item = pl.col("subject").str.starts_with("item:")
-    return (
-        findings.group_by("snapshot", "system")
-        .agg(
-            pl.col("counted").sum().alias("total"),
-            ((pl.col("log_odds") - DEADLY + 1).clip(0, 1) * is_item).max().alias(Role.DEADLY.value),
-        )
-        .select(
-            "snapshot",
-            Role.DEADLY.value,
-            pl.col("total").alias(Role.SYSTEM.value),
-            subject="system:" + pl.col("system"),
-        )
-    )

@@ -74,7 +74,7 @@ class TrendFeatures(Estimator, stored_as="trends"):
         return self
 
     def subjects_of(self, snapshots: Snapshots, matrix: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """What the cells of the snapshots' matrix are about: names such as "item:lactate", and each cell's place there."""
+        """What the matrix is about: names such as "item:lactate", and each cell's place among them."""
         subjects = self.features_["subject"].to_list()
         # How closely a patient is watched says nothing of the value, so it is a subject of its own.
         is_about_checks = self.features_["aspect"].is_in(CHECKS).to_numpy()
@@ -108,6 +108,10 @@ class TrendFeatures(Estimator, stored_as="trends"):
         found = _indicators(snapshots).join(features, on=["subject", "aspect"])
         matrix[found["snapshot"].to_numpy(), found["column"].to_numpy()] = 1
         return matrix
+
+    def for_one_night(self, snapshots: Snapshots) -> Self:
+        """The features for all of a night's patients, who together can show that an item is no longer supplied."""
+        return self
 
     def in_batches(self, snapshots: Snapshots) -> Iterator[np.ndarray]:
         """`transform`, in bounded memory."""

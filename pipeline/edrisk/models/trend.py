@@ -34,19 +34,23 @@ class TrendModel(RiskModel):
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
         rows, self.offset_ = case_control_sample(y, self.seed)
-        self.features_ = self._features(inputs).fit(inputs.snapshots)
-        self._fit(self.features_.transform(inputs.snapshots.take(rows)), y[rows], inputs.snapshots.patients[rows])
+        self.features_ = self._features(inputs).fit(inputs.snapshots, y)
+        matrix = self.features_.transform(inputs.snapshots.take(rows))
+        self._fit(matrix, y[rows], inputs.snapshots.patients[rows])
         return self
 
     @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        batches = self.features_.in_batches(inputs.snapshots)
+        batches = self._features_for(inputs).in_batches(inputs.snapshots)
         return np.concatenate([self._log_odds(matrix) for matrix in batches]).astype(float) + self.offset_
 
     @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        matrix = self.features_.transform(inputs.snapshots)
+        matrix = self._features_for(inputs).transform(inputs.snapshots)
         return by_subject(self._feature_contributions(matrix), *self.features_.subjects_of(inputs.snapshots, matrix))
+
+    def _features_for(self, inputs: Inputs) -> TrendFeatures:
+        return self.features_.for_one_night(inputs.snapshots) if inputs.is_one_night else self.features_
 
     def _features(self, inputs: Inputs) -> TrendFeatures:
         """The features, still to be fitted."""

@@ -90,7 +90,7 @@ def score_night(
     model_scores, contributions = (polars_schema(shape).to_frame() for shape in (ModelScores, Contributions))
     if len(snapshots):
         matrix = model.recipe.join(transformed.completed, transformed.components)
-        scores = score(Inputs(snapshots, model.recipe, matrix, model.evaluator), model, adaptation)
+        scores = score(Inputs(snapshots, model.recipe, matrix, model.evaluator, is_one_night=True), model, adaptation)
         summary, contributions = scores.summary, scores.contributions
         model_scores = by_model(snapshots, scores.risks, model.version, night)
     notes = _notes(db, snapshots, model, adaptation, safety, night)

@@ -1,6 +1,7 @@
 """The stage `shadow`: scores a night with the model that waits for approval. Its risks are never published."""
 
 import logging
+from dataclasses import replace
 
 import polars as pl
 
@@ -43,7 +44,7 @@ def _score(run: Run, site: str, version: str) -> int:
         raise EdriskError(f"It was neither trained nor checked on the site {site!r}.")
     if not len(snapshots):
         return 0
-    inputs = inputs_for(card, run, site, snapshots, read_conventions(run, site))
+    inputs = replace(inputs_for(card, run, site, snapshots, read_conventions(run, site)), is_one_night=True)
     risks, night = load_scorer(run.workspace, version).risks(inputs), Night(site, run.plan.as_of, run.id, run.plan.kind)
     artifacts.SHADOW_SCORES.write(by_model(snapshots, risks, version, night), run)
     return len(snapshots)
