@@ -93,10 +93,10 @@ def _list(workspace: Workspace, settings: Settings) -> None:
             "status": statuses[card.version],
             "data as of": clock.show(card.as_of, settings.timezone),
             "horizon": format_duration(card.outcome.horizon),
-            "champion": card.champion,
-            "AUROC": card.test[card.champion]["auroc"],
-            "AUPRC": card.test[card.champion]["auprc"],
-            "slope": card.test[card.champion]["slope"],
+            "champion": card.champion + (" (provisional)" if card.provisional else ""),
+            "AUROC": card.tested("auroc"),
+            "AUPRC": card.tested("auprc"),
+            "slope": card.tested("slope"),
         }
         for card in cards
     ]
@@ -110,7 +110,10 @@ def _list(workspace: Workspace, settings: Settings) -> None:
         elif status == "waiting" or (status == "unsound" and card is cards[-1]):
             verdict = [card.comparison.verdict] if card.comparison else []
             print(f"\n{card.version} is {status}.", *(card.faults or verdict))
-        if status in ("current", "waiting"):
+        is_undecided = card.provisional and status == "not promoted" and card is cards[-1]
+        if is_undecided:
+            print(f"\nOnly a person can promote {card.version}: edrisk models promote {card.version} --reason TEXT")
+        if status in ("current", "waiting") or is_undecided:
             for warning in card.warnings:
                 print(f"\n{card.version} has a warning. {warning}")
     for version in (version for version, status in statuses.items() if status == "unreadable"):

@@ -50,6 +50,9 @@ def _print_figures(card: Card) -> None:
         for name, test in card.test.items()
     ]
     caveat = " (synthetic data: no evidence of accuracy)" if card.is_synthetic else ""
-    print_table(pl.DataFrame(rows), f"Held-out test period{caveat}")
+    if card.provisional:
+        print(f"The champion is {card.champion}. No patient could be held out, so there are no test figures.")
+    else:
+        print_table(pl.DataFrame(rows), f"Held-out test period{caveat}")
     for warning in card.warnings:
         print(f"\nWarning: {warning}")

@@ -8,9 +8,8 @@ from scipy.special import ndtr, ndtri
 
 from edrisk.core.errors import EdriskError
 from edrisk.core.small_counts import count_in_words, share_in_words
-from edrisk.gates.facts import Fact, chance_of_at_most, log_odds, rate
+from edrisk.gates.facts import Fact, alike, chance_of_at_most, log_odds, rate, share
 from edrisk.gates.previous_nights import previous_risks
-from edrisk.settings.model_names import PUBLISHED
 from edrisk.workspace.run import Run
 from edrisk.workspace.versions.card import Card, read_evidence
 
@@ -25,6 +24,15 @@ FARTHEST_BELOW_TEST = 2.5
 TAIL_DISPERSION = 0.05
 # In log-odds, a gap to every other model that a sound champion leaves for at most this share of patients.
 WIDE_GAP, WIDE_GAP_SHARE = 2, 0.02
+# The prior gives all patients without findings one risk. From this share in a history, a night of them is no fault.
+USUALLY_TIED = 0.5
+
+
+def spread_facts(card: Card, scored: pl.DataFrame) -> list[Fact]:
+    """The share of the `scored` rows whose risks are alike, unless most of a provisional model's always were."""
+    if card.provisional and card.provisional.tied_share >= USUALLY_TIED:
+        return []
+    return [share("risk", alike(scored["risk"].to_numpy()), len(scored), "the same to within 1%")]
 
 
 def low_risk_facts(run: Run, site: str, scored: pl.DataFrame) -> list[Fact]:
@@ -59,8 +67,12 @@ def _tested_level(card: Card, model: str) -> tuple[float, float]:
 
 
 def _level(risks: np.ndarray, recent: np.ndarray, card: Card) -> Fact:
-    mean, spread = _tested_level(card, card.champion)
-    doubt, yardstick = FROM_THE_TEST if len(card.sites) == 1 else FROM_A_POOLED_TEST, "the model's test period"
+    doubt = FROM_THE_TEST if len(card.sites) == 1 else FROM_A_POOLED_TEST
+    if basis := card.provisional:
+        mean, spread, yardstick = basis.log_odds_mean, max(basis.log_odds_deviation, 1), "the model's history"
+        doubt = float(np.hypot(doubt, spread / np.sqrt(basis.n_patients)))
+    else:
+        (mean, spread), yardstick = _tested_level(card, card.champion), "the model's test period"
     if len(recent) and (lately := log_odds(recent)).mean() > mean - FARTHEST_BELOW_TEST * doubt / FROM_THE_TEST:
         mean, spread, doubt, yardstick = lately.mean(), max(lately.std(), 1), FROM_RECENT_NIGHTS, "recent nights"
     # Bounded, so that one or two patients' odd values cannot decide.
@@ -90,7 +102,7 @@ def _tail(risks: np.ndarray, recent: np.ndarray, run: Run) -> Fact | None:
 def _tested_share(run: Run) -> float:
     """Of the test period's nightly risks, the share at `moderate` or above: fixed thresholds have no budget."""
     # A pooled share says little about any one site.
-    if len(run.card.sites) == 1:
+    if len(run.card.sites) == 1 and not run.card.provisional:
         with suppress(EdriskError, OSError, LookupError):
             nights = read_evidence(run.workspace, run.card.version)["nights"]
             raised = {alert["name"]: alert["n_alerts"] for alert in nights["alerts"]}["moderate"]
@@ -99,9 +111,11 @@ def _tested_share(run: Run) -> float:
     return 0
 
 
-def _against_other_models(scored: pl.DataFrame, card: Card) -> Fact:
+def _against_other_models(scored: pl.DataFrame, card: Card) -> Fact | None:
     """They saw the same patients, so this tells a damaged champion from a healthy night even where few came."""
-    others = [name for name in PUBLISHED if name != card.champion]
+    others = [name for name in card.published_models if name != card.champion]
+    if not others:
+        return None
     lowest = scored.select(pl.min_horizontal(f"risk_{name}" for name in others)).to_series()
     # A champion that is much sharper than the others gives most patients less.
     baseline = _tested_level(card, card.champion)[0] - min(_tested_level(card, name)[0] for name in others)

@@ -29,6 +29,13 @@ def to_risk(log_odds: np.ndarray) -> np.ndarray:
 class Calibrator(Estimator, stored_as="calibrator"):
     """Platt scaling with a positive slope. Unlike isotonic regression it makes no plateaus."""
 
+    @classmethod
+    def identity(cls) -> Self:
+        """A calibrator that changes nothing."""
+        calibrator = cls()
+        calibrator.slope_, calibrator.intercept_ = 1.0, 0.0
+        return calibrator
+
     def fit(self, scores: np.ndarray, y: np.ndarray, flattest: float = FLATTEST_SLOPE) -> Self:
         """Learn the slope and intercept from log-odds of rows that the model has not learned from."""
         centre = float(scores.mean())
@@ -47,8 +54,12 @@ class Calibrator(Estimator, stored_as="calibrator"):
 
     def relevel(self, scores: np.ndarray, y: np.ndarray) -> Self:
         """Keep the slope, and move the intercept until these rows' mean risk is their event rate."""
+        return self.move_to(scores, y.mean())
+
+    def move_to(self, scores: np.ndarray, mean_risk: float) -> Self:
+        """Keep the slope, and move the intercept until these rows have this mean risk."""
         log_odds = self.transform(scores)
-        self.intercept_ += float(brentq(lambda shift: expit(log_odds + shift).mean() - y.mean(), -50, 50))
+        self.intercept_ += float(brentq(lambda shift: expit(log_odds + shift).mean() - mean_risk, -50, 50))
         return self
 
     def transform(self, scores: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from edrisk.monitoring.nights import Night
 from edrisk.monitoring.outcomes import stored_outcomes
 from edrisk.monitoring.performance import Performance, Yield, auroc_of, by_status, yield_of
 from edrisk.monitoring.summary import Summary
-from edrisk.monitoring.verdict import reasons_to_retrain
+from edrisk.monitoring.verdict import OUTGROWN, reasons_to_retrain
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions.card import Card, read_card
 
@@ -48,7 +48,7 @@ def find(workspace: Workspace, site: str, live: Sequence[Night], as_of: datetime
     outcomes = stored_outcomes(workspace, site, matured)
     known, is_current = outcomes.drop_nulls("has_event"), pl.col("model_version") == card.version
     current, auroc = by_status(known.filter(is_current)), auroc_of(known.filter(is_current))
-    tested_auroc, drift = card.test[card.champion]["auroc"], measure_drift(workspace, site, live, card)
+    tested_auroc, drift = card.tested("auroc"), measure_drift(workspace, site, live, card)
 
     monthly: dict[str, dict[date, Yield]] = {}
     months = known.with_columns(month=pl.col("as_of").dt.date().dt.month_start())
@@ -57,7 +57,8 @@ def find(workspace: Workspace, site: str, live: Sequence[Night], as_of: datetime
     return Findings(
         summary=Summary(
             as_of=as_of,
-            reasons=reasons_to_retrain(current, auroc, tested_auroc, drift.shifts, card.as_of, as_of),
+            reasons=reasons_to_retrain(current, auroc, tested_auroc, drift.shifts, card.as_of, as_of)
+            + ([OUTGROWN] if card.provisional and auroc else []),
             has_enough_events=any(figures.auroc for figures in current.values()),
         ),
         card=card,

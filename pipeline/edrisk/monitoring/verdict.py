@@ -14,6 +14,7 @@ LARGEST_DRIFTED_SHARE = 0.2
 OLDEST_MODEL = timedelta(days=365)
 _FEWEST_DRIFTED = 3
 
+OUTGROWN = "The model is provisional, and enough events have come since to improve on it."
 WHO = {"in_department": "patients in the department", "departed": "departed patients"}
 
 

@@ -10,6 +10,8 @@ from edrisk.core.small_counts import FEWEST_SHOWN, withheld
 from edrisk.reports.charts import Axis, Series, plot
 from edrisk.reports.page import write_page
 from edrisk.settings.base import format_duration
+from edrisk.training.level import LOWEST_BELIEVED_RATE, RISK_WITHOUT_FINDINGS
+from edrisk.training.split import FEWEST_EVENTS
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import Card, read_card, read_evidence
@@ -42,6 +44,13 @@ _WORDS = {
     "embedding_ensemble": "Ensemble of networks with embeddings",
     "hybrid_vote": "Vote of two networks, neighbours and trees",
 }
+_PROVISIONAL_TERMS: dict[str, Any] = {
+    "fewest_events": FEWEST_EVENTS,
+    "risk_without_findings": RISK_WITHOUT_FINDINGS,
+    "lowest_believed_rate": LOWEST_BELIEVED_RATE,
+    # One digit, since more would claim precision, and would give a small count of events away.
+    "one_in": lambda risk: f"{float(f'{1 / risk:.1g}'):,.0f}",
+}
 
 
 def write_model_report(workspace: Workspace, version: str) -> Path:
@@ -57,15 +66,15 @@ def write_model_report(workspace: Workspace, version: str) -> Path:
 
     return write_page(
         _path(workspace, version),
-        "model.html",
+        "model_provisional.html" if card.provisional else "model.html",
         **evidence,
+        **(_PROVISIONAL_TERMS if card.provisional else {"pictures": _pictures(card, evidence)}),
         card=card,
         is_synthetic=card.is_synthetic,
         status=promotions.statuses(workspace)[version],
         decisions_taken=[entry for entry in promotions.entries(workspace) if entry.version == version],
         horizon=_in_words(card.outcome.horizon),
         recording_lag=_in_words(card.outcome.recording_lag),
-        pictures=_pictures(card, evidence),
         words=words,
         labels=lambda variables: [words(each["variable"]) for each in variables],
         withheld=withheld,

@@ -24,6 +24,8 @@ class Adaptation:
     # By model's name.
     calibrators: dict[str, Calibrator]
     bands: BandCuts
+    # Whether the site had too few events to test the model on.
+    is_provisional: bool = False
 
 
 @dataclass(frozen=True)

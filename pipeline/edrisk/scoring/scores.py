@@ -41,15 +41,16 @@ def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
     contributions = describe(scorer.contributions(inputs), inputs, model.items)
     measured = snapshots.values.filter(pl.col("item").is_in(list(model.items))).group_by("snapshot").len("n_measured")
     missing = scorer.recipe.screen.transform(snapshots).select(pl.sum_horizontal(pl.all().is_null())).to_series()
+    absent = pl.lit(None, pl.Float64)
     summary = (
         snapshots.rows.select(
             "snapshot",
             "visit_id",
             risk=risks[scorer.champion],
-            **{f"risk_{name}": risks[name] for name in PUBLISHED},
+            **{f"risk_{name}": risks.get_column(name, default=absent) for name in PUBLISHED},
             fuzzy_level=inputs.fuzzy.level,
             n_imputed=missing.cast(pl.Int32),
-            is_extrapolated=is_extrapolated(site.landmarks),
+            is_extrapolated=is_extrapolated(site.landmarks) | site.is_provisional,
         )
         .join(top_reasons(contributions), on="snapshot", how="left")
         .join(measured, on="snapshot", how="left")

@@ -45,7 +45,7 @@ def clean(run: Run, site: str) -> Counts:
         }
         if run.plan.kind == "train" and (cause := why_empty(db, run.plan.as_of, run.settings.timezone_of(site))):
             if not counts["visits"]:
-                raise EdriskError(f"There are too few events to train: {site} has no visit to learn from. {cause}")
+                raise EdriskError(f"There is nothing to train on: {site} has no visit to learn from. {cause}")
             log.warning("%s: %s", site, cause)
         left_out = db.sql("SELECT left_out_by, count(*) FROM visits WHERE left_out_at NOTNULL GROUP BY 1 ORDER BY 1")
         return counts | {f"left out as {name}": number for name, number in left_out.fetchall()}

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from edrisk.core.errors import EdriskError
-from edrisk.evaluation import alerts, leaks, performance, population, soundness
+from edrisk.core.storage import read_json
+from edrisk.evaluation import alerts, leaks, performance, population, provisional, soundness
 from edrisk.evaluation.comparison import compare
 from edrisk.evaluation.evidence import write_aggregates
 from edrisk.evaluation.metrics import Estimate, intervals
@@ -21,9 +22,10 @@ from edrisk.safety.red_flags import RedFlags
 from edrisk.settings.config import BandCuts
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
+from edrisk.training.level import Level
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import held_out, part, read_conventions, whole_periods
+from edrisk.workspace.training_data import held_out, is_provisional, part, read_conventions, whole_periods
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import Comparison, read_card
 from edrisk.workspace.versions.store import load_scorer
@@ -37,6 +39,8 @@ def evaluate(run: Run) -> Counts:
     A fault is recorded, and does not stop the run.
     """
     scorer, seed = Scorer.load(artifacts.CANDIDATE.path(run)), run.settings.training.seed
+    if is_provisional(run):
+        return _assess_provisional(run, scorer)
     inputs = held_out(run, "test", scorer.recipe)
     test = inputs.snapshots
     by_period = {"train": part(run, "train"), "validation": part(run, "validation"), "test": test}
@@ -60,13 +64,24 @@ def evaluate(run: Run) -> Counts:
         "faults": faults,
         "warnings": leaks.leak_warnings(leaks.leaks_in_periods(by_period, seed)) + warnings,
     }
-    for warning in findings["warnings"]:
-        log.warning("%s", warning)
     if in_service := promotions.in_service(run.workspace):
         findings["comparison"] = _against(run, in_service[-1], test, risks)
+    _write(run, evidence, findings)
+    return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
+
+
+def _assess_provisional(run: Run, scorer: Scorer) -> Counts:
+    learned, level = part(run, "train"), Level(**read_json(artifacts.LEVEL.path(run)))
+    risks = scorer.risk(Inputs.of(learned, scorer.recipe, FuzzyEvaluator.load(run.rules)), scorer.champion)
+    _write(run, *provisional.assess(run, learned, risks, level))
+    return {}
+
+
+def _write(run: Run, evidence: dict[str, Any], findings: dict[str, Any]) -> None:
+    for warning in findings["warnings"]:
+        log.warning("%s", warning)
     write_aggregates(artifacts.EVIDENCE.path(run), evidence)
     write_aggregates(artifacts.EVALUATION.path(run), findings)
-    return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
 
 
 def _against(run: Run, current: str, test: Snapshots, risks: np.ndarray) -> Comparison:

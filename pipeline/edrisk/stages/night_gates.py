@@ -16,12 +16,11 @@ from edrisk.gates.judge import judge
 from edrisk.gates.previous_nights import previous_risks
 from edrisk.gates.rates import count_faults, rate_facts
 from edrisk.gates.repeats import repeat_facts
-from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts
+from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts, spread_facts
 from edrisk.gates.scope import Stretch, look_at
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.schemas.profile import Profile
 from edrisk.settings.base import format_duration
-from edrisk.settings.model_names import PUBLISHED
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.versions.card import changed_rules
@@ -153,7 +152,7 @@ def scoring(run: Run, site: str) -> Counts:
     scored = table.drop_nulls("risk")
     risks = scored["risk"].to_numpy()
     others = artifacts.MODEL_SCORES.read(run)["risk"].to_numpy()
-    published = scored.select("risk", *(f"risk_{name}" for name in PUBLISHED)).to_numpy()
+    published = scored.select("risk", *(f"risk_{name}" for name in run.card.published_models)).to_numpy()
     outside = outside_0_1(published) or outside_0_1(others)
     faults = [
         fault("score_counts", _mismatches(_due_visits(run, site), found), "Visits without exactly one score"),
@@ -168,7 +167,7 @@ def scoring(run: Run, site: str) -> Counts:
         site,
         {
             **own_frames(*faults),
-            "spread": [share("risk", alike(ordinary["risk"].to_numpy()), len(ordinary), "the same to within 1%")],
+            "spread": spread_facts(run.card, ordinary),
             "low_risks": low_risk_facts(run, site, ordinary),
             "high_risks": [rate("risk", high, len(risks), _expected_high_share(run, site), "high or very high")],
             "scores": table,

@@ -6,14 +6,15 @@ from edrisk.models.scorer import Scorer
 from edrisk.training import fit as fitting
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import held_out, part
+from edrisk.workspace.training_data import held_out, is_provisional, part
 
 
 def refit(run: Run) -> Counts:
     """Store the scorer to be released: refitted, or the candidate as it is where the settings turn the refit off."""
     scorer, settings = Scorer.load(artifacts.CANDIDATE.path(run)), run.settings.training
     snapshots, more = (part(run, f"{kind}{'refit' if settings.refit else 'train'}") for kind in ("", "more_"))
-    if settings.refit:
+    # A provisional model has learned from every row already.
+    if settings.refit and not is_provisional(run):
         held = (held_out(run, name, scorer.recipe) for name in ("validation", "test"))
         scorer = fitting.refit(
             scorer, snapshots, held, settings, FuzzyEvaluator.load(run.rules), load_prior(run.rules), more

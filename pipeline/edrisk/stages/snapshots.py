@@ -8,7 +8,7 @@ import polars as pl
 from edrisk.runtime import limits
 from edrisk.snapshots import build
 from edrisk.training import sample
-from edrisk.training.split import PARTS, assign_parts, require_enough
+from edrisk.training.split import PARTS, assign_parts, masks_of, shortage
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.training_data import items_per_visit, landmarks_of, with_values
@@ -19,19 +19,24 @@ log = logging.getLogger("edrisk")
 def snapshots(run: Run) -> Counts:
     """Split a training's landmarks into periods, and store the snapshots of as many as memory allows.
 
-    Raises EdriskError if a period has too few events.
+    With too few events, all are in the training period, and the model is provisional. Raises as `shortage` does.
     """
     settings, landmarks = run.settings.training, landmarks_of(run, run.plan.sites)
     parts = assign_parts(landmarks, settings)
-    require_enough(landmarks, {name: parts.eq_missing(name).to_numpy() for name in PARTS})
-    artifacts.PERIODS.write(landmarks.rows.with_columns(parts), run)
-
+    is_short = bool(shortage(landmarks, masks_of(parts)))
     room = sample.room_in_a_period(run.settings.resources.memory, items_per_visit(run))
     masks = vars(sample.draw(landmarks, parts, room, settings.seed))
+    if not is_short and shortage(landmarks, {name: masks[name] for name in PARTS}):
+        log.warning("The sample that resources.memory holds has too few events for a full model. Raise that setting.")
+        is_short = True
+    if is_short:
+        parts = pl.repeat("train", len(landmarks), eager=True).alias(parts.name)
+        masks = vars(sample.draw(landmarks, parts, room, settings.seed))
+    artifacts.PERIODS.write(landmarks.rows.with_columns(parts), run)
+
     is_wanted = np.logical_or.reduce(list(masks.values()))
     if not is_wanted.all():
         log.info("The history is more than resources.memory holds, so a sample of its patients is used.")
-        require_enough(landmarks, {name: masks[name] for name in PARTS})
     built = with_values(run, landmarks.take(is_wanted))
     limits.release_memory()
     for name, mask in masks.items():

@@ -21,7 +21,7 @@ from edrisk.settings.model_names import DEEP
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import landmarks_of, part, read_conventions, rows_of, whole_periods
+from edrisk.workspace.training_data import is_provisional, landmarks_of, part, read_conventions, rows_of, whole_periods
 from edrisk.workspace.versions import checksums, provenance
 from edrisk.workspace.versions.card import Card, SiteCard
 from edrisk.workspace.versions.files import CARD, EVIDENCE, RULES, SCORER
@@ -59,9 +59,10 @@ def _card(run: Run) -> Card:
             )
     learned = snapshots.latest().values["item"].value_counts().filter(pl.col("count") >= FEWEST_VISITS)
     items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")
-    last_seen = everyone if run.settings.training.refit else whole_periods(run)["validation"]
+    is_refitted = run.settings.training.refit and not is_provisional(run)
+    last_seen = everyone if is_refitted or is_provisional(run) else whole_periods(run)["validation"]
     findings = read_json(artifacts.EVALUATION.path(run))
-    if run.settings.training.refit and not run.settings.bands.thresholds:
+    if is_refitted and not run.settings.bands.thresholds:
         before = Scorer.load(artifacts.CANDIDATE.path(run)).calibrators[scorer.champion]
         findings["bands"] = recalibrated(BandCuts(**findings["bands"]), before, scorer.calibrators[scorer.champion])
     networks = ("keras", "jax") if set(scorer.models) & set(DEEP) else ()

@@ -21,7 +21,7 @@ from edrisk.snapshots.frames import Snapshots
 from edrisk.training.split import PARTS
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import part, read_samples, rows_of
+from edrisk.workspace.training_data import is_provisional, part, read_samples, rows_of
 
 SAMPLE = 1_000
 
@@ -47,7 +47,7 @@ def snapshots(run: Run) -> Counts:
         fault("split", len(periods.filter(pl.col("period") > 1)), "Patients in more than one period"),
     ]
     visits = rows.group_by("period", "site", "visit_id").agg(pl.any("has_event"))
-    rates = [_event_rate(visits, name) for name in PARTS[1:]]
+    rates = [] if is_provisional(run) else [_event_rate(visits, name) for name in PARTS[1:]]
     return judge(run, "snapshots", None, {**own_frames(*faults), "periods": rates, "snapshots": rows})
 
 
@@ -93,6 +93,8 @@ def undersampling(run: Run) -> Counts:
 
 def scoring(run: Run) -> Counts:
     """Check the refitted models, as read back from disk, against those whose figures were taken."""
+    if is_provisional(run):
+        return _provisional_scoring(run)
     test = part(run, "test")
     random = np.random.default_rng(run.settings.training.seed)
     cases, controls = (random.permutation(np.flatnonzero(test.labels == label)) for label in (1, 0))
@@ -104,13 +106,24 @@ def scoring(run: Run) -> Counts:
     scores = evaluated.models[evaluated.champion].decision_function(held)
     evaluated.calibrators[evaluated.champion] = Calibrator().fit(scores, held.snapshots.labels)
     before, after = (scorer.risks(Inputs.of(sample, scorer.recipe, evaluator)) for scorer in (evaluated, released))
-    faults = [fault("risks", outside_0_1(after.to_numpy()), "Risks outside (0, 1)")]
     refit = [
         _compare(name, before[name].to_numpy(), after[name].to_numpy(), sample.labels == 1, sample.patients)
         | {"is_champion": float(name == released.champion)}
         for name in after.columns
     ]
-    return judge(run, "scoring", None, {**own_frames(*faults), "refit": refit})
+    return judge(run, "scoring", None, {**own_frames(_out_of_range(after)), "refit": refit})
+
+
+def _provisional_scoring(run: Run) -> Counts:
+    """Nothing was refitted, so only the range of the risks can be checked."""
+    learned, scorer = part(run, "train"), Scorer.load(artifacts.RELEASED.path(run))
+    sample = learned.take(np.sort(np.random.default_rng(run.settings.training.seed).permutation(len(learned))[:SAMPLE]))
+    risks = scorer.risks(Inputs.of(sample, scorer.recipe, FuzzyEvaluator.load(run.rules)))
+    return judge(run, "scoring", None, {**own_frames(_out_of_range(risks)), "refit": []})
+
+
+def _out_of_range(risks: pl.DataFrame) -> Fact:
+    return fault("risks", outside_0_1(risks.to_numpy()), "Risks outside (0, 1)")
 
 
 def _compare(name: str, before: np.ndarray, after: np.ndarray, is_case: np.ndarray, patients: np.ndarray) -> Fact:

@@ -12,7 +12,7 @@ from edrisk.features.screen import MissingnessScreen
 from edrisk.training import fit as fitting
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import part
+from edrisk.workspace.training_data import is_provisional, part
 
 log = logging.getLogger("edrisk")
 
@@ -28,8 +28,9 @@ def undersample(run: Run) -> Counts:
     completed = artifacts.IMPUTED.read(run)
     inputs = fitting.join_recipe(snapshots, recipe, completed, FuzzyEvaluator.load(run.rules))
     inputs = inputs.extended(part(run, "more_train"))
-    samples = fitting.undersample(inputs.matrix, inputs.snapshots.labels, settings.ratios, settings.seed)
-    for ratio in settings.ratios:
+    ratios = () if is_provisional(run) else settings.ratios
+    samples = fitting.undersample(inputs.matrix, inputs.snapshots.labels, ratios, settings.seed)
+    for ratio in ratios:
         if ratio not in samples:
             log.warning("The ratio 1:%d is skipped: there are not that many controls per case.", ratio)
     recipe.save(artifacts.RECIPE.path(run))

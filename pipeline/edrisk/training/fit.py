@@ -134,7 +134,7 @@ def refit(
     if held.filter("has_event")["patient"].n_unique() < ENOUGH_TO_CALIBRATE or len(everything) <= QUICK_TO_FIT:
         champion, natural = scorer.champion, everything.labels
         is_recent = (everything.rows["arrived_at"] >= held["arrived_at"].min()).to_numpy()
-        scores = _cross_fitted(models[champion], inputs, samples.get(scorer.ratios[champion] or 0), settings.seed)
+        scores = cross_fitted(models[champion], inputs, samples.get(scorer.ratios[champion] or 0), settings.seed)
         scores = scores[: len(everything)]
         # How often events happen drifts more than how they relate to the inputs, so the level is the recent rows'.
         calibrator = models[champion].calibrator(scores, natural)
@@ -154,7 +154,7 @@ def _at_ratios(matrix: np.ndarray, y: np.ndarray, ratios: Sequence[int], seed: i
     return short | undersample(matrix, y, ratios, seed)
 
 
-def _cross_fitted(model: RiskModel, inputs: Inputs, sample: np.ndarray | None, seed: int) -> np.ndarray:
+def cross_fitted(model: RiskModel, inputs: Inputs, sample: np.ndarray | None, seed: int) -> np.ndarray:
     """Each row's score from a fit without its patient. `sample` lists the rows that may be learned from."""
     y = inputs.snapshots.labels
     usable = np.arange(len(y)) if sample is None else sample

@@ -46,10 +46,11 @@ def draw(snapshots: Snapshots, period_of_row: pl.Series, room: int, seed: int) -
     patients, is_case = snapshots.patients, snapshots.labels == 1
     draws = np.random.default_rng(seed).random(patients.max() + 1)[patients]
     periods = {name: period_of_row.eq_missing(name).to_numpy() for name in PARTS}
-    rates = {name: room / rows.sum() for name, rows in periods.items()}
+    rates = {name: room / max(rows.sum(), 1) for name, rows in periods.items()}
     drawn = {name: rows & (draws < rates[name]) for name, rows in periods.items()}
     is_refitted = draws < rates["train"]
     # By snapshot and not by patient: the earlier, uneventful visits of a later case must stay as rare as they are.
-    case_rate = (drawn["train"] & ~is_case).sum() / FEWEST_CONTROLS_PER_CASE / (periods["train"] & is_case).sum()
+    n_cases = max((periods["train"] & is_case).sum(), 1)
+    case_rate = (drawn["train"] & ~is_case).sum() / FEWEST_CONTROLS_PER_CASE / n_cases
     is_more = is_case & ~is_refitted & (draws < case_rate)
     return Sample(**drawn, refit=is_refitted, more_train=is_more & periods["train"], more_refit=is_more)

@@ -13,6 +13,8 @@ from edrisk.snapshots.frames import Snapshots
 PARTS = ("train", "validation", "test")
 # Fewer patients with an event than this cannot fit, calibrate and check a model, respectively.
 FEWEST_EVENTS = {"train": 20, "validation": 5, "test": 5}
+# Where a larger share of the patients has an event, something else is being counted as one.
+NEARLY_EVERYONE = 0.75
 
 
 @dataclass(frozen=True)
@@ -40,32 +42,55 @@ def assign_parts(snapshots: Snapshots, settings: Training) -> pl.Series:
     return rows.select(part=pl.when(is_last).then(pl.col("period").replace_strict(dict(enumerate(PARTS))))).to_series()
 
 
+def masks_of(parts: pl.Series) -> dict[str, np.ndarray]:
+    """For each of `PARTS`, which rows are in it."""
+    return {name: parts.eq_missing(name).to_numpy() for name in PARTS}
+
+
 def split(snapshots: Snapshots, settings: Training) -> Split:
-    """The periods of `assign_parts`. Raises EdriskError as `require_enough` does."""
-    parts = assign_parts(snapshots, settings)
-    masks = {name: parts.eq_missing(name).to_numpy() for name in PARTS}
-    require_enough(snapshots, masks)
+    """The periods of `assign_parts`. Raises EdriskError if they are not enough for a full model."""
+    masks = masks_of(assign_parts(snapshots, settings))
+    if lack := shortage(snapshots, masks):
+        raise EdriskError(lack)
     return Split(*(snapshots.take(masks[name]) for name in PARTS))
 
 
-def require_enough(snapshots: Snapshots, masks: Mapping[str, np.ndarray]) -> None:
-    """Raise EdriskError unless each period has `FEWEST_EVENTS` patients with an event, and as many without one."""
+def count_cases(snapshots: Snapshots) -> int:
+    """The number of patients with an event."""
+    return len(np.unique(snapshots.patients[snapshots.labels == 1]))
+
+
+def shortage(snapshots: Snapshots, masks: Mapping[str, np.ndarray]) -> str | None:
+    """What is lacking, unless each period has `FEWEST_EVENTS` patients with an event, and as many without one.
+
+    Raises EdriskError if not even a provisional model can be made: there is no snapshot, or nearly all have an event.
+    """
+    if not len(snapshots):
+        raise EdriskError(
+            "There is nothing to train on: no visit has a landmark that is old enough for its outcome to be known. "
+            "Supply a history longer than outcome.horizon and outcome.recording_lag together, or check "
+            "training.landmarks, --as-of, and the snapshots that `edrisk check` counts."
+        )
     is_case = snapshots.labels == 1
     events = {name: len(np.unique(snapshots.patients[mask & is_case])) for name, mask in masks.items()}
     controls = {name: len(np.unique(snapshots.patients[mask & ~is_case])) for name, mask in masks.items()}
-    needed = ", ".join(f"{FEWEST_EVENTS[name]} in {name}" for name in PARTS)
+    lacks_events, lacks_controls = (
+        any(counts[name] < FEWEST_EVENTS[name] for name in PARTS) for counts in (events, controls)
+    )
 
-    def found(counts: dict[str, int]) -> str:
+    def listed(counts: Mapping[str, int]) -> str:
         return ", ".join(f"{counts[name]} in {name}" for name in PARTS)
 
-    if any(events[name] < FEWEST_EVENTS[name] for name in PARTS):
+    is_nearly_everyone = count_cases(snapshots) > NEARLY_EVERYONE * len(np.unique(snapshots.patients))
+    if is_nearly_everyone if lacks_events else lacks_controls:
         raise EdriskError(
-            f"There are too few events to train. Patients with an event within the horizon after a landmark: "
-            f"{found(events)} (of {len(snapshots):,} mature snapshots); needed: {needed}. Supply a longer history, or "
-            "check outcome.horizon, training.landmarks, --as-of, and the events that `edrisk check` finds."
+            f"There are too few patients without an event to train: {listed(controls)}; needed: "
+            f"{listed(FEWEST_EVENTS)}. See which phrases `edrisk check` counts as events."
         )
-    if any(controls[name] < FEWEST_EVENTS[name] for name in PARTS):
-        raise EdriskError(
-            f"There are too few patients without an event to train: {found(controls)}; needed: {needed}. "
-            "See which phrases `edrisk check` counts as events."
-        )
+    if not lacks_events:
+        return None
+    return (
+        f"There are too few events to train a full model. Patients with an event within the horizon after a landmark: "
+        f"{listed(events)} (of {len(snapshots):,} mature snapshots); needed: {listed(FEWEST_EVENTS)}. Supply a longer "
+        "history, or check outcome.horizon, training.landmarks, --as-of, and the events that `edrisk check` finds."
+    )

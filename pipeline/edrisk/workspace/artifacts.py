@@ -116,7 +116,7 @@ GATE_RESULTS = Artifact(name="gates/{part}.{site}.json", place="record", written
 # Of a training. A `part` is one of the names in training.sample.Sample.
 LANDMARKS = SnapshotSet(name="landmarks", place="site", written_by=("landmarks",), read_by=("snapshots", "store"))
 PERIODS = Table(
-    name="periods.parquet", schema=frames.PeriodRows, written_by=("snapshots",), read_by=("evaluate", "store")
+    name="periods.parquet", schema=frames.PeriodRows, written_by=("snapshots",), read_by=("fit", "evaluate", "store")
 )
 PART = SnapshotSet(
     name="{part}",
@@ -138,6 +138,8 @@ CANDIDATE = Artifact(name="candidate", written_by=("fit",), read_by=("evaluate",
 CANDIDATE_FIGURES = Table(
     name="candidates.parquet", schema=frames.CandidateFigures, written_by=("fit",), read_by=("evaluate",)
 )
+# Only of a provisional model.
+LEVEL = Artifact(name="level.json", written_by=("fit",), read_by=("evaluate",))
 EVIDENCE = Artifact(name="evidence.json", written_by=("evaluate",), read_by=("store",))
 # The part of the card that evaluation decides.
 EVALUATION = Artifact(name="evaluation.json", written_by=("evaluate",), read_by=("store",))

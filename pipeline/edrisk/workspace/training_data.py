@@ -29,6 +29,11 @@ def rows_of(run: Run, name: str) -> pl.DataFrame:
     return pl.read_parquet(Snapshots.files(artifacts.PART.path(run, part=name)).rows, glob=False)
 
 
+def is_provisional(run: Run) -> bool:
+    """Whether the stage `snapshots` found too few events to hold any patient out."""
+    return rows_of(run, "test").is_empty()
+
+
 def whole_periods(run: Run) -> dict[str, pl.DataFrame]:
     """The rows of every landmark in each period, whether or not it was sampled."""
     rows = artifacts.PERIODS.read(run)

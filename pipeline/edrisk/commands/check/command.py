@@ -15,7 +15,7 @@ from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute, finish
 from edrisk.runtime import clock
 from edrisk.schemas.stage_order import CHECK
-from edrisk.training.split import split
+from edrisk.training.split import assign_parts, count_cases, masks_of, shortage
 from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Run
@@ -78,11 +78,16 @@ def _check_site(run: Run, site: str, rules: Rules) -> None:
 
 
 def _can_train(run: Run, sites: list[str]) -> bool:
+    landmarks = landmarks_of(run, sites)
+    masks = masks_of(assign_parts(landmarks, run.settings.training))
     try:
-        parts = split(landmarks_of(run, sites), run.settings.training)
-    except EdriskError as shortage:
-        print(shortage)
+        lack = shortage(landmarks, masks)
+    except EdriskError as refusal:
+        print(refusal)
         return False
-    cases = [f"{len(set(part.patients[part.labels == 1])):,} in {name}" for name, part in vars(parts).items()]
+    if lack:
+        print(f"{lack}\nUntil then, training stores a provisional model, which a person must promote.")
+        return True
+    cases = [f"{count_cases(landmarks.take(mask)):,} in {name}" for name, mask in masks.items()]
     print(f"There are enough events to train. Patients with an event within the horizon: {', '.join(cases)}.")
     return True

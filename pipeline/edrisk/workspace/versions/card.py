@@ -17,6 +17,7 @@ from edrisk.core.storage import read_as, read_json
 from edrisk.schemas.profile import ItemName
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import BandCuts, Outcome, Training
+from edrisk.settings.model_names import PUBLISHED
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions import checksums
 from edrisk.workspace.versions.files import CARD, EVIDENCE, RULES, SCORER_INDEX
@@ -53,6 +54,22 @@ class Comparison(BaseModel):
     change: tuple[float, float, float] | None = None
 
 
+class Provisional(BaseModel):
+    """What a model rests on whose history had too few events to hold any patient out."""
+
+    n_patients: int
+    n_cases: int
+    # What the mean risk of the history's landmarks was set to.
+    mean_risk: float
+    # Whether events were absent, or too rare to be believed.
+    is_level_a_guess: bool
+    # Of the champion's risks at those landmarks. They stand in for test figures in the night's scoring gate.
+    log_odds_mean: float
+    log_odds_deviation: float
+    # The share that has the commonest risk.
+    tied_share: float
+
+
 class Card(BaseModel):
     """The content of a version's model.json. `as_of` is its training's, after which it knows nothing."""
 
@@ -71,8 +88,9 @@ class Card(BaseModel):
     familiar_ages: list[str] | None = None
     # The latest arrival that the stored models or their calibrators learned from.
     learned_through: datetime
-    # Per model, figures on the test period, taken before the refit.
+    # Per model, figures on the test period, taken before the refit. A provisional model has none.
     test: dict[str, dict[str, float | None]]
+    provisional: Provisional | None = None
     # Why the model may not be promoted; empty for a sound one.
     faults: list[str]
     # What a person should look into first. These stop an automatic promotion only.
@@ -84,6 +102,15 @@ class Card(BaseModel):
     has_checksums: bool = False
     data_fingerprint: str
     libraries: dict[str, str]
+
+    def tested(self, figure: str) -> float | None:
+        """One of the champion's figures on the test period, or None for a provisional model."""
+        return None if self.provisional else self.test[self.champion][figure]
+
+    @property
+    def published_models(self) -> tuple[str, ...]:
+        """The papers' models whose columns of risk_scores this version fills."""
+        return () if self.provisional else PUBLISHED
 
 
 def versions(workspace: Workspace) -> list[str]:

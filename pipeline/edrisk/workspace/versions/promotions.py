@@ -124,7 +124,7 @@ def statuses(workspace: Workspace) -> dict[str, str]:
 def automatic_reason(workspace: Workspace, card: Card) -> str | None:
     """Why a new model is promoted without a person, if it is. Call this under the lock."""
     standing, comparison = in_service(workspace), card.comparison
-    if card.faults or card.version in (entry.version for entry in entries(workspace)):
+    if card.faults or card.provisional or card.version in (entry.version for entry in entries(workspace)):
         return None
     if not standing:
         return "The first sound model."

@@ -36,7 +36,8 @@ def load_adaptation(workspace: Workspace, version: str, site: str) -> Adaptation
     """What a version knows of one of its sites. Sites that were trained together share calibrators and bands."""
     card, calibrators = read_card(workspace, version), load_scorer(workspace, version).calibrators
     own = card.sites[site]
-    return Adaptation(own.conventions, Profile.model_validate(own.profile), own.landmarks, calibrators, card.bands)
+    profile = Profile.model_validate(own.profile)
+    return Adaptation(own.conventions, profile, own.landmarks, calibrators, card.bands, bool(card.provisional))
 
 
 # A version never changes, so one process needs to read it only once.

@@ -1,0 +1,89 @@
+"""What can be said of a provisional model: its bands, and how little it rests on. It has no test figures."""
+
+from typing import Any
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+from scipy.special import logit
+
+from edrisk.core.small_counts import count_in_words
+from edrisk.evaluation import alerts, leaks, population
+from edrisk.evaluation.performance import sizes
+from edrisk.runtime.engine import scalar
+from edrisk.settings.config import BandCuts, Bands
+from edrisk.snapshots.frames import Snapshots
+from edrisk.training.level import LOWEST_BELIEVED_RATE, Level
+from edrisk.workspace import artifacts
+from edrisk.workspace.run import Run
+from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import Comparison, Provisional
+
+_NOT_COMPARED = "A provisional model has no test patients, so the two were not compared."
+
+
+def assess(run: Run, learned: Snapshots, risks: np.ndarray, level: Level) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The report's evidence, and the card's findings. `risks` are the champion's for `learned`, a uniform sample."""
+    history = Snapshots.of_rows(artifacts.PERIODS.read(run))
+    counts, flow, absences = sizes(history.labels, history.patients), {}, []
+    for site in run.plan.sites:
+        with artifacts.STAGED.connect(run, site) as db:
+            flow[site] = population.site_flow(db)
+            if not history.rows.filter(site=site)["has_event"].any():
+                absences.append(f"NO EVENT WAS FOUND to learn from at {site}: {_why_no_event(db)}")
+    if level.is_guess and counts["n_cases"]:
+        absences.append(
+            f"EVENTS ARE PROBABLY MISSING: one follows under 1 in {1 / LOWEST_BELIEVED_RATE:,.0f} landmarks. "
+            "Compare the events that `edrisk check` finds with the department's own count."
+        )
+    log_odds = logit(risks)
+    findings: dict[str, Any] = {
+        "test": {},
+        "bands": provisional_cuts(run.settings.bands, risks, level),
+        "faults": [],
+        "warnings": [
+            _what_it_rests_on(counts["n_cases"], level),
+            *absences,
+            *leaks.leak_warnings(leaks.find_leaks(learned, run.settings.training.seed)),
+        ],
+        "provisional": Provisional(
+            n_patients=counts["n_patients"],
+            n_cases=counts["n_cases"],
+            mean_risk=level.mean_risk,
+            is_level_a_guess=level.is_guess,
+            log_odds_mean=log_odds.mean(),
+            log_odds_deviation=log_odds.std(),
+            tied_share=np.unique(risks, return_counts=True)[1].max() / len(risks),
+        ),
+    }
+    if in_service := promotions.in_service(run.workspace):
+        findings["comparison"] = Comparison(version=in_service[-1], verdict=_NOT_COMPARED)
+    arrivals = history.rows["arrived_at"]
+    return {"timezone": run.settings.timezone, "flow": flow, "arrivals": [arrivals.min(), arrivals.max()]}, findings
+
+
+def provisional_cuts(bands: Bands, risks: np.ndarray, level: Level) -> BandCuts:
+    """The usual cuts. Fixed thresholds trust the level, so where that is a guess the budget's apply if lower."""
+    cuts = alerts.band_cuts(bands, risks)
+    if not level.is_guess:
+        return cuts
+    by_rank = alerts.band_cuts(bands.model_copy(update={"thresholds": None}), risks)
+    return BandCuts(**{band: min(cut, getattr(by_rank, band)) for band, cut in cuts})
+
+
+def _what_it_rests_on(n_cases: int, level: Level) -> str:
+    basis = "is a guess" if level.is_guess else f"rests on {count_in_words(n_cases)} patients with an event"
+    return (
+        f"This model is provisional: there were too few events to test it. The level of its risks {basis}, and may be "
+        "wrong several times over. Use them to rank patients, and do not read them as probabilities."
+    )
+
+
+def _why_no_event(db: DuckDBPyConnection) -> str:
+    if not scalar(db, "SELECT count(*) FROM emg_order"):
+        return "emg_order is empty, and rescues and deaths are read from it. Supply that feed, and train again."
+    if not scalar(db, "SELECT count(*) FROM events"):
+        return (
+            "no row of emg_order reads as a rescue or a death. If there were any, add their records, supply the "
+            "is_event column or add your wording to rules/events.toml, and train again."
+        )
+    return "none follows a mature landmark within the horizon. See the events that `edrisk check` finds."
