@@ -104,17 +104,16 @@ def test_check_says_that_mimic_lies_after_today(tmp_path, capsys, folder_of):
     assert re.search(SHIFTED.format(4, "2172-01-01"), capsys.readouterr().out)
 
 
-@pytest.mark.parametrize(
-    ("origin", "as_of", "cause"),
-    [
-        ("invented", None, SHIFTED.format(4, "2172-01-01")),
-        ("invented", "2172-01-01", "1 in train.* needed: 20 in train"),
-        ("public", "2202-01-01", "1 in train.* needed: 20 in train"),
-    ],
-)
-def test_a_sample_of_mimic_has_too_few_events_to_train(tmp_path, folder_of, origin, as_of, cause):
-    init(tmp_path, str(folder_of("mimic-iv-ed", origin)), "mimic-iv-ed")
-    with pytest.raises(EdriskError, match=f"too few events to train.*{cause}") as refusal:
-        train(tmp_path, as_of)
+def test_mimic_has_nothing_to_train_on_today(tmp_path, folder_of):
+    init(tmp_path, str(folder_of("mimic-iv-ed", "invented")), "mimic-iv-ed")
+    with pytest.raises(EdriskError, match=f"nothing to train on.*{SHIFTED.format(4, '2172-01-01')}") as refusal:
+        train(tmp_path, None)
     assert refusal.value.exit_code == 2
     assert not list(tmp_path.glob("models/*"))
+
+
+@pytest.mark.parametrize(("origin", "as_of"), [("invented", "2172-01-01"), ("public", "2202-01-01")])
+def test_a_sample_of_mimic_gives_a_provisional_model(tmp_path, capsys, folder_of, origin, as_of):
+    init(tmp_path, str(folder_of("mimic-iv-ed", origin)), "mimic-iv-ed")
+    train(tmp_path, as_of)
+    assert re.search(r"(?s)is provisional.*waits for approval", capsys.readouterr().out)

@@ -28,10 +28,10 @@ def test_periods_follow_each_other_and_a_patient_stays_in_their_latest(seed, tmp
     assert folds.filter("has_event")["fold"].n_unique() == 5
 
 
-@pytest.mark.parametrize("visits", [0, 10])
-def test_too_few_events_are_named_as_the_cause(visits, tmp_path):
+@pytest.mark.parametrize(("visits", "cause"), [(0, "nothing to train on"), (10, "too few events.*0 in train")])
+def test_what_a_full_model_lacks_is_named(visits, cause, tmp_path):
     world = Timeline()
     for number in range(visits):
         world.visit(f"V{number}", arrived=number, departed=number + 5)
-    with pytest.raises(EdriskError, match=r"too few events to train.*0 in train"):
+    with pytest.raises(EdriskError, match=cause):
         split(world.snapshots(tmp_path), Training())

@@ -46,6 +46,9 @@ def test_stages_open_exactly_what_is_declared_and_the_tables_keep_their_schemas(
     monkeypatch.setattr(promotions, "shadow", lambda _workspace, _as_of, current: current)
     monkeypatch.setattr(stored_model, "changed_rules", lambda *_: ["items.toml"])
     go_through(NIGHT, night := begin_night(workspace, "main", LAST_NIGHT))
+    small = create_workspace(tmp_path / "small", tiny_tables(100))
+    go_through(TRAIN, provisional := begin_history(small, TRAINED_AT))
+    finish(provisional, refreshes=False)
 
     # Only a training without a refit has to know where the validation period ended.
     opened[PERIODS.name].add("store")

@@ -10,6 +10,7 @@ from edrisk.core.small_counts import count_in_words
 from edrisk.evaluation import alerts, leaks, population
 from edrisk.evaluation.performance import sizes
 from edrisk.runtime.engine import scalar
+from edrisk.safety.bands import HIGHEST_LOW_RISK
 from edrisk.settings.config import BandCuts, Bands
 from edrisk.snapshots.frames import Snapshots
 from edrisk.training.level import LOWEST_BELIEVED_RATE, Level
@@ -18,6 +19,8 @@ from edrisk.workspace.run import Run
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import Comparison, Provisional
 
+# In a short history, the top of the ranking is one or two patients, who may both have been dying.
+HIGHEST_CUTS = BandCuts(moderate=HIGHEST_LOW_RISK, high=0.2, very_high=0.5)
 _NOT_COMPARED = "A provisional model has no test patients, so the two were not compared."
 
 
@@ -28,8 +31,8 @@ def assess(run: Run, learned: Snapshots, risks: np.ndarray, level: Level) -> tup
     for site in run.plan.sites:
         with artifacts.STAGED.connect(run, site) as db:
             flow[site] = population.site_flow(db)
-            if not history.rows.filter(site=site)["has_event"].any():
-                absences.append(f"NO EVENT WAS FOUND to learn from at {site}: {_why_no_event(db)}")
+            if cause := _why_no_event(db, history.rows.filter(site=site)["has_event"].any()):
+                absences.append(f"EVENTS MAY BE MISSING at {site}: {cause}")
     if level.is_guess and counts["n_cases"]:
         absences.append(
             f"EVENTS ARE PROBABLY MISSING: one follows under 1 in {1 / LOWEST_BELIEVED_RATE:,.0f} landmarks. "
@@ -62,12 +65,14 @@ def assess(run: Run, learned: Snapshots, risks: np.ndarray, level: Level) -> tup
 
 
 def provisional_cuts(bands: Bands, risks: np.ndarray, level: Level) -> BandCuts:
-    """The usual cuts. Fixed thresholds trust the level, so where that is a guess the budget's apply if lower."""
-    cuts = alerts.band_cuts(bands, risks)
-    if not level.is_guess:
-        return cuts
+    """Cuts within the alert budget, up to `HIGHEST_CUTS`, or else the settings' thresholds.
+
+    Thresholds trust the level, so where that is a guess, the budget's cuts apply if they are lower.
+    """
+    if bands.thresholds and not level.is_guess:
+        return bands.thresholds
     by_rank = alerts.band_cuts(bands.model_copy(update={"thresholds": None}), risks)
-    return BandCuts(**{band: min(cut, getattr(by_rank, band)) for band, cut in cuts})
+    return BandCuts(**{band: min(cut, getattr(by_rank, band)) for band, cut in bands.thresholds or HIGHEST_CUTS})
 
 
 def _what_it_rests_on(n_cases: int, level: Level) -> str:
@@ -78,12 +83,13 @@ def _what_it_rests_on(n_cases: int, level: Level) -> str:
     )
 
 
-def _why_no_event(db: DuckDBPyConnection) -> str:
+def _why_no_event(db: DuckDBPyConnection, has_cases: bool) -> str | None:
+    """An arrest on arrival can come from a complaint, so only later events show that the orders are being read."""
     if not scalar(db, "SELECT count(*) FROM emg_order"):
         return "emg_order is empty, and rescues and deaths are read from it. Supply that feed, and train again."
-    if not scalar(db, "SELECT count(*) FROM events"):
+    if not scalar(db, "SELECT count(*) FROM events JOIN visits USING (visit) WHERE occurred_at > arrived_at"):
         return (
-            "no row of emg_order reads as a rescue or a death. If there were any, add their records, supply the "
-            "is_event column or add your wording to rules/events.toml, and train again."
+            "no row of emg_order reads as a rescue or a death after arrival. If there were any, add their records, "
+            "supply the is_event column or add your wording to rules/events.toml, and train again."
         )
-    return "none follows a mature landmark within the horizon. See the events that `edrisk check` finds."
+    return None if has_cases else "none follows a mature landmark within the horizon. `edrisk check` lists the events."

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.core.storage import read_json, write_json
 from edrisk.gates import arrivals, census, clocks, item_shifts, key_inputs, placeholders
 from edrisk.gates.casualties import casualty_facts, find_casualties, set_aside
-from edrisk.gates.facts import Fact, alike, amount, fault, outside_0_1, own_frames, rate, share
+from edrisk.gates.facts import Fact, amount, fault, outside_0_1, own_frames, rate, share
 from edrisk.gates.feeds import feed_facts
 from edrisk.gates.half_days import half_day_facts
 from edrisk.gates.judge import judge
