@@ -140,11 +140,12 @@ def explain(
     ] = None,
     site: Annotated[str | None, typer.Option(help="Needed where two sites use the same visit id.")] = None,
     run_id: Annotated[str | None, typer.Option("--run", help="An earlier run that a rerun has replaced.")] = None,
+    in_full: Annotated[bool, typer.Option("--all", help="Every column, contribution and value.")] = False,
 ) -> None:
-    """Show what was published for a visit, from which values, and why."""
+    """Show a visit's published risk, why, and what has changed since its last score."""
     from edrisk.commands.explain import explain
 
-    explain(workspace, visit_id, as_of, site, run_id)
+    explain(workspace, visit_id, as_of, site, run_id, in_full=in_full)
 
 
 @app.command()

@@ -46,3 +46,18 @@ SELECT * EXCLUDE (filename) FROM files.model_scores WHERE run_id IN (SELECT run_
 
 CREATE VIEW shadow_scores AS
 SELECT * EXCLUDE (filename) FROM files.shadow_scores WHERE run_id IN (SELECT run_id FROM risk_scores);
+
+-- A record's files are matched by their names, so that those of other nights and of replaced runs are not opened.
+CREATE VIEW contributions AS
+WITH
+    scores AS (
+        SELECT site, as_of, visit_id, model, model_version, run_id, score_date, parse_dirpath(file) AS folder
+        FROM risk_scores JOIN glob(in_workspace('runs/*/contributions.parquet')) ON run_id = parse_path(file)[-2]
+    ),
+    numbered AS (
+        SELECT scores.*, snapshot FROM files.snapshots JOIN scores
+            ON filename = folder || '/snapshots/rows.parquet' AND snapshots.visit_id = scores.visit_id
+    )
+SELECT site, as_of, visit_id, subject, description, contribution, model, model_version, run_id, score_date
+FROM files.contributions AS parts JOIN numbered
+    ON filename = folder || '/contributions.parquet' AND parts.snapshot = numbered.snapshot;

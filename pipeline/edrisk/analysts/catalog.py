@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.core.resources import read_sql
 from edrisk.core.storage import atomically
 from edrisk.runtime import engine
-from edrisk.schemas.frames import Frame, ModelScores, polars_schema
+from edrisk.schemas.frames import Contributions, Frame, ModelScores, SnapshotRows, polars_schema
 from edrisk.schemas.views import VIEWS, DatedRiskScores, Outcomes
 from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
@@ -19,6 +19,8 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "risk_scores": ("risk/risk_scores/*/*.parquet", DatedRiskScores),
     "model_scores": (f"runs/*/{artifacts.MODEL_SCORES.name}", ModelScores),
     "shadow_scores": (f"runs/*/{artifacts.SHADOW_SCORES.name}", ModelScores),
+    "contributions": (f"runs/*/{artifacts.CONTRIBUTIONS.name}", Contributions),
+    "snapshots": (f"runs/*/{artifacts.SNAPSHOTS.name}/rows.parquet", SnapshotRows),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
 # DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.

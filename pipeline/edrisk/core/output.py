@@ -25,8 +25,12 @@ def _cell(value: object) -> Text:
             text = value.isoformat(" ", "seconds")
         case _:
             text = str(value)
-    # Source text must not reach the terminal as escape sequences.
-    return Text("".join(character if character.isprintable() else " " for character in text))
+    return Text(printable(text))
+
+
+def printable(text: str) -> str:
+    """The text with unprintable characters blanked, so that none reaches the terminal as an escape sequence."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def print_table(frame: pl.DataFrame, title: str | None = None) -> None:

@@ -47,7 +47,7 @@ class VisitHistory(Frame):
     risk: float = maybe("The published risk.")
     risk_change: float = maybe("The risk, less that of the visit's previous night.")
     risk_band: str = maybe("The published band.", isin=BANDS)
-    reason_1: str = maybe("What raised the risk most.")
+    reason_1: str = maybe("The finding that raised the risk most.")
     model_version: str = always("The folder under models/. A new model can move a risk too.")
     red_flag: str = maybe("The life-threatening values.")
     data_warning: str = maybe("Why the risk may be too low, or why there is none.")
@@ -93,6 +93,23 @@ class ShadowScores(ModelScores):
     """What a version that waits for approval made of the published nights. Nobody was shown these risks."""
 
 
+class PublishedContributions(Frame):
+    """A row per published score and input of its champion. A score's rows sum to the log-odds of its risk."""
+
+    site: str = always("The source's name in edrisk.toml.")
+    as_of: Time = always("The run's as-of.")
+    visit_id: str = always("The source's visit id.")
+    subject: str = always(
+        "The input: `item:…`, `checks:…`, `term:…`, `system:…`, `baseline`, or one such as `age`."
+    )
+    description: str = always("The input in words, with its value, as the night wrote it.")
+    contribution: float = always("What it added to the log-odds. Above 0 raises the risk.")
+    model: str = always("The champion's name.")
+    model_version: str = always("The folder under models/.")
+    run_id: str = always("The folder under runs/.")
+    score_date: pl.Date = always("The as-of's date at the site. A filter on it skips the other nights' files.")
+
+
 class Runs(Frame):
     """A row per night or training, also one that a rerun has replaced."""
 
@@ -134,6 +151,7 @@ VIEWS: dict[str, type[Frame]] = {
     "outcomes": Outcomes,
     "model_scores": ModelScores,
     "shadow_scores": ShadowScores,
+    "contributions": PublishedContributions,
     "runs": Runs,
     "gate_results": GateResults,
 }

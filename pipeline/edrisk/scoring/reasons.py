@@ -1,141 +1,147 @@
-"""Says in words what each input was, and picks the ones that raised a risk most."""
+"""Picks, among a patient's abnormal findings, diagnoses and history, those that raised the risk most."""
 
-from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
 import polars as pl
 
-from edrisk.features.derived_values import DERIVED_NAMES, derived_values
-from edrisk.features.diagnoses import conditions
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
-from edrisk.models.scorer import BASELINE
-from edrisk.schemas.profile import ItemName
+from edrisk.schemas.profile import Profile
+from edrisk.scoring.descriptions import UNMEASURED, common_diagnoses, describe, oxygen_given
+from edrisk.scoring.item_names import ItemNames
+from edrisk.scoring.model import PortableModel
+from edrisk.scoring.norms import Norms
+from edrisk.scoring.wording import OXYGEN, OXYGEN_ITEMS, about_term, about_visit, measured
 from edrisk.snapshots.frames import Snapshots
 
 N_REASONS = 3
 # Below about 1% of the odds a contribution is noise, not a reason.
 SMALLEST_REASON = 0.01
-# A change is named when it is this share of the value; temperature and pH move on a narrower scale.
-NOTABLE_CHANGE = 0.1
-_NOTABLE_STEPS = {"temperature": 0.5, "ph": 0.05, "sodium": 4, "oxygen saturation": 3, "gcs": 1}
-# A lab may report an anion gap of its own, which is another input.
-_DERIVED_WORDS = DERIVED_NAMES | {"anion_gap": "Calculated anion gap"}
-_OF_A_VALUE = ("number", "bound", "category", "first", "lowest", "highest")
-_TERM_WORDS = {
-    "complaint": ("Complaint: {}", "No complaint of {}"),
-    "diagnosis": ("Diagnosis: {}", "No diagnosis of {}"),
-    "history": ("History: {}", "No recorded history of {}"),
-    "denied": ("Denies {}", "No recorded denial of {}"),
-    "medication": ("Medication: {}", "No order for {}"),
+
+_SUBJECT, _WEIGHT = pl.col("subject"), pl.col("contribution")
+_KEY = ["snapshot", "subject"]
+_CONDITIONS = ["diagnosis", "complaint", "history"]
+_NO_FINDINGS = ["weight", "height", "ambulance"]
+# Nobody can treat these, so they take only the places that findings leave.
+_BACKGROUND = {
+    "age": (pl.col("age") >= 75) | (pl.col("age") < 1),
+    "triage_level": pl.col("triage_level") <= 2,
+    "visits_past_year": pl.col("visits_past_year") >= 3,
+    "days_since_visit": pl.col("days_since_visit") <= 7,
 }
+_NEWS2 = ("respiratory rate", "oxygen saturation", "systolic pressure", "heart rate", "temperature")
+# What an index added is credited to those of its parts that are abnormal.
+_PARTS = {
+    **dict.fromkeys(("news2", "news2_points"), (*_NEWS2, "gcs", "consciousness", OXYGEN)),
+    **dict.fromkeys(("shock_index", "age_shock_index"), ("heart rate", "systolic pressure")),
+    "pulse_pressure": ("systolic pressure", "diastolic pressure"),
+    "rox": ("oxygen saturation", "respiratory rate"),
+    "pf_ratio": ("pao2", OXYGEN),
+    "urea_creatinine": ("urea", "creatinine"),
+    "urea_albumin": ("urea", "albumin"),
+    "crp_albumin": ("crp", "albumin"),
+    "neutrophil_lymphocyte": ("neutrophils", "lymphocytes"),
+    "anion_gap": ("sodium", "chloride", "bicarbonate"),
+}
+# Items and terms that say the same thing. The first of them that is abnormal speaks for all.
+_SAME_FINDING = [
+    ("gcs", "consciousness", "gcs motor", "gcs eye", "gcs verbal", "coma", "disturbance of consciousness"),
+    ("systolic pressure", "mean arterial pressure", "diastolic pressure", "hypotension"),
+    ("oxygen saturation", "sao2", "pao2", "hypoxia"),
+    ("heart rate", "tachycardia", "bradycardia"),
+    ("temperature", "fever", "hypothermia"),
+    ("ph", "hydrogen ion", "acidosis"),
+    ("bicarbonate", "standard bicarbonate", "total carbon dioxide", "base excess"),
+    ("potassium", "hyperkalaemia", "hypokalaemia"),
+    ("sodium", "hypernatraemia", "hyponatraemia"),
+    ("glucose", "hyperglycaemia", "hypoglycaemia"),
+    ("creatinine", "egfr"),
+    ("ionised calcium", "calcium"),
+    ("haemoglobin", "haematocrit", "red cells", "anaemia"),
+    ("white cells", "neutrophils", "neutrophil percentage"),
+    ("lymphocytes", "lymphocyte percentage"),
+    ("platelets", "plateletcrit"),
+    ("inr", "prothrombin time"),
+    ("bilirubin", "direct bilirubin"),
+    ("troponin t", "troponin i"),
+    ("nt-probnp", "bnp"),
+    ("coronary heart disease", "coronary artery disease"),
+    ("type 2 diabetes", "diabetes"),
+    ("past cardiac arrest", "has_past_event"),
+    ("days_since_visit", "visits_past_year"),
+]
+_CANDIDATES = {"snapshot": pl.Int64, "subject": pl.String, "description": pl.String, "is_past": pl.Boolean}
 
 
-def _number(value: float) -> str:
-    digits = max(4, len(f"{abs(value):.0f}")) if abs(value) >= 100 else 3
-    return np.format_float_positional(value, precision=digits, fractional=False, trim="-")
+def give_reasons(
+    contributions: pl.DataFrame, inputs: Inputs, model: PortableModel, profile: Profile
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The contributions with their `description`, and the frame of `top_reasons`."""
+    names, values = ItemNames(model.items, model.rules), Norms.load(model.rules, profile).judge(inputs.snapshots)
+    described = describe(contributions, inputs, values, names)
+    # The papers' models know diagnoses only as one block.
+    has_diagnoses = (_SUBJECT == DIAGNOSES) & pl.col("snapshot").is_in(list(common_diagnoses(inputs)))
+    blocks = described.filter(has_diagnoses | (_SUBJECT == UNMEASURED)).drop("contribution")
+    found = pl.concat([candidates(inputs.snapshots, values, names), blocks.with_columns(is_past=False)], how="diagonal")
+    return described, top_reasons(contributions, found)
 
 
-def _measured(item: str, label: ItemName, value: dict[str, Any]) -> str:
-    if value["number"] is None:
-        return f"{label.name}: {value['category']}"
-    text = " ".join(filter(None, [label.name, (value["bound"] or "") + _number(value["number"]), label.unit]))
-    change = value["number"] - value["first"]
-    step = _NOTABLE_STEPS.get(item, NOTABLE_CHANGE * abs(value["first"]))
-    if change and abs(change) >= step:
-        text += ", rising" if change > 0 else ", falling"
-    # The model may be answering to an extreme that has passed.
-    ends = (value["number"], value["first"])
-    if value["highest"] - max(ends) > step or min(ends) - value["lowest"] > step:
-        text += f" (range {_number(value['lowest'])} to {_number(value['highest'])})"
-    # A snapshot keeps the last number and the last word, and not which came later.
-    return f"{text}; also reported: {value['category']}" if value["category"] else text
+def candidates(snapshots: Snapshots, values: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
+    """`snapshot`, `subject` and `description` of all that may be a reason. `is_past` marks a value that is normal now.
+
+    `values` are those of `Norms.judge`.
+    """
+    is_finding = pl.col("is_abnormal") | pl.col("earlier").is_not_null()
+    rows = [
+        (value["snapshot"], f"item:{value['item']}", measured(names[value["item"]], value), not value["is_abnormal"])
+        for value in values.filter(is_finding, ~pl.col("item").is_in([*_NO_FINDINGS, *OXYGEN_ITEMS])).to_dicts()
+    ]
+    had_oxygen = set(values.filter(pl.col("item").is_in(OXYGEN_ITEMS), is_finding)["snapshot"])
+    for snapshot, is_given, words in oxygen_given(snapshots, names).iter_rows():
+        if is_given or snapshot in had_oxygen:
+            words += "" if is_given else ", but on oxygen earlier in the visit"
+            rows.append((snapshot, f"item:{OXYGEN}", words, not is_given))
+    terms = snapshots.terms.filter(pl.col("kind").is_in(_CONDITIONS)).select("snapshot", "kind", "term")
+    rows += [(snapshot, f"term:{kind}:{term}", about_term(kind, term), False) for snapshot, kind, term in terms.rows()]
+    for name, is_notable in (_BACKGROUND | {"has_past_event": pl.col("has_past_event")}).items():
+        notable = snapshots.rows.filter(is_notable).select("snapshot", name)
+        rows += [(snapshot, name, about_visit(name, value), False) for snapshot, value in notable.rows()]
+    return pl.DataFrame(rows, _CANDIDATES, orient="row")
 
 
-def _checked(label: ItemName, value: dict[str, Any]) -> str:
-    times = "once," if value["count"] == 1 else f"{value['count']:.0f} times, last"
-    return f"{label.name} checked {times} {value['hours_since']:.1f} h earlier"
+def top_reasons(contributions: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
+    """`snapshot`, and in `reason_1` to `reason_3` those of its `candidates` that raised its risk most.
 
-
-def _about_visit(subject: str, value: Any) -> str:
-    match subject, value:
-        case "age", None:
-            return "Age not recorded"
-        case "age", _:
-            return f"Age {int(value)}"
-        case "sex", _:
-            return {"F": "Female", "M": "Male"}.get(value, "Sex not recorded")
-        case "triage_level", _:
-            return "Triage level not recorded" if value is None else f"Triage level {value:.0f}"
-        case "hours_since_arrival", _:
-            return f"{value:.1f} h since arrival"
-        case "has_departed", _:
-            return "Has left the department" if value else "Still in the department"
-        case "visits_past_year", _:
-            return f"{value:.0f} earlier visit{'' if value == 1 else 's'} in the past year"
-        case "days_since_visit", _:
-            return "No visit in the past year" if value is None else f"Previous visit {value:.1f} days earlier"
-        case "has_past_event", _:
-            return "Rescued on an earlier visit" if value else "No rescue on an earlier visit"
-    raise KeyError(subject)
-
-
-def describe(contributions: pl.DataFrame, inputs: Inputs, items: dict[str, ItemName]) -> pl.DataFrame:
-    """Add `description`. It is written from the snapshot, so an imputed value can never appear as measured."""
-    snapshots = inputs.snapshots
-    rows = snapshots.rows.to_dicts()
-    derived = derived_values(snapshots)
-    kept = conditions(snapshots).join(inputs.recipe.reducer.terms_, on="term", how="semi")
-    diagnoses = dict(kept.group_by("snapshot").agg(pl.col("term").sort().str.join(", ")).iter_rows())
-
-    def words(value: dict[str, Any]) -> str:
-        snapshot, subject = value["snapshot"], value["subject"]
-        family, _, key = subject.partition(":")
-        if family in ("item", "checks"):
-            label = items.get(key) or ItemName(name=key, unit=None)
-            if not value["is_there"]:
-                return f"{label.name} not measured"
-            return _measured(key, label, value) if family == "item" else _checked(label, value)
-        if family == "term":
-            kind, _, term = key.partition(":")
-            return _TERM_WORDS[kind][not value["is_there"]].format(term)
-        if family == "derived":
-            number = derived[key][snapshot]
-            return f"{_DERIVED_WORDS[key]} {'not available' if np.isnan(number) else _number(number)}"
-        if family == DIAGNOSES:
-            found = diagnoses.get(snapshot)
-            return f"Diagnoses and complaints: {found}" if found else "None of the common diagnoses"
-        if family == "fuzzy":
-            return f"Cardiac risk profile ({inputs.fuzzy.is_known[snapshot].sum()} of 15 indicators known)"
-        return "Baseline" if family == BASELINE else _about_visit(subject, rows[snapshot][subject])
-
-    # Most contributions are of an absent item or term, whose words are the same for every patient.
-    subjects = contributions["subject"].unique()
-    may_be_absent = subjects.filter(subjects.str.contains("^(item|checks|term):"))
-    absent = {name: words({"snapshot": None, "subject": name, "is_there": False}) for name in may_be_absent}
-    described = contributions["subject"].replace_strict(absent, default=None, return_dtype=pl.String)
-    numbered = contributions.select("snapshot", "subject").with_row_index("row")
-    for own in (numbered.filter(described.is_null()), *_present(numbered, snapshots)):
-        described.scatter(own["row"], pl.Series(list(map(words, own.iter_rows(named=True))), dtype=pl.String))
-    return contributions.with_columns(description=described)
-
-
-def _present(contributions: pl.DataFrame, snapshots: Snapshots) -> Iterator[pl.DataFrame]:
-    """The contributions of the items and terms that their snapshot has, with what is said of them."""
-    for known in (
-        snapshots.values.select("snapshot", *_OF_A_VALUE, subject="item:" + pl.col("item")),
-        snapshots.values.select("snapshot", "count", "hours_since", subject="checks:" + pl.col("item")),
-        snapshots.terms.select("snapshot", subject=pl.format("term:{}:{}", "kind", "term")),
-    ):
-        yield contributions.join(known, on=["snapshot", "subject"]).with_columns(is_there=True)
-
-
-def top_reasons(described: pl.DataFrame) -> pl.DataFrame:
-    """`snapshot`, and in `reason_1` to `reason_3` what raised its risk most. One with no reason has no row."""
-    raising = described.filter(pl.col("subject") != BASELINE, pl.col("contribution") >= SMALLEST_REASON)
-    ordered = raising.sort("contribution", "subject", descending=[True, False]).group_by("snapshot").agg("description")
+    A snapshot with no reason has no row.
+    """
+    name = _SUBJECT.str.replace(r"^(item|term:\w+):", "").str.replace(r" \[.*\]$", "")
+    leaders = {member: same[0] for same in _SAME_FINDING for member in same}
+    places = {member: place for same in _SAME_FINDING for place, member in enumerate(same)}
+    ordered = (
+        found.join(_credited(contributions, found), on=_KEY, how="left")
+        .with_columns(_WEIGHT.fill_null(0), finding=name.replace(leaders), place=name.replace_strict(places, default=0))
+        .sort("is_past", "place", -_WEIGHT, "subject")
+        .group_by("snapshot", "finding")
+        .agg(pl.first("description"), _WEIGHT.sum(), is_background=_SUBJECT.first().is_in(list(_BACKGROUND)))
+        .filter(_WEIGHT >= SMALLEST_REASON)
+        .sort("is_background", -_WEIGHT, "finding")
+        .group_by("snapshot")
+        .agg("description")
+    )
     return ordered.select(
         "snapshot",
         *(pl.col("description").list.get(n, null_on_oob=True).alias(f"reason_{n + 1}") for n in range(N_REASONS)),
     )
+
+
+def _credited(contributions: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
+    """What each subject raised the log-odds by, with its share of the indices that it is part of."""
+    raising = contributions.filter(_WEIGHT > 0).select(*_KEY, _WEIGHT)
+    pairs = [(f"derived:{index}", f"item:{part}") for index, parts in _PARTS.items() for part in parts]
+    shares = (
+        raising.rename({"subject": "index"})
+        .join(pl.DataFrame(pairs, ["index", "subject"], orient="row"), on="index")
+        .join(found.filter(~pl.col("is_past")), on=_KEY, how="semi")
+        .select(*_KEY, _WEIGHT / pl.len().over("snapshot", "index"))
+    )
+    as_oxygen = _SUBJECT.replace([f"item:{item}" for item in OXYGEN_ITEMS], [f"item:{OXYGEN}"])
+    # Summed in a fixed order, so that a rerun gives the same reasons.
+    return pl.concat([raising, shares]).group_by("snapshot", as_oxygen).agg(_WEIGHT.sort().sum())
