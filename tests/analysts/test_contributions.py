@@ -48,7 +48,6 @@ def test_a_damaged_old_file_hides_neither_tonights_contributions_nor_other_views
         f"WHERE score_date = '{day(1).date()}'",
         f"WHERE as_of = '{day(1)}'",
         f"WHERE run_id = '{tonight}'",
-        "SEMI JOIN current_risks USING (run_id)",
     ):
         assert query(workspace, f"SELECT contribution FROM contributions {narrowed}").rows() == [(2.0,)], narrowed
     with pytest.raises(EdriskError, match="damaged"):

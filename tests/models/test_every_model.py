@@ -21,15 +21,15 @@ from edrisk.models.scorer import Scorer
 from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute_all
 from edrisk.schemas.stage_order import CHECK
-from edrisk.scoring.reasons import describe
+from edrisk.scoring.reasons import give_reasons
 from edrisk.settings.config import Training
 from edrisk.settings.model_names import MODELS, STANDARD
 from edrisk.training import fit
 from edrisk.training.choose import choose
 from edrisk.training.split import split
 from edrisk.workspace.training_data import all_snapshots
-from edrisk.workspace.versions.card import read_card, versions
-from edrisk.workspace.versions.store import load_scorer
+from edrisk.workspace.versions.card import versions
+from edrisk.workspace.versions.store import load_adaptation, load_model, load_scorer
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, run_night, synthetic_tables
 from tests.evaluation.cohorts import edit
 
@@ -112,7 +112,8 @@ def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, sn
     scorer = Scorer(stored.recipe, stored.models, stored.calibrators, stored.ratios, champion=name)
     inputs = Inputs.of(snapshots.take(np.arange(40)), scorer.recipe, EVALUATOR)
 
-    described = describe(scorer.contributions(inputs), inputs, read_card(trained, version).items)
+    model, profile = load_model(trained, version), load_adaptation(trained, version, "main").profile
+    described, _ = give_reasons(scorer.contributions(inputs), inputs, model, profile)
 
     totals = described.group_by("snapshot").agg(pl.sum("contribution")).sort("snapshot")["contribution"]
     assert totals.to_numpy() == pytest.approx(logit(scorer.risk(inputs, name)), abs=0.02)
@@ -147,7 +148,7 @@ def test_a_deep_champion_is_trained_stored_scored_and_explained(tmp_path, capsys
     assert by_model.filter(model="embedding_ensemble")["risk"].item() == top["risk"]
 
     capsys.readouterr()
-    explain(workspace.root, top["visit_id"], None, None, None)
+    explain(workspace.root, top["visit_id"], None, None, None, in_full=True)
     shown = capsys.readouterr().out
     assert f"Sum, which is a risk of {top['risk']:.2%}" in shown
     assert top["reason_1"] in shown

@@ -85,14 +85,14 @@ def test_a_mapping_feeds_a_renamed_and_rescaled_test_to_the_existing_model(works
     assert "creatinine" in recorded(workspace, table, "snapshots/values")["item"]
     (kept,) = records.read_record(workspace, table["run_id"][0]).settings.sources["main"].item_mappings
     assert kept.model_dump() == mapping
-    explain(workspace.root, table["visit_id"][0], None, None, None)
+    explain(workspace.root, table["visit_id"][0], None, None, None, in_full=True)
     assert re.search(r"CRE-X2 +kU +Creatinine", capsys.readouterr().out)
 
 
 def test_explain_tells_measured_from_imputed_and_its_contributions_give_the_risk(plain, cli):
     workspace, table = plain
     row = table.filter(pl.col("n_imputed") > 0, pl.col("n_measured") > 0, pl.col("risk") > 0).row(0, named=True)
-    text = cli("explain", "-w", workspace.root, row["visit_id"], "--as-of", "2026-03-01").stdout
+    text = cli("explain", "-w", workspace.root, row["visit_id"], "--as-of", "2026-03-01", "--all").stdout
     assert f"{row['risk']:.6f}" in text
     assert f"Sum, which is a risk of {row['risk']:.2%}" in text
 
@@ -108,7 +108,7 @@ def test_explain_still_shows_the_first_publication_after_a_correction_and_a_reru
     first, gone = plain[1].head(2).iter_rows(named=True)
 
     def shown(row, run_id=None):
-        explain(workspace.root, row["visit_id"], LAST_NIGHT.isoformat(), None, run_id)
+        explain(workspace.root, row["visit_id"], LAST_NIGHT.isoformat(), None, run_id, in_full=True)
         return capsys.readouterr().out
 
     before = shown(first)

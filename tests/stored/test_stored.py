@@ -33,6 +33,8 @@ def test_a_workspace_restored_from_any_release_works(archive: Path, tmp_path, ca
     assert query(workspace, "SELECT max(risk) FROM risk_scores").item() == then["risk"].max()
     explain(tmp_path, then["visit_id"][0], None, None, None)
     assert then["run_id"][0] in capsys.readouterr().out
+    summed = "SELECT 1 / (1 + exp(-sum(contribution))) FROM contributions GROUP BY visit_id ORDER BY 1 DESC"
+    assert query(workspace, summed).to_series().to_list() == pytest.approx(then["risk"].drop_nulls(), rel=0.01)
 
     every_model = "SELECT visit_id, model, risk FROM model_scores ORDER BY ALL"
     all_then = query(workspace, every_model)

@@ -23,6 +23,9 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "snapshots": (f"runs/*/{artifacts.SNAPSHOTS.name}/rows.parquet", SnapshotRows),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
+# DuckDB guesses one row for files that it has not opened, and would then read every night's into memory for a join.
+# Told that they are large, it reads them last, and only those that the join needs.
+_ROWS = {"contributions": 10**10, "snapshots": 10**8}
 # DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.
 # A filter on this date skips files only if it is made inside the union, where no files give the one column `empty`.
 _SCORE_DATE = "right(parse_dirpath(COLUMNS('^(filename|empty)$')::VARCHAR), 10)::DATE"
@@ -55,6 +58,7 @@ def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Fr
         for column, kind in zip(shape.columns, shape.types, strict=True)
         if column != "score_date"
     )
+    size = f", explicit_cardinality = {_ROWS[name]}" if name in _ROWS else ""
     derived = f", {_SCORE_DATE} AS score_date" if "score_date" in shape.columns else ""
     db.execute(
         f"""CREATE VIEW files.{name} AS SELECT {", ".join(shape.columns)}, filename FROM (
@@ -62,7 +66,7 @@ def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Fr
             UNION ALL BY NAME
             SELECT *{derived} FROM read_parquet(
                 in_workspace('{pattern}'), allow_empty = true, filename = true, hive_partitioning = false,
-                schema = MAP {{{stored}}}
+                schema = MAP {{{stored}}}{size}
             )
         )"""
     )

@@ -99,9 +99,7 @@ class PublishedContributions(Frame):
     site: str = always("The source's name in edrisk.toml.")
     as_of: Time = always("The run's as-of.")
     visit_id: str = always("The source's visit id.")
-    subject: str = always(
-        "The input: `item:…`, `checks:…`, `term:…`, `system:…`, `baseline`, or one such as `age`."
-    )
+    subject: str = always("The input: `item:…`, `checks:…`, `term:…`, `system:…`, `baseline`, or one such as `age`.")
     description: str = always("The input in words, with its value, as the night wrote it.")
     contribution: float = always("What it added to the log-odds. Above 0 raises the risk.")
     model: str = always("The champion's name.")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from edrisk.clean.rules import value_rules
 from edrisk.schemas.profile import ItemName
-from edrisk.values.item_file import Entry
+from edrisk.settings.base import read_toml
+from edrisk.values.item_file import Entry, ItemsFile
 
 _KEY = re.compile(r"(?P<stem>.*?)(?P<specimen> \([^()]*\))?(?: \[(?P<unit>.*)\])?", re.DOTALL)
 
@@ -32,4 +32,4 @@ class ItemNames:
 
     @cached_property
     def _entries(self) -> dict[str, Entry]:
-        return value_rules(self.rules)[1].entries
+        return read_toml(self.rules / "items.toml", ItemsFile).items

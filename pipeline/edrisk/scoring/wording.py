@@ -6,6 +6,7 @@ import numpy as np
 
 from edrisk.schemas.profile import ItemName
 from edrisk.scoring.item_names import ItemNames
+from edrisk.values.coma_scale import PARTS
 from edrisk.values.results import TOO_HIGH, TOO_LOW, UNMEASURABLE
 
 OXYGEN = "supplemental oxygen"
@@ -16,7 +17,7 @@ VITAL_SIGNS = (
 )
 # The hours from which a value's age is given: for what is watched at the bedside, and for the rest.
 STALE_VITAL_SIGN, STALE_RESULT = 2, 6
-_AT_THE_BEDSIDE = {*VITAL_SIGNS, *OXYGEN_ITEMS, "mean arterial pressure", "gcs eye", "gcs verbal", "gcs motor"}
+_AT_THE_BEDSIDE = {*VITAL_SIGNS, *OXYGEN_ITEMS, *PARTS, "mean arterial pressure", "mechanical ventilation"}
 # A change is named when it is this share of the value; temperature and pH move on a narrower scale.
 NOTABLE_CHANGE = 0.1
 _NOTABLE_STEPS = {"temperature": 0.5, "ph": 0.05, "sodium": 4, "oxygen saturation": 3, "gcs": 1}
@@ -50,7 +51,8 @@ def measured(label: ItemName, value: dict[str, Any]) -> str:
     """A row of `Norms.judge` in words, such as "Lactate 6.1 mmol/L (high), rising, 9 h old"."""
     word, number = value["category"], value["number"]
     if word == "yes" and number in (None, 1):
-        return label.name
+        # History does not go stale.
+        return label.name + staleness(value) * (value["item"] in _AT_THE_BEDSIDE)
     if word in _OFF_THE_CHART:
         text = f"{label.name} {result(value)}" + ("" if number is None else f" (earlier {_amount(value, label.unit)})")
     elif number is None:

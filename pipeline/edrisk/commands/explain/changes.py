@@ -9,6 +9,7 @@ from edrisk.commands.explain.publications import Chart, earlier_score, read_char
 from edrisk.runtime import clock
 from edrisk.scoring.item_names import ItemNames
 from edrisk.scoring.wording import about_term, about_visit, result
+from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
 
 MOST_CHANGES = 3
@@ -36,7 +37,9 @@ def changes(workspace: Workspace, row: dict[str, Any], chart: Chart | None, name
     lines = [f"{verb} {then}" + ", by another model" * (row["model_version"] != before["model_version"])]
     if row["status"] != before["status"]:
         lines[0] += "; has left since" if row["status"] == "departed" else "; was listed as departed"
-    if row.get("red_flag") != before.get("red_flag"):
+    # Nights of format 1 looked for no flags, and their records have no notes.
+    had_flags = before.get("red_flag") or artifacts.NOTES.kept_in(workspace.runs / before["run_id"]).exists()
+    if had_flags and row.get("red_flag") != before.get("red_flag"):
         lines.append(f"Red flag then: {before.get('red_flag') or 'none'}")
     try:
         old = read_chart(workspace, before)

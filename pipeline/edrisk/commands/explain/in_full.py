@@ -33,7 +33,7 @@ def print_in_full(workspace: Workspace, row: dict[str, Any], night: list[Publica
     elif not (chart := read_chart(workspace, row)):
         print("\nThe run's record has been deleted, so its values cannot be shown. See [retention] in edrisk.toml.")
     else:
-        names = ItemNames(card.items, workspace.rules_of(card.version))
+        names = ItemNames(card.items, workspace.stored_rules(card.version))
         _print_inputs(chart, workspace.runs / row["run_id"], card, names)
         mappings = records.read_record(workspace, row["run_id"]).settings.sources[row["site"]].item_mappings
         if mappings:

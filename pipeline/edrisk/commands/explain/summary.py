@@ -30,7 +30,7 @@ _ABBREVIATIONS = dict(zip(VITAL_SIGNS, ("HR", "SBP", "DBP", "RR", "SpO2", "Temp"
 def print_summary(workspace: Workspace, row: dict[str, Any], night: list[Publication], card: Card, zone: str) -> None:
     """Print the risk, flags, warnings, reasons and vital signs, and what has changed since the visit's last score."""
     chart, notes = read_chart(workspace, row), read_notes(workspace, row)
-    names = ItemNames(card.items, workspace.rules_of(card.version))
+    names = ItemNames(card.items, workspace.stored_rules(card.version))
     reasons = [row[name] for name in ("reason_1", "reason_2", "reason_3") if row[name]]
     if not reasons and row["risk"] is not None:
         reasons = ["No abnormal finding, diagnosis or history raised the risk."]
@@ -58,9 +58,7 @@ def _patient(chart: Chart | None) -> list[str]:
 
 def _risk(row: dict[str, Any], card: Card, zone: str) -> Iterator[str]:
     if row["risk"] is None:
-        cause = (
-            "its rows allowed none" if row["status"] == "unscored" else "the event had already happened"
-        )
+        cause = "its rows allowed none" if row["status"] == "unscored" else "the event had already happened"
         band = f"; band {row['risk_band']}" if row["risk_band"] else ""
         yield f"None as of {clock.show(row['as_of'], zone)}: {cause}{band}"
         return
