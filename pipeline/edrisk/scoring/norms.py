@@ -154,8 +154,9 @@ def _converted(
     unit = source.entries[item].unit
     if unit == target.entries[item].unit:
         return limits
-    step = target.conversion(item, unit) if unit else None
-    return step and [(low * step.factor + step.offset, high * step.factor + step.offset) for low, high in limits]
+    if not unit or not (step := target.conversion(item, unit)):
+        return None
+    return [(low * step.factor + step.offset, high * step.factor + step.offset) for low, high in limits]
 
 
 def _of_the_site(quantiles: list[float], prior: Prior) -> list[tuple[float, float]]:
