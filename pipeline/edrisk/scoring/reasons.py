@@ -133,7 +133,7 @@ def top_reasons(contributions: pl.DataFrame, found: pl.DataFrame) -> pl.DataFram
 
 
 def _credited(contributions: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
-    """What each subject raised the log-odds by, with its share of the indices that it is part of."""
+    """What each candidate raised the log-odds by, with its share of the indices that it is part of."""
     raising = contributions.filter(_WEIGHT > 0).select(*_KEY, _WEIGHT)
     pairs = [(f"derived:{index}", f"item:{part}") for index, parts in _PARTS.items() for part in parts]
     shares = (
@@ -143,5 +143,6 @@ def _credited(contributions: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
         .select(*_KEY, _WEIGHT / pl.len().over("snapshot", "index"))
     )
     as_oxygen = _SUBJECT.replace([f"item:{item}" for item in OXYGEN_ITEMS], [f"item:{OXYGEN}"])
+    own = raising.with_columns(as_oxygen).join(found, on=_KEY, how="semi")
     # Summed in a fixed order, so that a rerun gives the same reasons.
-    return pl.concat([raising, shares]).group_by("snapshot", as_oxygen).agg(_WEIGHT.sort().sum())
+    return pl.concat([own, shares]).group_by(_KEY).agg(_WEIGHT.sort().sum())
