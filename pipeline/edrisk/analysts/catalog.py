@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.core.resources import read_sql
 from edrisk.core.storage import atomically
 from edrisk.runtime import engine
-from edrisk.schemas.frames import Frame, ModelScores, polars_schema
+from edrisk.schemas.frames import Contributions, Frame, ModelScores, SnapshotRows, polars_schema
 from edrisk.schemas.views import VIEWS, DatedRiskScores, Outcomes
 from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
@@ -19,8 +19,13 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "risk_scores": ("risk/risk_scores/*/*.parquet", DatedRiskScores),
     "model_scores": (f"runs/*/{artifacts.MODEL_SCORES.name}", ModelScores),
     "shadow_scores": (f"runs/*/{artifacts.SHADOW_SCORES.name}", ModelScores),
+    "contributions": (f"runs/*/{artifacts.CONTRIBUTIONS.name}", Contributions),
+    "snapshots": (f"runs/*/{artifacts.SNAPSHOTS.name}/rows.parquet", SnapshotRows),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
+# DuckDB guesses one row for files that it has not opened, and would then read every night's into memory for a join.
+# Told that they are large, it reads them last, and only those that the join needs.
+_ROWS = {"contributions": 10**10, "snapshots": 10**8}
 # DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.
 # A filter on this date skips files only if it is made inside the union, where no files give the one column `empty`.
 _SCORE_DATE = "right(parse_dirpath(COLUMNS('^(filename|empty)$')::VARCHAR), 10)::DATE"
@@ -53,6 +58,7 @@ def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Fr
         for column, kind in zip(shape.columns, shape.types, strict=True)
         if column != "score_date"
     )
+    size = f", explicit_cardinality = {_ROWS[name]}" if name in _ROWS else ""
     derived = f", {_SCORE_DATE} AS score_date" if "score_date" in shape.columns else ""
     db.execute(
         f"""CREATE VIEW files.{name} AS SELECT {", ".join(shape.columns)}, filename FROM (
@@ -60,7 +66,7 @@ def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Fr
             UNION ALL BY NAME
             SELECT *{derived} FROM read_parquet(
                 in_workspace('{pattern}'), allow_empty = true, filename = true, hive_partitioning = false,
-                schema = MAP {{{stored}}}
+                schema = MAP {{{stored}}}{size}
             )
         )"""
     )
