@@ -136,12 +136,9 @@ def test_any_sign_of_oxygen_reads_as_being_on_it(chart, words):
     assert explained(chart, {"item:supplemental oxygen": 1}) == ([words], [words])
 
 
-@pytest.mark.parametrize(
-    ("subject", "words"),
-    [("unmeasured", "Several usual measurements are missing"), ("diagnoses", "Diagnoses and complaints: sepsis")],
-)
-def test_a_block_of_inputs_can_be_a_reason(subject, words):
-    assert explained({}, {subject: 1}, ["diagnosis:sepsis"]) == ([words], [words])
+def test_the_block_of_diagnoses_can_be_a_reason():
+    words = "Diagnoses and complaints: sepsis"
+    assert explained({}, {"diagnoses": 1}, ["diagnosis:sepsis"]) == ([words], [words])
 
 
 def test_a_model_without_a_prior_is_judged_in_its_own_units(tmp_path):

@@ -15,10 +15,8 @@ from edrisk.scoring.item_names import ItemNames
 from edrisk.scoring.wording import OXYGEN, OXYGEN_ITEMS, about_term, about_visit, checked, measured, on_oxygen, rounded
 from edrisk.snapshots.frames import Snapshots
 
-UNMEASURED = "unmeasured"
 # A lab may report an anion gap of its own, which is another input.
 _DERIVED_WORDS = DERIVED_NAMES | {"anion_gap": "Calculated anion gap"}
-_FIXED_WORDS = {BASELINE: "Baseline", UNMEASURED: "Several usual measurements are missing"}
 
 
 def describe(contributions: pl.DataFrame, inputs: Inputs, values: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
@@ -47,7 +45,7 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, values: pl.DataFrame, 
             return f"Diagnoses and complaints: {', '.join(found)}" if found else "None of the common diagnoses"
         if family == "fuzzy":
             return f"Cardiac risk profile ({inputs.fuzzy.is_known[snapshot].sum()} of 15 indicators known)"
-        return _FIXED_WORDS.get(subject) or about_visit(subject, rows[snapshot][subject])
+        return "Baseline" if subject == BASELINE else about_visit(subject, rows[snapshot][subject])
 
     # Most contributions are of an absent item or term, whose words are the same for every patient.
     subjects = contributions["subject"].unique()

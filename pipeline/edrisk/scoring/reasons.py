@@ -5,7 +5,7 @@ import polars as pl
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
 from edrisk.schemas.profile import Profile
-from edrisk.scoring.descriptions import UNMEASURED, common_diagnoses, describe, oxygen_given
+from edrisk.scoring.descriptions import common_diagnoses, describe, oxygen_given
 from edrisk.scoring.item_names import ItemNames
 from edrisk.scoring.model import PortableModel
 from edrisk.scoring.norms import Norms
@@ -79,7 +79,7 @@ def give_reasons(
     described = describe(contributions, inputs, values, names)
     # The papers' models know diagnoses only as one block.
     has_diagnoses = (_SUBJECT == DIAGNOSES) & pl.col("snapshot").is_in(list(common_diagnoses(inputs)))
-    blocks = described.filter(has_diagnoses | (_SUBJECT == UNMEASURED)).drop("contribution")
+    blocks = described.filter(has_diagnoses).drop("contribution")
     found = pl.concat([candidates(inputs.snapshots, values, names), blocks.with_columns(is_past=False)], how="diagonal")
     return described, top_reasons(contributions, found)
 
