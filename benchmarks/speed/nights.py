@@ -23,7 +23,7 @@ LIBRARIES = (
     "import duckdb, filelock, great_expectations, jinja2, lightgbm, pandera.polars, polars, pyarrow, pydantic, "
     "rapidfuzz, rich.progress, scipy.special, sklearn.linear_model, typer, xgboost"
 )
-SPARED = "import edrisk.collector; edrisk.collector.tune_process(); "
+SPARED = "from edrisk.runtime.process import tune_process; tune_process(); "
 
 
 def measure(bench: Bench) -> Iterator[Finding]:
