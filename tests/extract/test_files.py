@@ -76,7 +76,7 @@ def test_excel_keeps_every_digit_and_leading_zero(tmp_path):
         ("a.csv", CLEAN + "SECRET,x,1,2\n", "Line 4"),
         ("a.csv", CLEAN + 'SECRET,x,"1', "stray quote"),
         ("a.csv", "", "empty"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-10], "cut short"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-10], "cut short"),
         ("a.parquet", "SECRET", "damaged"),
         ("a.xlsx", "SECRET", "damaged"),
     ],
