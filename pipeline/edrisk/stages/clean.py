@@ -10,7 +10,6 @@ from edrisk.clean.emptiness import why_empty
 from edrisk.clean.rules import Rules
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import write_json
-from edrisk.features.prior_rules import load_prior
 from edrisk.runtime.engine import scalar
 from edrisk.safety.entries import collect_entries
 from edrisk.safety.red_flags import RedFlags
@@ -37,7 +36,9 @@ def clean(run: Run, site: str) -> Counts:
         artifacts.STAGED.require_tables(db, "clean")
         present, red_flags = _present_rules(run, rules), RedFlags.load(run.present_rules)
         if not run.plan.model_version:
-            # A faulty prior is better found now than after the imputation.
+            # A faulty prior is better found now than after the imputation. A night need not import its libraries.
+            from edrisk.features.prior_rules import load_prior
+
             load_prior(run.rules)
         if run.plan.kind != "check":
             collect_entries(db, red_flags, present, rules, run.settings.sources[site], conventions.decimal_marks)
