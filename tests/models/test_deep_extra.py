@@ -35,7 +35,7 @@ def python(code, **environment):
 def test_the_published_models_are_always_fitted_and_a_wrong_name_is_refused():
     assert Training().models == model_names.STANDARD
     assert Training(models=["lstm", "knn", "knn"]).models == ("lr", "knn", "gbm", "fuzzy_xgb_rf", "lstm")
-    with pytest.raises(ValidationError, match="there is no model 'svm'; choose among lr, tree"):
+    with pytest.raises(ValidationError, match="there is no model 'svm'; choose among clinical, lr, tree"):
         Training(models=["svm"])
     with pytest.raises(ValidationError, match="add cnn to models"):
         Training(champion="cnn")

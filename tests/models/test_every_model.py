@@ -122,7 +122,9 @@ def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, sn
     measured = inputs.snapshots.values.select("snapshot", subject="item:" + pl.col("item"))
     items = described.filter(pl.col("subject").str.starts_with("item:"))
     unmeasured = items.join(measured, on=["snapshot", "subject"], how="anti")
-    assert 0 < len(unmeasured) == items["description"].str.ends_with(" not measured").sum()
+    assert len(unmeasured) == items["description"].str.ends_with(" not measured").sum()
+    # The prior alone gives nothing to what was not measured.
+    assert unmeasured.is_empty() == (name == "clinical")
     assert unmeasured["description"].str.ends_with(" not measured").all()
 
 

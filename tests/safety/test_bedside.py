@@ -143,7 +143,8 @@ def test_an_entry_that_cannot_be_used_withholds_low(night, visit):
 
 
 def test_a_flag_leaves_the_risk_as_the_model_gave_it(night):
-    assert night["acid"]["risk"] == pytest.approx(night["well"]["risk"], rel=0.5)
+    # An entry without a time raises a flag, and reaches no model.
+    assert night["no time"]["risk"] == pytest.approx(night["well"]["risk"], rel=0.05)
     assert night["withdrawn"]["risk"] == night["well"]["risk"]
 
 

@@ -27,7 +27,7 @@ def read(tmp_path, text):
         ('outcome.horizon = "0h"', "outcome.horizon"),
         ('timezone = "CEST"', "timezone: 'CEST' is not a time zone"),
         ('training.landmarks = ["soon"]', "training.landmarks: 'soon' is not a duration"),
-        ('training.champion = "svm"', 'champion must be "auto" or one of lr'),
+        ('training.champion = "svm"', 'champion must be "auto" or one of clinical, lr'),
         ("bands.thresholds = {moderate = 0.3, high = 0.2, very_high = 0.5}", "thresholds must rise"),
         ("format_version = 99", "Upgrade edrisk"),
         ('sources."../up".location = "x"', "sources.../up"),

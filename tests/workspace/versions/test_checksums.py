@@ -33,7 +33,8 @@ def folder(workspace):
 def released(folder):
     """The model as release 0.1.0 would have stored it."""
     (folder / CHECKSUMS).unlink()
-    (folder / "rules" / "red_flags.toml").unlink()
+    for name in ("red_flags.toml", "priors.toml"):
+        (folder / "rules" / name).unlink()
     card = json.loads((folder / CARD).read_text("utf-8"))
     del card["has_checksums"]
     (folder / CARD).write_text(json.dumps(card), "utf-8")
