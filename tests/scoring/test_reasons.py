@@ -39,7 +39,7 @@ def value(item, course):
     return row
 
 
-def explained(chart, contributions=None, terms=(), rules=RULES, **visit):
+def explained(chart, contributions=None, terms=(), rules=RULES, follows_prior=False, **visit):
     """The descriptions and the reasons. Without `contributions`, each item raises the risk, the first most."""
     snapshots = Snapshots(
         pl.DataFrame([{"snapshot": 0} | VISIT | visit], polars_schema(SnapshotRows)),
@@ -51,7 +51,8 @@ def explained(chart, contributions=None, terms=(), rules=RULES, **visit):
         [(0, *each) for each in weights.items()], {"snapshot": int, "subject": str, "contribution": float}, orient="row"
     )
     recipe = SimpleNamespace(reducer=SimpleNamespace(terms_=pl.DataFrame({"term": ["sepsis"]})))
-    inputs, model = SimpleNamespace(snapshots=snapshots, recipe=recipe), SimpleNamespace(items={}, rules=rules)
+    inputs = SimpleNamespace(snapshots=snapshots, recipe=recipe)
+    model = SimpleNamespace(items={}, rules=rules, follows_prior=follows_prior)
     described, top = give_reasons(frame, inputs, model, PROFILE)
     return described["description"].to_list(), [text for row in top.rows() for text in row[1:] if text]
 
@@ -134,6 +135,12 @@ def test_a_finding_is_given_once():
 )
 def test_any_sign_of_oxygen_reads_as_being_on_it(chart, words):
     assert explained(chart, {"item:supplemental oxygen": 1}) == ([words], [words])
+
+
+def test_a_marked_finding_is_a_reason_of_a_champion_that_follows_the_prior():
+    chart, weights = {"oxygen saturation": 88, "sodium": 134}, {"item:oxygen saturation": -0.04, "item:sodium": -0.01}
+    assert reasons(chart, weights, follows_prior=True) == ["Oxygen saturation 88 % (low)"]
+    assert reasons(chart, weights) == []
 
 
 def test_the_block_of_diagnoses_can_be_a_reason():

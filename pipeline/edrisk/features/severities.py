@@ -15,7 +15,7 @@ from typing_extensions import override
 
 from edrisk.features.prior import DEADLY, Prior
 from edrisk.features.screen import FEWEST_VISITS
-from edrisk.features.trends import CHECKS, TrendFeatures, enough_courses
+from edrisk.features.trends import CHECKS, MEASURED, TrendFeatures, enough_courses
 from edrisk.snapshots.frames import Snapshots
 
 TOTAL = "system:whole patient"
@@ -52,7 +52,6 @@ def _of_a_side(side: str, extreme: str, sign: int) -> dict[str, pl.Expr]:
 
 
 _ASPECTS = _of_a_side("below", "lowest", -1) | _of_a_side("above", "highest", 1)
-_MEASURED = "measured"
 
 
 class SeverityFeatures(TrendFeatures, stored_as="severities"):
@@ -89,14 +88,14 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
             self.prior.deviations(visits)
             .group_by("subject")
             .agg(
-                pl.len().alias(_MEASURED),
+                pl.len().alias(MEASURED),
                 has_course=pl.count("slope") >= enough_courses(visits),
                 **{name: (value > 0).sum() for name, value in _ASPECTS.items()},
             )
             .unpivot(index=["subject", "has_course"], variable_name="aspect")
         )
-        is_known = pl.col("has_course") | _ASPECT.is_in([_MEASURED, "below", "above"])
-        role = pl.when(aspect=_MEASURED).then(pl.lit(Role.FREE.value)).otherwise(pl.lit(Role.RISING.value))
+        is_known = pl.col("has_course") | _ASPECT.is_in([MEASURED, "below", "above"])
+        role = pl.when(aspect=MEASURED).then(pl.lit(Role.FREE.value)).otherwise(pl.lit(Role.RISING.value))
         return (
             counts.filter(pl.col("value") >= FEWEST_VISITS, is_known).select("subject", "aspect", role=role).sort("*")
         )
@@ -157,7 +156,7 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
     def _cells(self, snapshots: Snapshots) -> Iterator[pl.DataFrame]:
         """Frames of `snapshot`, `subject`, `aspect` and `value`."""
         deviations = self.prior.deviations(snapshots)
-        for aspect, value in (_ASPECTS | {_MEASURED: pl.lit(1)}).items():
+        for aspect, value in (_ASPECTS | {MEASURED: pl.lit(1)}).items():
             yield deviations.select("snapshot", "subject", aspect=pl.lit(aspect), value=value)
 
         # A usual word is 2 and its absence 1, so that a stand-in can lie between. Trees would read all above 0 as yes.

@@ -19,7 +19,8 @@ COURSE = (
     *("first", "lowest", "highest", "mean", "spread", "slope", "change"),
     *("mean_6h", "mean_24h", "count", "hours_since"),
 )
-CHECKS = ("count", "hours_since")
+MEASURED = "measured"
+CHECKS = ("count", "hours_since", MEASURED)
 # An item's course is described where this many visits, and this share of them, have one. Others give a last value.
 FEWEST_COURSES, SMALLEST_COURSE_SHARE = 50, 0.05
 MOST_FEATURES = 2_500

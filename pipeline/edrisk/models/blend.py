@@ -67,7 +67,8 @@ class Blend(TrendModel, stored_as="blend"):
         trees = events / (events + EVENTS_FOR_HALF)
         self.booster_weight_ = trees / 2
         self.curves_ = curves.mixed(1 - trees, cautious.mixed(0.5, deadly, 0.5), trees)
-        self.usual_effects_ = self.curves_.mean_effects(matrix)
+        # A distance from normal is held against a normal value, not the site's mean, so it never seems to protect.
+        self.usual_effects_ = self.curves_.mean_effects(matrix) * (roles == Role.FREE)
 
     @override
     def _log_odds(self, matrix: np.ndarray) -> np.ndarray:

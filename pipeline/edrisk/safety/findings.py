@@ -49,7 +49,7 @@ def findings(
     warning = pl.coalesce(
         pl.format("{}: the newest entry {}", "title", "problem"),
         pl.when("is_undated").then(pl.format("{}: an entry has no usable time", "title")),
-        pl.when(is_beyond).then(pl.format("{} has no number, so the risk misses it", "title")),
+        pl.when(is_beyond).then(pl.format("{} has no number, so the risk may miss it", "title")),
         pl.when("is_unit_in_doubt").then(pl.format("{}: the unit is missing or unknown", "title")),
         pl.when(_WORD.is_in(["confused", "voice"]) & ~is_flagged).then(pl.lit("The patient is not fully alert")),
         pl.when(pl.col("may_be_past") & ~is_flagged).then(pl.format("{} may be life-threatening", reading)),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edrisk.clean.conventions import Conventions
 from edrisk.features.fuzzy import FuzzyEvaluator
+from edrisk.features.prior_rules import PRIORS
 from edrisk.features.recipe import Recipe
 from edrisk.models.calibration import Calibrator
 from edrisk.models.protocol import RiskModel
@@ -41,6 +42,11 @@ class PortableModel:
     champion: str
     items: dict[str, ItemName]
     familiar_ages: list[str]
+
+    @property
+    def follows_prior(self) -> bool:
+        """Whether the champion keeps the prior's rules. A `blend` of release 0.1.0 was fitted without one."""
+        return self.models[self.champion].follows_prior and (self.rules / PRIORS).exists()
 
     def calibrated_for(self, adaptation: Adaptation) -> Scorer:
         """The scorer that gives this site's risks."""

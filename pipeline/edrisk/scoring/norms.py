@@ -48,8 +48,7 @@ _LIMITS = {"item": pl.String, "band": pl.Int64, "low": pl.Float32, "high": pl.Fl
 class Norms:
     """The limits of normal: the clinical prior's for the patient's age, and for other items the site's own."""
 
-    # The age at which each band ends. Adults are in one more band.
-    age_ends: list[float]
+    prior: Prior
     # A row per `item` and `band`, with the `low` and `high` that are still normal.
     limits: pl.DataFrame
     # The items of which too little is dangerous, and those that are recorded as yes or no.
@@ -76,7 +75,7 @@ class Norms:
                 limits[item] = converted
         rows = [(item, band, *ends) for item, bands in limits.items() for band, ends in enumerate(bands)]
         return cls(
-            prior.age_ends,
+            prior,
             pl.DataFrame(rows, _LIMITS, orient="row"),
             [item for item, curve in curves.items() if curve["below"][1][-1] > 0],
             [item for item, entry in vocabulary.entries.items() if not entry.is_numeric and item not in curves],
@@ -90,7 +89,7 @@ class Norms:
         `earlier` is the abnormal extreme of an item that is normal now. `level` is that of a consciousness in words.
         """
         ages = snapshots.rows["age"].fill_null(np.inf).to_numpy()
-        bands = np.searchsorted(self.age_ends, ages, side="right")[snapshots.values["snapshot"].to_numpy()]
+        bands = np.searchsorted(self.prior.age_ends, ages, side="right")[snapshots.values["snapshot"].to_numpy()]
         item, number, word, low, high = map(pl.col, ("item", "number", "category", "low", "high"))
         levels = snapshots.values.filter(item="consciousness").select("item", "category").drop_nulls().unique()
         # "<50" is not known to be high, nor ">60" to be low.

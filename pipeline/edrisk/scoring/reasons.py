@@ -4,6 +4,7 @@ import polars as pl
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
+from edrisk.models.additive import LIGHTEST_SYSTEM
 from edrisk.schemas.profile import Profile
 from edrisk.scoring.descriptions import common_diagnoses, describe, oxygen_given
 from edrisk.scoring.item_names import ItemNames
@@ -15,6 +16,7 @@ from edrisk.snapshots.frames import Snapshots
 N_REASONS = 3
 # Below about 1% of the odds a contribution is noise, not a reason.
 SMALLEST_REASON = 0.01
+MARKED_LOG_ODDS = 0.5
 
 _SUBJECT, _WEIGHT = pl.col("subject"), pl.col("contribution")
 _KEY = ["snapshot", "subject"]
@@ -75,12 +77,18 @@ def give_reasons(
     contributions: pl.DataFrame, inputs: Inputs, model: PortableModel, profile: Profile
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The contributions with their `description`, and the frame of `top_reasons`."""
-    names, values = ItemNames(model.items, model.rules), Norms.load(model.rules, profile).judge(inputs.snapshots)
+    norms = Norms.load(model.rules, profile)
+    names, values = ItemNames(model.items, model.rules), norms.judge(inputs.snapshots)
     described = describe(contributions, inputs, values, names)
     # The papers' models know diagnoses only as one block.
     has_diagnoses = (_SUBJECT == DIAGNOSES) & pl.col("snapshot").is_in(list(common_diagnoses(inputs)))
     blocks = described.filter(has_diagnoses).drop("contribution")
     found = pl.concat([candidates(inputs.snapshots, values, names), blocks.with_columns(is_past=False)], how="diagonal")
+    if model.follows_prior:
+        # Such a finding always raises this champion's risk, though the trees may credit that to others of its kind.
+        marked = norms.prior.findings(inputs.snapshots).filter(pl.col("log_odds") >= MARKED_LOG_ODDS)
+        least = marked.select(*_KEY, contribution=pl.col("log_odds") * LIGHTEST_SYSTEM)
+        contributions = pl.concat([contributions, least], how="vertical_relaxed")
     return described, top_reasons(contributions, found)
 
 

@@ -64,7 +64,9 @@ def _risk(row: dict[str, Any], card: Card, zone: str) -> Iterator[str]:
         return
     horizon = format_duration(card.outcome.horizon)
     yield f"{risk_in_words(row)} of rescue or death within {horizon} of {clock.show(row['scored_at'], zone)}"
-    if row["is_extrapolated"]:
+    if card.provisional:
+        yield "Provisional model: trust the order of its risks more than their level."
+    elif row["is_extrapolated"]:
         yield "Extrapolated: the model has seen too little like this."
 
 
