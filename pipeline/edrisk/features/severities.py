@@ -66,7 +66,7 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         self.prior = prior
 
     @override
-    def fit(self, snapshots: Snapshots, y: np.ndarray) -> Self:
+    def fit(self, snapshots: Snapshots, y: np.ndarray | None = None) -> Self:
         # An index such as pulse over pressure falls as some of its parts grow worse.
         is_of_prior = _SUBJECT.is_in(list(self.prior.curves)) | _SUBJECT.str.starts_with("derived:")
         free = super().fit(snapshots, y).features_.filter(~is_of_prior | _ASPECT.is_in(CHECKS))
@@ -79,7 +79,7 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
                 pl.DataFrame([*wholes, (TOTAL, "", Role.RISING.value)], ["subject", "aspect", "role"], orient="row"),
             ]
         ).with_columns(stand_in=np.nan)
-        self._learn_stand_ins(snapshots, y)
+        self._learn_stand_ins(snapshots, snapshots.labels if y is None else y)
         return self
 
     def _distances(self, visits: Snapshots) -> pl.DataFrame:

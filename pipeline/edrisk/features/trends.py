@@ -1,7 +1,7 @@
 """Each item's course up to the moment, with missing values left missing, beside terms and derived values."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -46,7 +46,7 @@ def _indicators(snapshots: Snapshots) -> pl.DataFrame:
 class TrendFeatures(Estimator, stored_as="trends"):
     """The trend models' matrix. A feature is a subject, such as an item, and an aspect of it, such as its slope."""
 
-    def fit(self, snapshots: Snapshots, y: Any = None) -> Self:
+    def fit(self, snapshots: Snapshots, y: np.ndarray | None = None) -> Self:
         """Choose the features that at least `FEWEST_VISITS` visits have: the commonest, up to `MOST_FEATURES`."""
         visits = snapshots.latest()
         enough = enough_courses(visits)
