@@ -45,18 +45,22 @@ class Prior(Estimator, stored_as="prior"):
         of_terms = {subject: system for subject, (system, _) in self.terms.items()}
         return {subject: curve["system"] for subject, curve in self.curves.items()} | of_terms
 
+    def age_bands(self, snapshots: Snapshots) -> np.ndarray:
+        """Each snapshot's place among a curve's `normal` ranges. An unknown age counts as an adult's."""
+        return np.searchsorted(self.age_ends, snapshots.rows["age"].fill_null(np.inf).to_numpy(), side="right")
+
     def deviations(self, snapshots: Snapshots) -> pl.DataFrame:
-        """A row per snapshot and subject of `curves` that has a value. An unknown age counts as an adult's.
+        """A row per snapshot and subject of `curves` that has a value.
 
         `below` and `above` are the last value's distances from normal, and `log_odds` what the prior gives them.
         `below_first`, `above_highest` and the like are those of the item's course, and `slope` is as it was.
         """
         readings = self._readings(snapshots)
         subjects = readings["subject"].cast(pl.Enum(list(self.curves))).to_physical().to_numpy()
-        ages = snapshots.rows["age"].fill_null(np.inf).to_numpy()[readings["snapshot"].to_numpy()]
+        bands = self.age_bands(snapshots)[readings["snapshot"].to_numpy()]
         normals = np.array([curve["normal"] for curve in self.curves.values()], np.float32)
         normals = normals.reshape(len(self.curves), len(self.age_ends) + 1, 2)
-        low, high = normals[subjects, np.searchsorted(self.age_ends, ages, side="right")].T
+        low, high = normals[subjects, bands].T
         adult_low = normals[subjects, -1, 0]
         # A pulse that has halved is as bad at any age.
         scale = np.divide(adult_low, low, out=np.ones_like(low), where=(low > 0) & (adult_low > 0))

@@ -12,9 +12,8 @@ from edrisk.safety.findings import FLAG, WARNING, complaint_flags, findings
 from edrisk.safety.red_flags import RedFlags
 from edrisk.schemas.frames import Notes, polars_schema
 
-# Whoever has left after their event, or has a death on this very visit, needs no flag. A
-# result that comes back after the patient has left
-# is what a laboratory phones through, so it counts.
+# Whoever has left after their event, or has a death on this very visit, needs no flag. A result that comes back after
+# the patient has left is what a laboratory phones through, so it counts.
 _TONIGHT = """
 SELECT
     visit AS look, visit, visits.visit_id, age, getvariable('as_of') AS known_by,

@@ -88,8 +88,7 @@ class Norms:
         `side` is "low" or "high" for an abnormal last number, and `is_abnormal` says so of a number or of words.
         `earlier` is the abnormal extreme of an item that is normal now. `level` is that of a consciousness in words.
         """
-        ages = snapshots.rows["age"].fill_null(np.inf).to_numpy()
-        bands = np.searchsorted(self.prior.age_ends, ages, side="right")[snapshots.values["snapshot"].to_numpy()]
+        bands = self.prior.age_bands(snapshots)[snapshots.values["snapshot"].to_numpy()]
         item, number, word, low, high = map(pl.col, ("item", "number", "category", "low", "high"))
         levels = snapshots.values.filter(item="consciousness").select("item", "category").drop_nulls().unique()
         # "<50" is not known to be high, nor ">60" to be low.
