@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 from edrisk.core.storage import FormatVersion
 from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
 from edrisk.settings.model_names import MODELS, PUBLISHED, STANDARD
-from edrisk.settings.operations import Readiness, Retention, Schedule
+from edrisk.settings.operations import Readiness, Retention, Schedule, Watch
 from edrisk.settings.resources import Resources
 from edrisk.settings.source import Source
 
@@ -152,6 +152,7 @@ class Settings(Section):
     scoring: Scoring = Scoring()
     monitoring: Monitoring = Monitoring()
     schedule: Schedule = Schedule()
+    watch: Watch = Watch()
     retention: Retention = Retention()
     resources: Resources = Resources()
 

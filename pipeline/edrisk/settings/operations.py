@@ -54,6 +54,12 @@ class Schedule(Section):
         return self
 
 
+class Watch(Section):
+    """The table [watch]. `every` says that the site scores this often with `edrisk watch`, beside its nights."""
+
+    every: Annotated[Duration, Field(ge=timedelta(minutes=1), le=timedelta(hours=12))] | None = None
+
+
 class Readiness(Section):
     """`query` gives one value: the time through which the warehouse is loaded, or whether it is."""
 
