@@ -62,6 +62,8 @@ class Action(StrEnum):
     promote = "promote"
     rollback = "rollback"
     claim = "claim"
+    export = "export"
+    import_ = "import"
 
 
 class Format(StrEnum):
@@ -165,15 +167,38 @@ def backfill(
 @app.command()
 def models(
     action: Annotated[Action | None, typer.Argument(help="Without one, the versions are listed.")] = None,
-    version: Annotated[str | None, typer.Argument(help="The version to promote, or to claim as trained here.")] = None,
+    version: Annotated[str | None, typer.Argument(help="The version to act on, or the file to import.")] = None,
+    file: Annotated[Path | None, typer.Argument(help="The file to export to.")] = None,
     workspace: Folder = HERE,
     reason: Reason = None,
     by: By = None,
 ) -> None:
-    """List, promote, roll back or claim model versions."""
-    from edrisk.commands.models import models
+    """List, promote, roll back, claim, export or import model versions."""
+    from edrisk.commands.models import export, import_file, models
 
-    models(workspace, action, version, reason, by)
+    if action == Action.export:
+        return export(workspace, version, file)
+    if file:
+        raise EdriskError(f"`edrisk models {action}` takes one argument, and {file} is a second.")
+    if action == Action.import_:
+        return import_file(workspace, version)
+    return models(workspace, action, version, reason, by)
+
+
+@app.command()
+def validate(
+    version: Annotated[str, typer.Argument(help="A version that `edrisk models` lists.")],
+    workspace: Folder = HERE,
+    site: Annotated[str | None, typer.Option(help="Needed where the workspace has several.")] = None,
+    as_of: AsOf = None,
+    waive: Waive = None,
+    reason: Reason = None,
+    by: By = None,
+) -> None:
+    """Judge a stored model on a site's history, and store a version that is adapted to that site."""
+    from edrisk.commands.train import validate
+
+    validate(workspace, version, site, as_of, waive or [], reason, by)
 
 
 @app.command()

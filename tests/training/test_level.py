@@ -7,7 +7,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.evaluation.provisional import provisional_cuts
 from edrisk.settings.config import BandCuts, Bands
 from edrisk.snapshots.frames import Snapshots
-from edrisk.training.level import Level, estimate_level
+from edrisk.training.level import Level, assumed_rate, estimate_level
 from edrisk.training.split import masks_of, shortage
 
 # Findings that make the assumed risk 2%.
@@ -32,7 +32,7 @@ def history(patients, cases):
     ],
 )
 def test_events_move_the_level_and_their_absence_does_not(patients, cases, mean_risk, is_guess):
-    assert estimate_level(history(patients, cases), FINDINGS) == Level(pytest.approx(mean_risk), is_guess)
+    assert estimate_level(history(patients, cases), assumed_rate(FINDINGS)) == Level(pytest.approx(mean_risk), is_guess)
 
 
 def test_two_dying_patients_in_a_short_history_do_not_raise_the_bands():

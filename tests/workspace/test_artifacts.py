@@ -1,14 +1,16 @@
+import shutil
 from collections import defaultdict
 
 import pytest
 
 from edrisk.evaluation import stored_model
-from edrisk.runner.begin import begin_history, begin_night
+from edrisk.runner.begin import begin_history, begin_night, begin_validation
 from edrisk.runner.execute import execute, finish
-from edrisk.schemas.stage_order import NIGHT, TRAIN
+from edrisk.schemas.stage_order import NIGHT, TRAIN, VALIDATE
 from edrisk.workspace import artifacts
 from edrisk.workspace.artifacts import PERIODS, STAGED, Artifact
 from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import versions
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace
 from tests.stored.make import tiny_tables
 
@@ -18,7 +20,9 @@ DECLARED = [each for each in vars(artifacts).values() if isinstance(each, Artifa
 def test_nothing_is_read_before_it_is_written():
     for artifact in DECLARED:
         for reader in artifact.read_by:
-            orders = [names for order in (TRAIN, NIGHT) if reader in (names := [stage.name for stage in order])]
+            orders = [
+                names for order in (TRAIN, VALIDATE, NIGHT) if reader in (names := [stage.name for stage in order])
+            ]
             earlier = {name for names in orders for name in names[: names.index(reader)]}
             assert earlier & set(artifact.written_by), (artifact.name, reader)
 
@@ -49,9 +53,15 @@ def test_stages_open_exactly_what_is_declared_and_the_tables_keep_their_schemas(
     small = create_workspace(tmp_path / "small", tiny_tables(100))
     go_through(TRAIN, provisional := begin_history(small, TRAINED_AT))
     finish(provisional, refreshes=False)
+    (version,) = versions(workspace)
+    shutil.copytree(workspace.models / version, small.models / version)
+    go_through(VALIDATE, validation := begin_validation(small, version, "main", TRAINED_AT))
+    finish(validation, refreshes=False)
 
     # Only a training without a refit has to know where the validation period ended.
     opened[PERIODS.name].add("store")
+    # Only a validation with enough events holds patients out.
+    opened[artifacts.HELD_OUT_MATRIX.name].add("adapt")
     assert opened == {each.name: {*each.written_by, *each.read_by} for each in DECLARED}
     with STAGED.connect(night, "main") as db:
         for name, schema in (table for tables in STAGED.tables.values() for table in tables.items()):

@@ -10,8 +10,16 @@ from duckdb import DuckDBPyConnection
 from edrisk.core.resources import read_sql
 from edrisk.core.storage import atomically
 from edrisk.runtime import engine
-from edrisk.schemas.frames import Contributions, Frame, ModelScores, SnapshotRows, polars_schema
-from edrisk.schemas.views import VIEWS, DatedRiskScores, Outcomes
+from edrisk.schemas.frames import (
+    Contributions,
+    Frame,
+    ModelScores,
+    ReplayedScores,
+    SnapshotRows,
+    TestScores,
+    polars_schema,
+)
+from edrisk.schemas.views import VIEWS, DatedRiskScores, Events, Outcomes
 from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
 
@@ -21,6 +29,9 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "shadow_scores": (f"runs/*/{artifacts.SHADOW_SCORES.name}", ModelScores),
     "contributions": (f"runs/*/{artifacts.CONTRIBUTIONS.name}", Contributions),
     "snapshots": (f"runs/*/{artifacts.SNAPSHOTS.name}/rows.parquet", SnapshotRows),
+    "events": ("events/*.parquet", Events),
+    "test_scores": (f"runs/*/{artifacts.TEST_SCORES.name}", TestScores),
+    "replayed_scores": (f"runs/*/{artifacts.REPLAYED_SCORES.name}", ReplayedScores),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
 # DuckDB guesses one row for files that it has not opened, and would then read every night's into memory for a join.
@@ -38,7 +49,7 @@ def create_views(db: DuckDBPyConnection, workspace: Workspace) -> None:
     db.execute("CREATE SCHEMA files")
     for name, (pattern, schema) in _FILES.items():
         _view_files(db, name, pattern, schema)
-    for name in ("runs", "scores"):
+    for name in ("runs", "scores", "evaluation"):
         db.execute(read_sql(f"views/{name}"))
     _point_at(db, workspace.root)
 

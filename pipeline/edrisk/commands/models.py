@@ -1,6 +1,7 @@
 """edrisk models."""
 
 import logging
+import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -57,6 +58,39 @@ def models(folder: Path, action: str | None, version: str | None, reason: str | 
     refresh(workspace)
 
 
+def export(folder: Path, version: str | None, target: Path | None) -> None:
+    """Write a version to a file that may leave the hospital."""
+    if not (version and target):
+        raise EdriskError("Name the version and the file to write: edrisk models export VERSION FILE")
+    workspace = Workspace(folder)
+    workspace.settings()
+    if target.exists():
+        raise EdriskError(f"{target} exists already. Name a new file.")
+    # Here, because it loads the models' libraries.
+    from edrisk.workspace.versions.exchange import export_model
+
+    export_model(workspace, version, target)
+    print(f"Model {version} is in {target}, with its rules. The other hospital runs `edrisk models import FILE`.")
+
+
+def import_file(folder: Path, source: str | None) -> None:
+    """Store an exported model, which scores nobody until it is validated."""
+    if not source:
+        raise EdriskError("Name the file that `edrisk models export` wrote: edrisk models import FILE")
+    workspace = Workspace(folder)
+    workspace.settings()
+    keep_files_private()
+    from edrisk.workspace.versions.exchange import import_model
+
+    card, is_new = import_model(workspace, Path(source))
+    print(f"Model {card.version} is {'imported' if is_new else 'here already'}.")
+    for fault in card.faults:
+        log.warning("It was unsound where it was trained. %s", fault)
+    if not card.sites:
+        command = f"edrisk validate -w {shlex.quote(str(folder))} {card.version}"
+        print(f"It scores nobody until it is judged and adapted here: {command}")
+
+
 def _claim(workspace: Workspace, version: str, reason: str, by: str) -> None:
     if reason == NO_REASON:
         raise EdriskError("A claim needs a reason. Add --reason TEXT, saying where the model was restored from.")
@@ -75,7 +109,7 @@ def _warn_of_consequences(workspace: Workspace, settings: Settings, version: str
         rules = map(workspace.rules_of, (previous, version))
         if change := change_of_meaning(old.outcome, card.outcome, *rules):
             log.warning("Risks from now on mean something else than before, because %s.", change)
-    for site in settings.sources.keys() - card.sites.keys():
+    for site in settings.sources.keys() - card.scorers.keys():
         log.warning("This model was not trained on the site %r, whose nights will stop.", site)
 
 
@@ -105,6 +139,10 @@ def _list(workspace: Workspace, settings: Settings) -> None:
         print("Synthetic data: these figures are no evidence of accuracy.")
     for card in cards:
         status = statuses[card.version]
+        if card.adapted_from and status in ("current", "waiting"):
+            print(f"\n{card.version} is {card.adapted_from}, adapted to {', '.join(card.sites)}.")
+        if status == promotions.FOREIGN:
+            print(f"\n{card.version} has its figures from elsewhere. To judge it here: edrisk validate {card.version}")
         if status == "current":
             _note_unused_changes(workspace, settings, card.version)
         elif status == "waiting" or (status == "unsound" and card is cards[-1]):

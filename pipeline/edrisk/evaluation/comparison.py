@@ -11,11 +11,11 @@ from edrisk.evaluation.metrics import ratios
 from edrisk.evaluation.performance import sizes
 from edrisk.evaluation.stored_model import inputs_for
 from edrisk.models.calibration import log_losses
-from edrisk.runtime import engine
 from edrisk.settings.config import Training
 from edrisk.snapshots.frames import PATIENT, Snapshots
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Run
+from edrisk.workspace.versions import lineage
 from edrisk.workspace.versions.card import Card, Comparison, change_of_meaning
 from edrisk.workspace.versions.store import load_scorer
 
@@ -81,10 +81,6 @@ def _is_new_to(current: Card, run: Run, test: Snapshots) -> np.ndarray:
     seen = []
     for site in run.plan.sites:
         with artifacts.STAGED.connect(run, site) as db:
-            engine.set_variables(db, learned_through=current.learned_through)
-            visits = db.sql(
-                "SELECT visit_id, patient_id FROM visits WHERE arrived_at <= getvariable('learned_through')"
-            )
-            seen.append(visits.pl().select(PATIENT).to_series())
-    is_new = ~PATIENT.is_in(pl.concat(seen).implode()) & pl.col("site").is_in(list(current.sites))
+            seen.append(PATIENT.is_in(lineage.patients_through(db, current.learned_through)))
+    is_new = ~pl.any_horizontal(seen) & pl.col("site").is_in(list(current.sites))
     return test.rows.select(is_new).to_series().to_numpy()

@@ -22,8 +22,8 @@ def leaks_in_periods(by_period: Mapping[str, Snapshots], seed: int) -> pl.DataFr
 
     A leak that began late is diluted in the whole and absent from the training period, yet a refit learns it.
     """
-    spans = (by_period["train"], Snapshots.pool([by_period["validation"], by_period["test"]]), by_period["test"])
-    found = pl.concat(find_leaks(snapshots, seed) for snapshots in spans)
+    *earlier, validation, test = by_period.values()
+    found = pl.concat(find_leaks(snapshots, seed) for snapshots in (*earlier, Snapshots.pool([validation, test]), test))
     return found.unique("subject", keep="first", maintain_order=True)
 
 

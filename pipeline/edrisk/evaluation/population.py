@@ -102,8 +102,7 @@ def preparation(recipe: Recipe, train: Snapshots, spellings: pl.DataFrame) -> di
         "n_visits": n_visits,
         "n_cases": n_cases,
         "n_variables": len(variables),
-        # A name that few visits have may be free text.
-        "variables": variables.filter(pl.col("n_known") >= FEWEST_VISITS)
+        "variables": variables.filter(pl.col("variable").is_not_null(), pl.col("n_known") >= FEWEST_VISITS)
         .select("variable", "n_known", "is_kept", "metric", "score", "method")
         .to_dicts(),
         "n_terms": len(merged),

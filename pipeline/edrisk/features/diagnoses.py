@@ -7,7 +7,7 @@ import polars as pl
 from sklearn.decomposition import PCA
 
 from edrisk.features.estimator import Estimator
-from edrisk.features.screen import FEWEST_VISITS
+from edrisk.features.screen import IS_SHARED
 from edrisk.snapshots.frames import Snapshots
 
 
@@ -33,20 +33,19 @@ class DiagnosisReducer(Estimator, stored_as="diagnoses"):
         is_case = pl.col("has_event")
         n_cases = int(visits.labels.sum())
         counted = (
-            conditions(visits)
+            visits.with_patients(conditions(visits))
             .join(visits.rows.select("snapshot", "has_event"), on="snapshot")
             .group_by("term")
             .agg(
                 n_visits=pl.len(),
+                is_shared=IS_SHARED,
                 share_of_cases=is_case.sum() / max(n_cases, 1),
                 share_of_controls=(~is_case).sum() / max(len(visits) - n_cases, 1),
             )
         )
         self.n_terms_seen_ = len(counted)
-        self.terms_ = counted.filter(
-            pl.max_horizontal("share_of_cases", "share_of_controls") > self.prevalence,
-            pl.col("n_visits") >= FEWEST_VISITS,
-        ).sort("term")
+        is_common = pl.max_horizontal("share_of_cases", "share_of_controls") > self.prevalence
+        self.terms_ = counted.filter(is_common, "is_shared").drop("is_shared").sort("term")
         indicators = self.indicators(visits)
         self.mean_ = indicators.mean(axis=0)
         self.components_, self.explained_ = np.zeros((0, len(self.terms_))), np.zeros(0)

@@ -9,8 +9,9 @@ from edrisk.features.estimator import Estimator
 from edrisk.snapshots.frames import Snapshots
 
 VISIT_VARIABLES = ("age", "sex", "triage_level", "hours_since_arrival", "has_departed")
-# A wording used by fewer visits teaches nothing and might identify someone, so no model stores it.
 FEWEST_VISITS = FEWEST_SHOWN
+# A wording that fewer patients have teaches nothing and might identify someone, so no model stores it.
+IS_SHARED = pl.n_unique("patient") >= FEWEST_SHOWN
 MOST_CATEGORIES = 12
 
 
@@ -24,9 +25,13 @@ class MissingnessScreen(Estimator, stored_as="screen"):
         self.limit = limit
 
     def fit(self, snapshots: Snapshots, y: object = None) -> Self:
-        """List every variable in `variables_`, with its missing share, its common categories and `is_kept`."""
+        """List every variable in `variables_`, with its missing share, its common categories and `is_kept`.
+
+        An item that too few patients share is listed without its name.
+        """
         visits = snapshots.latest()
-        items = visits.values.group_by("item").agg(numbers=pl.count("number"), words=pl.count("category"))
+        values = visits.with_patients(visits.values)
+        items = values.group_by("item").agg(numbers=pl.count("number"), words=pl.count("category"), is_shared=IS_SHARED)
         known = pl.concat(
             [
                 pl.DataFrame(
@@ -37,7 +42,7 @@ class MissingnessScreen(Estimator, stored_as="screen"):
                     }
                 ),
                 items.sort("item").select(
-                    variable="item:" + pl.col("item"),
+                    variable=pl.when("is_shared").then("item:" + pl.col("item")),
                     is_numeric=pl.col("numbers") >= pl.col("words"),
                     n_known=pl.max_horizontal("numbers", "words").cast(pl.Int64),
                 ),
@@ -45,25 +50,26 @@ class MissingnessScreen(Estimator, stored_as="screen"):
         )
         words = pl.concat(
             [
-                visits.values.select(variable="item:" + pl.col("item"), category="category"),
-                visits.rows.select(variable=pl.lit("sex"), category="sex"),
+                values.select("patient", variable="item:" + pl.col("item"), category="category"),
+                visits.with_patients(visits.rows).select("patient", variable=pl.lit("sex"), category="sex"),
             ]
         )
         common = (
             words.drop_nulls()
             .group_by("variable", "category")
-            .len()
-            .filter(pl.col("len") >= FEWEST_VISITS)
+            .agg(pl.len(), is_shared=IS_SHARED)
+            .filter("is_shared")
             .sort("len", "category", descending=[True, False])
             .group_by("variable")
             .agg(categories=pl.col("category").head(MOST_CATEGORIES))
         )
         missing = pl.Series((len(visits) - known["n_known"].to_numpy()) / len(visits))
+        is_usable = pl.col("is_numeric") | pl.col("categories").is_not_null()
         self.variables_ = known.join(common, on="variable", how="left", maintain_order="left").select(
             "variable",
             "is_numeric",
             missing_share=missing,
-            is_kept=(missing < self.limit) & (pl.col("is_numeric") | pl.col("categories").is_not_null()),
+            is_kept=(missing < self.limit) & pl.col("variable").is_not_null() & is_usable,
             categories=pl.when(~pl.col("is_numeric")).then("categories"),
         )
         return self

@@ -14,14 +14,16 @@ import polars as pl
 from typing_extensions import override
 
 from edrisk.features.prior import DEADLY, Prior
-from edrisk.features.screen import FEWEST_VISITS
+from edrisk.features.screen import FEWEST_VISITS, IS_SHARED
 from edrisk.features.trends import CHECKS, MEASURED, TrendFeatures, enough_courses
 from edrisk.snapshots.frames import Snapshots
 
 TOTAL = "system:whole patient"
-# An item is usual if this share of the snapshots has it. The site has stopped supplying it if nobody on a night has it,
-# and that is less likely than `_BY_CHANCE`.
+# An item is usual if this share of a site's snapshots has it. The site has stopped supplying it if nobody on a night
+# has it, and that is less likely than `_BY_CHANCE`.
 USUAL_SHARE, _BY_CHANCE = 0.5, 0.01
+# Where a site measures a usual item less than half as often as the model has learned, its absence says nothing.
+_MUCH_RARER = 0.5
 _MOST_SAMPLED = 2_500
 _SUBJECT, _ASPECT = pl.col("subject"), pl.col("aspect")
 _IS_WORD = _ASPECT.str.starts_with("is ")
@@ -54,13 +56,22 @@ def _of_a_side(side: str, extreme: str, sign: int) -> dict[str, pl.Expr]:
 _ASPECTS = _of_a_side("below", "lowest", -1) | _of_a_side("above", "highest", 1)
 
 
+def _shares(snapshots: Snapshots) -> pl.DataFrame:
+    """By `site` and `subject`, the `share` of snapshots that have each item that enough patients have."""
+    values = snapshots.with_patients(snapshots.values["snapshot", "item"])
+    counts = values.with_columns(site=snapshots.rows["site"].gather(values["snapshot"])).group_by("site", "item")
+    shared = counts.agg(n=pl.len(), is_shared=IS_SHARED).filter("is_shared")
+    sized = shared.join(snapshots.rows["site"].value_counts(), on="site")
+    return sized.select("site", subject="item:" + pl.col("item"), share=pl.col("n") / pl.col("count")).sort("*")
+
+
 class SeverityFeatures(TrendFeatures, stored_as="severities"):
-    """`features_` has a `role` for each column. `usual_` has each usual item's `share` of snapshots.
+    """`features_` has a `role` for each column. `supply_` has each usual item's `share` of each site's snapshots,
+    and the share that the model `learned` from.
 
-    Where a usual item is unknown, its columns take their `stand_in`, and its prior the `log_odds` in `usual_`.
+    Where such an item is missing and `is_unknown`, its columns take their `stand_in`, and its prior the `log_odds` in
+    `usual_`.
     """
-
-    _unsupplied: tuple[str, ...] = ()
 
     def __init__(self, prior: Prior) -> None:
         self.prior = prior
@@ -79,6 +90,8 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
                 pl.DataFrame([*wholes, (TOTAL, "", Role.RISING.value)], ["subject", "aspect", "role"], orient="row"),
             ]
         ).with_columns(stand_in=np.nan)
+        usual = _shares(snapshots).filter(pl.max("share").over("subject") >= USUAL_SHARE)
+        self.supply_ = usual.with_columns(learned="share", is_unknown=False)
         self._learn_stand_ins(snapshots, snapshots.labels if y is None else y)
         return self
 
@@ -109,12 +122,9 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         had = items.join(self.prior.deviations(sample), on=["snapshot", "subject"], how="left", maintain_order="left")
         self.usual_ = (
             had.with_columns(weight=weights[had["snapshot"].to_numpy()])
+            .join(self.supply_, on="subject", how="semi", maintain_order="left")
             .group_by("subject")
-            .agg(
-                share=(pl.col("snapshot") < len(parts[0])).sum() / len(parts[0]),
-                log_odds=pl.col("log_odds").fill_null(0).dot("weight") / pl.sum("weight"),
-            )
-            .filter(pl.col("share") >= USUAL_SHARE)
+            .agg(log_odds=pl.col("log_odds").fill_null(0).dot("weight") / pl.sum("weight"))
             .sort("subject")
         )
         matrix, stand_ins = self.transform(sample), np.full(len(self.features_), np.nan)
@@ -133,13 +143,29 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
 
     @override
     def for_one_night(self, snapshots: Snapshots) -> Self:
-        absent = self.usual_.filter(
-            ~_SUBJECT.is_in(("item:" + snapshots.values["item"].unique()).implode()),
-            (1 - pl.col("share")) ** len(snapshots) < _BY_CHANCE,
+        is_absent = ~_SUBJECT.is_in(("item:" + snapshots.values["item"].unique()).implode())
+        is_lost = is_absent & (pl.col("share") >= USUAL_SHARE) & ((1 - pl.col("share")) ** len(snapshots) < _BY_CHANCE)
+        return self._supplied(self.supply_.with_columns(pl.col("is_unknown") | is_lost))
+
+    @override
+    def for_site(self, history: Snapshots, is_new: bool) -> Self:
+        site = history.rows["site"][0]
+        learned = (
+            (self.supply_ if is_new else self.supply_.filter(site=site)).group_by("subject").agg(pl.max("learned"))
         )
-        tonight = copy(self)
-        tonight._unsupplied = tuple(absent["subject"])
-        return tonight
+        supply = learned.join(_shares(history).drop("site"), on="subject", how="left").fill_null(0).sort("subject")
+        is_unknown = (pl.col("learned") >= USUAL_SHARE) & (pl.col("share") < _MUCH_RARER * pl.col("learned"))
+        return self._supplied(supply.with_columns(site=pl.lit(site), is_unknown=is_unknown))
+
+    def _supplied(self, supply: pl.DataFrame) -> Self:
+        changed = copy(self)
+        changed.supply_ = supply
+        return changed
+
+    def _unknown(self, snapshots: Snapshots) -> pl.DataFrame:
+        """`snapshot`, `subject` and `log_odds` of each usual item that is unknown wherever it is missing."""
+        unknown = self.supply_.filter("is_unknown").join(self.usual_, on="subject")
+        return snapshots.rows["snapshot", "site"].join(unknown, on="site")["snapshot", "subject", "log_odds"]
 
     @override
     def transform(self, snapshots: Snapshots) -> np.ndarray:
@@ -148,9 +174,9 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         for cells in self._cells(snapshots):
             cells = cells.join(features, on=["subject", "aspect"])
             matrix[cells["snapshot"].to_numpy(), cells["column"].to_numpy()] = cells["value"].to_numpy()
-        unknown = features.filter(_SUBJECT.is_in(self._unsupplied))
-        columns = unknown["column"].to_numpy()
-        matrix[:, columns] = np.where(np.isnan(matrix[:, columns]), unknown["stand_in"].to_numpy(), matrix[:, columns])
+        items = snapshots.values.select("snapshot", subject="item:" + pl.col("item"))
+        gaps = self._unknown(snapshots).join(items, on=["snapshot", "subject"], how="anti").join(features, on="subject")
+        matrix[gaps["snapshot"].to_numpy(), gaps["column"].to_numpy()] = gaps["stand_in"].to_numpy()
         return matrix
 
     def _cells(self, snapshots: Snapshots) -> Iterator[pl.DataFrame]:
@@ -164,10 +190,7 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         words = said.drop_nulls().join(self._of_usual_items().filter(_IS_WORD)["subject", "aspect"], on="subject")
         yield words.with_columns(value=1 + (pl.col("word") == _ASPECT).cast(int))
 
-        unknown = snapshots.rows.select("snapshot").join(
-            self.usual_.filter(_SUBJECT.is_in(self._unsupplied)), how="cross"
-        )
-        unknown = unknown.join(deviations, on=["snapshot", "subject"], how="anti")
+        unknown = self._unknown(snapshots).join(deviations, on=["snapshot", "subject"], how="anti")
         findings = self.prior.findings(snapshots, pl.concat([deviations, unknown], how="diagonal"))
         by_system = findings.with_columns(
             deadliness=(pl.col("log_odds") - DEADLY + 1).clip(0, 1) * _SUBJECT.str.starts_with("item:"),

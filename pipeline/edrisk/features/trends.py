@@ -8,7 +8,7 @@ import polars as pl
 
 from edrisk.features.derived_values import RETIRED, derived_values
 from edrisk.features.estimator import Estimator
-from edrisk.features.screen import FEWEST_VISITS
+from edrisk.features.screen import FEWEST_VISITS, IS_SHARED
 from edrisk.snapshots.frames import Snapshots
 
 _VISIT_COLUMNS = (
@@ -50,9 +50,13 @@ class TrendFeatures(Estimator, stored_as="trends"):
         """Choose the features that at least `FEWEST_VISITS` visits have: the commonest, up to `MOST_FEATURES`."""
         visits = snapshots.latest()
         enough = enough_courses(visits)
-        items = visits.values.group_by(subject="item:" + pl.col("item")).agg(
-            numbers=pl.count("number"), courses=pl.count("slope")
+        items = (
+            visits.with_patients(visits.values)
+            .group_by(subject="item:" + pl.col("item"))
+            .agg(numbers=pl.count("number"), courses=pl.count("slope"), is_shared=IS_SHARED)
+            .filter("is_shared")
         )
+        indicators = visits.with_patients(_indicators(visits)).group_by("subject", "aspect")
         derived = {f"derived:{name}": np.isfinite(values).sum() for name, values in derived_values(visits).items()}
         del derived[f"derived:{RETIRED}"]
         whole = {name: visits.rows[name].count() for name in _VISIT_COLUMNS} | derived
@@ -63,7 +67,7 @@ class TrendFeatures(Estimator, stored_as="trends"):
                 items.filter(pl.col("courses") >= enough).select("subject", aspect=pl.lit(aspect), n="courses")
                 for aspect in COURSE
             ),
-            _indicators(visits).group_by("subject", "aspect").len("n"),
+            indicators.agg(n=pl.len() * IS_SHARED),
         ]
         self.features_ = (
             pl.concat(candidates, how="vertical_relaxed")
@@ -112,6 +116,10 @@ class TrendFeatures(Estimator, stored_as="trends"):
 
     def for_one_night(self, snapshots: Snapshots) -> Self:
         """The features for all of a night's patients, who together can show that an item is no longer supplied."""
+        return self
+
+    def for_site(self, history: Snapshots, is_new: bool) -> Self:
+        """The features at the one site of `history`. Unless it `is_new`, they were fitted on its rows too."""
         return self
 
     def in_batches(self, snapshots: Snapshots) -> Iterator[np.ndarray]:

@@ -10,6 +10,7 @@ import polars as pl
 from edrisk.features.estimator import Estimator
 from edrisk.features.inputs import Inputs
 from edrisk.models.calibration import FLATTEST_SLOPE, Calibrator
+from edrisk.snapshots.frames import Snapshots
 
 
 class RiskModel(Estimator):
@@ -52,6 +53,10 @@ class RiskModel(Estimator):
     def calibrator(self, scores: np.ndarray, y: np.ndarray) -> Calibrator:
         """A calibrator fitted to this model's log-odds of rows that it has not learned from."""
         return Calibrator().fit(scores, y, self.flattest_slope)
+
+    def for_site(self, history: Snapshots, is_new: bool) -> Self:
+        """The model as it must read one site's charts, given what they hold. It learns nothing from their labels."""
+        return self
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """Whether each row is called a case: at a risk above one half, unless the model has a rule of its own."""

@@ -1,6 +1,7 @@
 """Boosted trees on each item's course."""
 
 from abc import abstractmethod
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from typing_extensions import override
 from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.protocol import RiskModel, by_subject
+from edrisk.snapshots.frames import Snapshots
 
 # Controls beyond some tens per case add time and no accuracy; where cases are many, a handful each is enough.
 CONTROLS_PER_CASE, FEWEST_CONTROLS_PER_CASE, ENOUGH_CONTROLS = 30, 4, 8_000
@@ -48,6 +50,12 @@ class TrendModel(RiskModel):
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
         matrix = self._features_for(inputs).transform(inputs.snapshots)
         return by_subject(self._feature_contributions(matrix), *self.features_.subjects_of(inputs.snapshots, matrix))
+
+    @override
+    def for_site(self, history: Snapshots, is_new: bool) -> Self:
+        model = copy(self)
+        model.features_ = self.features_.for_site(history, is_new)
+        return model
 
     def _features_for(self, inputs: Inputs) -> TrendFeatures:
         return self.features_.for_one_night(inputs.snapshots) if inputs.is_one_night else self.features_

@@ -11,7 +11,7 @@ from edrisk.reports.charts import Axis, Series, plot
 from edrisk.reports.page import write_page
 from edrisk.settings.base import format_duration
 from edrisk.training.level import LOWEST_BELIEVED_RATE, RISK_WITHOUT_FINDINGS
-from edrisk.training.split import FEWEST_EVENTS
+from edrisk.training.split import FEWEST_EVENTS, FEWEST_TO_ADAPT
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import Card, read_card, read_evidence
@@ -46,6 +46,7 @@ _WORDS = {
 }
 _PROVISIONAL_TERMS: dict[str, Any] = {
     "fewest_events": FEWEST_EVENTS,
+    "fewest_to_adapt": FEWEST_TO_ADAPT,
     "risk_without_findings": RISK_WITHOUT_FINDINGS,
     "lowest_believed_rate": LOWEST_BELIEVED_RATE,
     # One digit, since more would claim precision, and would give a small count of events away.

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -17,8 +18,12 @@ from edrisk.settings.model_names import require_available
 from edrisk.workspace.folder import Workspace, keep_files_private, stamp
 from edrisk.workspace.run import PLAN, Plan, Run, require_sites
 from edrisk.workspace.versions import promotions
+from edrisk.workspace.versions.card import verified_card
 
 log = logging.getLogger("edrisk")
+# What a validation takes from the workspace, and not from the model.
+_SITE_RULES = {"events.toml", "red_flags.toml"}
+_SITE_TRAINING = {"landmarks", "promotion", "promotion_margin", "promotion_events", "seed"}
 
 
 def begin_history(
@@ -32,6 +37,34 @@ def begin_history(
         if kind == "train":
             require_available(settings.training.models, "training.models in edrisk.toml")
         workspace.copy_rules(run.rules)
+    return run
+
+
+def begin_validation(workspace: Workspace, version: str, site: str, as_of: datetime) -> Run:
+    """Begin a run that judges a stored version on one site's history. The caller must finish it.
+
+    Values are read by the model's rules, and its horizon holds. What an event is, the workspace says.
+    """
+    settings, card = workspace.settings(), verified_card(workspace, version)
+    require_sites(settings, [site])
+    require_available(card.training.models, f"Version {version}")
+    local = settings.training.model_dump(include=_SITE_TRAINING) | {"refit": False}
+    settings = settings.model_copy(
+        update={
+            "outcome": settings.outcome.model_copy(update={"horizon": card.outcome.horizon}),
+            "training": card.training.model_copy(update=local),
+        }
+    )
+    planned = {"kind": "train", "as_of": as_of, "sites": [site], "settings": settings, "validated_version": version}
+    run = _begin(workspace, "validate", **planned)
+    with refusal_recorded(run):
+        workspace.copy_rules(run.rules)
+        for path in run.rules.iterdir():
+            if path.name not in _SITE_RULES:
+                path.unlink()
+        for path in workspace.rules_of(version).iterdir():
+            if path.name not in _SITE_RULES and path.is_file():
+                shutil.copyfile(path, run.rules / path.name)
     return run
 
 
@@ -95,11 +128,13 @@ def model_for(workspace: Workspace, settings: Settings, site: str, as_of: dateti
     Raises EdriskError if none is in service, undamaged and trained on the site.
     """
     version = promotions.pinned(workspace, as_of, settings.timezone_of(site))
-    if site not in promotions.usable_card(workspace, version).sites:
+    scorer = promotions.usable_card(workspace, version).scorers.get(site)
+    if not scorer:
         raise EdriskError(
-            f"Model {version} was neither trained nor checked on the site {site!r}. Train again and promote the result."
+            f"Model {version} was neither trained nor checked on the site {site!r}. Train again, or run "
+            f"`edrisk validate {version} --site {site}`, and promote the result."
         )
-    return version
+    return version if scorer == version else promotions.usable_card(workspace, scorer).version
 
 
 @contextmanager

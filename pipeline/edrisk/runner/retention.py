@@ -72,10 +72,14 @@ def _remove_models(workspace: Workspace, age: timedelta | None) -> int:
         decided = {entry.version for entry in promotions.entries(workspace)}
         # The newest may be scoring in the shadow.
         waiting = [version for version in versions(workspace)[:-1] if version not in decided]
-        old = []
-        for version in waiting:
+        old, relied_on = [], set()
+        for version in versions(workspace):
             with damage.tolerated():
-                old += [version] if read_card(workspace, version).created_at < clock.now() - age else []
+                card = read_card(workspace, version)
+                relied_on |= set(card.other_sites.values())
+                # An imported model's age says nothing of how long it has been here.
+                old += [version] if version in waiting and card.sites and card.created_at < clock.now() - age else []
+        old = [version for version in old if version not in relied_on]
         for version in old:
             _discard(workspace, workspace.models / version)
     return len(old)

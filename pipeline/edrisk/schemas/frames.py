@@ -180,6 +180,34 @@ class ModelScores(Frame):
     run_id: str = always("The folder under runs/.")
 
 
+class _HeldOutScores(Frame):
+    run_id: str = always("The training or validation, and its folder under runs/.")
+    model_version: str = always("The version that gave the score. A training's is scored before its refit.")
+    site: str = always("The source's name in edrisk.toml.")
+    visit_id: str = always("The source's visit id.")
+    patient_id: str = maybe("The source's patient id.")
+    landmark: str = always("The landmark; in a replayed run, `as_of` or `departure`.")
+    scored_at: Time = always("The snapshot's moment.")
+    risk: float = always("The champion's calibrated risk.")
+    risk_band: str = always("The band of that risk, before red flags and warnings.", isin=BANDS)
+    has_event: bool = maybe("Whether an event followed within the horizon. Null where that is unknown.")
+    event_at: Time = maybe("The patient's next event, however much later.")
+
+
+class TestScores(_HeldOutScores):
+    """A row per held-out landmark of a training or validation: what its report's accuracy is measured on.
+
+    A validation has rows of the version that it stored, and of the version that it judged, as that came.
+    """
+
+
+class ReplayedScores(_HeldOutScores):
+    """A row per score of the schedule that a training or validation replayed: what its report's alerts come from."""
+
+    as_of: Time = always("The replayed run's as-of.")
+    has_red_flag: bool = always("Whether a red flag would have lifted the band to `high`.")
+
+
 class Contributions(Frame):
     """What one input added to the champion's log-odds. With `baseline`, a snapshot's rows sum to its log-odds."""
 

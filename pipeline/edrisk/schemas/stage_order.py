@@ -58,6 +58,15 @@ TRAIN = (
     PROMOTE,
 )
 
+# A validation is a training of one site that takes its models ready fitted.
+VALIDATE = (
+    *TRAIN[: TRAIN.index(_LANDMARKS) + 1],
+    Stage("snapshots", "edrisk.stages.snapshots:unseen_snapshots"),
+    _training_gate("snapshots"),
+    *map(_own_file, ("adapt", "evaluate", "store")),
+    PROMOTE,
+)
+
 # These use nothing that an earlier night leaves, so they can run while that night is still being scored.
 INDEPENDENT = (_EXTRACT, _CLEAN)
 

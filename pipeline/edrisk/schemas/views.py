@@ -2,7 +2,18 @@
 
 import polars as pl
 
-from edrisk.schemas.frames import BANDS, STATUSES, Frame, ModelScores, RiskScores, Time, always, maybe
+from edrisk.schemas.frames import (
+    BANDS,
+    STATUSES,
+    Frame,
+    ModelScores,
+    ReplayedScores,
+    RiskScores,
+    TestScores,
+    Time,
+    always,
+    maybe,
+)
 
 RUN_STATUSES = ("published", "trained", "stopped", "failed")
 _WAIVED = "Checks that the newest published night failed under a waiver. Above 0, its risks may be too low."
@@ -89,6 +100,22 @@ class Outcomes(Frame):
     run_kind: str = always("`live` or `backfill`. Judge a model by its live scores.", isin=("live", "backfill"))
 
 
+class Events(Frame):
+    """A row per visit with a rescue or death, as the source last showed it to a run, a training or `edrisk monitor`."""
+
+    site: str = always("The source's name in edrisk.toml.")
+    visit_id: str = always("The visit under which the event is filed.")
+    patient_id: str = maybe("The source's patient id.")
+    arrived_at: Time = always("That visit's arrival.")
+    departed_at: Time = maybe("Its departure.")
+    event_at: Time = always("Its first rescue or death. An arrest before arrival is dated at arrival.")
+    kind: str = always("`rescue` or `death`.", isin=("rescue", "death"))
+    phrase: str = always("The event rules' phrase that found it, or `is_event`.")
+    died_at: Time = maybe("The death, if one is recorded.")
+    recorded_at: Time = always("When the source first showed an event of this visit.")
+    recorded_through: Time = always("When it showed the latest of the event's records.")
+
+
 class ShadowScores(ModelScores):
     """What a version that waits for approval made of the published nights. Nobody was shown these risks."""
 
@@ -150,6 +177,9 @@ VIEWS: dict[str, type[Frame]] = {
     "model_scores": ModelScores,
     "shadow_scores": ShadowScores,
     "contributions": PublishedContributions,
+    "events": Events,
+    "test_scores": TestScores,
+    "replayed_scores": ReplayedScores,
     "runs": Runs,
     "gate_results": GateResults,
 }

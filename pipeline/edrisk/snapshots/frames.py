@@ -48,6 +48,10 @@ class Snapshots:
         """A number per patient. Equal ids at two sites count as one person, which is the safe side for a split."""
         return self.rows.select(PATIENT.rank("dense")).to_series().to_numpy()
 
+    def with_patients(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A frame that has `snapshot`, with the number of each one's `patient`."""
+        return frame.with_columns(patient=self.patients[frame["snapshot"].to_numpy()])
+
     def take(self, positions: np.ndarray) -> Self:
         """The snapshots at these distinct positions, or where a mask is true."""
         positions = np.arange(len(self))[positions]

@@ -35,7 +35,7 @@ def clean(run: Run, site: str) -> Counts:
         )
         artifacts.STAGED.require_tables(db, "clean")
         present, red_flags = _present_rules(run, rules), RedFlags.load(run.present_rules)
-        if not run.plan.model_version:
+        if not (run.plan.model_version or run.plan.validated_version):
             # A faulty prior is better found now than after the imputation. A night need not import its libraries.
             from edrisk.features.prior_rules import load_prior
 

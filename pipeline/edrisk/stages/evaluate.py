@@ -8,9 +8,9 @@ import polars as pl
 
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import read_json
-from edrisk.evaluation import alerts, leaks, performance, population, provisional, soundness
+from edrisk.evaluation import alerts, leaks, performance, population, provisional, soundness, transfer
 from edrisk.evaluation.comparison import compare
-from edrisk.evaluation.evidence import write_aggregates
+from edrisk.evaluation.evidence import held_out_scores, write_aggregates
 from edrisk.evaluation.metrics import Estimate, intervals
 from edrisk.evaluation.replay import assign_periods, replay
 from edrisk.features.derived_values import news2
@@ -23,9 +23,17 @@ from edrisk.settings.config import BandCuts
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.training.level import Level
+from edrisk.training.split import PARTS
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import held_out, is_provisional, part, read_conventions, whole_periods
+from edrisk.workspace.training_data import (
+    held_out,
+    is_provisional,
+    part,
+    read_conventions,
+    validated_card,
+    whole_periods,
+)
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import Comparison, read_card
 from edrisk.workspace.versions.store import load_scorer
@@ -43,13 +51,14 @@ def evaluate(run: Run) -> Counts:
         return _assess_provisional(run, scorer)
     inputs = held_out(run, "test", scorer.recipe)
     test = inputs.snapshots
-    by_period = {"train": part(run, "train"), "validation": part(run, "validation"), "test": test}
+    # A validation has no training period.
+    by_period = {name: snapshots for name in PARTS[:-1] if len(snapshots := part(run, name))} | {"test": test}
     all_risks = {name: scorer.risk(inputs, name) for name in scorer.models}
     risks = all_risks[scorer.champion]
 
     models = performance.model_figures(test, all_risks, scorer.champion, seed)
     cuts, nights = _replay_nights(run, scorer)
-    evidence = _describe_data(run, scorer, by_period) | {
+    evidence: dict[str, Any] = _describe_data(run, scorer, by_period) | {
         "models": models,
         "calibration": performance.calibration_curve(test, risks, seed),
         "decisions": performance.decision_curve(test.labels, risks),
@@ -66,15 +75,37 @@ def evaluate(run: Run) -> Counts:
     }
     if in_service := promotions.in_service(run.workspace):
         findings["comparison"] = _against(run, in_service[-1], test, risks)
+    held = [held_out_scores(run, run.new_version, test.rows.with_columns(risk=risks), cuts)]
+    if run.plan.validated_version:
+        held.append(_as_it_came(run, [held_out(run, "validation", scorer.recipe), inputs], evidence, findings))
+        evidence["transfer"]["adapted"] = transfer.judged(test.rows, risks, seed)
+    artifacts.TEST_SCORES.write(pl.concat(held), run)
     _write(run, evidence, findings)
     return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
 
 
 def _assess_provisional(run: Run, scorer: Scorer) -> Counts:
     learned, level = part(run, "train"), Level(**read_json(artifacts.LEVEL.path(run)))
-    risks = scorer.risk(Inputs.of(learned, scorer.recipe, FuzzyEvaluator.load(run.rules)), scorer.champion)
-    _write(run, *provisional.assess(run, learned, risks, level))
+    inputs = Inputs.of(learned, scorer.recipe, FuzzyEvaluator.load(run.rules))
+    evidence, findings = provisional.assess(run, learned, scorer.risk(inputs, scorer.champion), level)
+    if run.plan.validated_version:
+        artifacts.TEST_SCORES.write(_as_it_came(run, [inputs], evidence, findings), run)
+    _write(run, evidence, findings)
     return {}
+
+
+def _as_it_came(run: Run, periods: list[Inputs], evidence: dict[str, Any], findings: dict[str, Any]) -> pl.DataFrame:
+    """Add the judged version's own figures and warnings, and return its scores. The last period is the test."""
+    card, seed = validated_card(run), run.settings.training.seed
+    stored = load_scorer(run.workspace, card.version)
+    scored = [each.snapshots.rows.with_columns(risk=stored.risk(each, card.champion)) for each in periods]
+    found = transfer.differences(card, stored, Snapshots.pool([each.snapshots for each in periods]))
+    spans = {"whole": pl.concat(scored)} | ({"test": scored[-1]} if len(periods) > 1 else {})
+    evidence["transfer"] = found | {
+        name: transfer.judged(rows, rows["risk"].to_numpy(), seed) for name, rows in spans.items()
+    }
+    findings["warnings"] += transfer.transfer_warnings(card, run.workspace.settings(), found)
+    return held_out_scores(run, card.version, spans["whole"], card.bands)
 
 
 def _write(run: Run, evidence: dict[str, Any], findings: dict[str, Any]) -> None:
@@ -118,11 +149,15 @@ def _describe_data(run: Run, scorer: Scorer, by_period: dict[str, Snapshots]) ->
         with artifacts.STAGED.connect(run, site) as db:
             flow[site] = population.site_flow(db)
             spellings.append(db.sql("FROM term_spellings").pl())
-    return {
+    described = {
         "timezone": run.settings.timezone,
         "flow": flow,
         "periods": population.periods(by_period, whole_periods(run)),
         "baseline": population.baseline(by_period),
+    }
+    if run.plan.validated_version:
+        return described
+    return described | {
         "preparation": population.preparation(scorer.recipe, by_period["train"], pl.concat(spellings)),
         "candidates": artifacts.CANDIDATE_FIGURES.read(run).to_dicts(),
     }
@@ -155,6 +190,8 @@ def _replay_nights(run: Run, scorer: Scorer) -> tuple[BandCuts, dict[str, Any]]:
         budgeted = scorer.risk(held_out(run, "validation", scorer.recipe), scorer.champion)
     cuts = alerts.band_cuts(settings.bands, budgeted)
     tested = pooled.filter("is_mature", period="test")
+    replayed = held_out_scores(run, run.new_version, tested, cuts, "as_of", "has_red_flag")
+    artifacts.REPLAYED_SCORES.write(replayed, run)
     schedule = {
         "nightly_at": settings.schedule.nightly_at.strftime("%H:%M"),
         "alert_budget": None if settings.bands.thresholds else settings.bands.alert_budget,

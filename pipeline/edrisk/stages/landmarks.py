@@ -6,6 +6,7 @@ from edrisk.settings.config import DEPARTURE
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
+from edrisk.workspace.events import record_events
 from edrisk.workspace.run import Counts, Run
 
 log = logging.getLogger("edrisk")
@@ -28,5 +29,7 @@ def landmarks(run: Run, site: str) -> Counts:
         snapshots = Snapshots.of_rows(build.rows_at_moments(db, site))
         dropped = db.sql("SELECT dropped_for, count(*) FROM candidates WHERE dropped_for NOTNULL GROUP BY 1 ORDER BY 1")
         counts = {f"dropped ({reason})": number for reason, number in dropped.fetchall()}
+        if run.plan.kind != "check":
+            record_events(run.workspace, site, db, run.plan.as_of)
     artifacts.LANDMARKS.write(snapshots, run, site)
     return {"snapshots": len(snapshots), "with an event": int(snapshots.labels.sum())} | counts

@@ -7,11 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from edrisk.core import redaction
+from edrisk.core import damage, redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.runtime import clock
 from edrisk.workspace import artifacts, locks, records
+from edrisk.workspace.events import record_events
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.upgrade.risk_tables import upgrade_once
@@ -45,6 +46,8 @@ def publish(run: Run, site: str) -> Counts:
             except OSError as error:
                 log.warning("The night is published, but not yet marked so. %s", redaction.describe(error))
     _record_checksums(run)
+    with damage.tolerated(), artifacts.STAGED.connect(run, site) as db:
+        record_events(workspace, site, db, plan.as_of)
     return {"rows": len(table)}
 
 

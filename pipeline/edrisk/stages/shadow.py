@@ -40,6 +40,8 @@ def _score(run: Run, site: str, version: str) -> int:
     from edrisk.workspace.versions.store import load_scorer
 
     card, snapshots = verified_card(run.workspace, version), artifacts.SNAPSHOTS.read(run)
+    if site in card.other_sites:
+        return 0
     if site not in card.sites:
         raise EdriskError(f"It was neither trained nor checked on the site {site!r}.")
     if not len(snapshots):

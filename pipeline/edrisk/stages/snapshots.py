@@ -5,13 +5,16 @@ import logging
 import numpy as np
 import polars as pl
 
-from edrisk.runtime import limits
+from edrisk.core.errors import EdriskError
+from edrisk.runtime import clock, limits
 from edrisk.snapshots import build
+from edrisk.snapshots.frames import PATIENT, Snapshots
 from edrisk.training import sample
-from edrisk.training.split import PARTS, assign_parts, masks_of, shortage
+from edrisk.training.split import FEWEST_TO_ADAPT, PARTS, assign_parts, halve, masks_of, shortage
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import items_per_visit, landmarks_of, with_values
+from edrisk.workspace.training_data import items_per_visit, landmarks_of, validated_card, with_values
+from edrisk.workspace.versions import lineage
 
 log = logging.getLogger("edrisk")
 
@@ -32,10 +35,47 @@ def snapshots(run: Run) -> Counts:
     if is_short:
         parts = pl.repeat("train", len(landmarks), eager=True).alias(parts.name)
         masks = vars(sample.draw(landmarks, parts, room, settings.seed))
-    artifacts.PERIODS.write(landmarks.rows.with_columns(parts), run)
+    return _store(run, landmarks, parts, masks)
 
+
+def unseen_snapshots(run: Run) -> Counts:
+    """As `snapshots`, for a validation: the patients whom the model has not learned from, in two halves.
+
+    The others stand in the training period, as rows only. With too few events, the unseen take that place.
+    """
+    (site,), card = run.plan.sites, validated_card(run)
+    landmarks = landmarks_of(run, [site])
+    with artifacts.STAGED.connect(run, site) as db:
+        through = lineage.learned_through(run.workspace, card, site, db)
+        is_unseen = landmarks.rows.select(~PATIENT.is_in(lineage.patients_through(db, through))).to_series().to_numpy()
+    if through and not is_unseen.any():
+        raise EdriskError(
+            f"Model {card.version} has learned from this history, up to the arrivals of "
+            f"{clock.show(through, run.settings.timezone_of(site))}, and no later patient's outcome is known yet. "
+            "Judging it on those would flatter it. Its own report has its test; validate it later, or at another site."
+        )
+    unseen = landmarks.take(is_unseen)
+    room = sample.room_in_a_period(run.settings.resources.memory, items_per_visit(run))
+    parts = (
+        pl.repeat("train", len(landmarks), eager=True).alias("part").scatter(np.flatnonzero(is_unseen), halve(unseen))
+    )
+    masks = vars(sample.draw(landmarks, parts, room, run.settings.training.seed)) if len(unseen) else {}
+    if is_short := shortage(unseen, {name: mask[is_unseen] for name, mask in masks.items()}, FEWEST_TO_ADAPT):
+        landmarks, parts = unseen, pl.repeat("train", len(unseen), eager=True).alias("part")
+        masks = vars(sample.draw(landmarks, parts, room, run.settings.training.seed))
+    nobody = np.zeros(len(landmarks), bool)
+    masks |= {"more_train": nobody, "more_refit": nobody}
+    if not is_short:
+        masks |= {"train": nobody, "refit": masks["validation"]}
+    counts = _store(run, landmarks, parts, masks)
+    counts.pop("not sampled", None)
+    return counts | {"learned from already": int((~is_unseen).sum())}
+
+
+def _store(run: Run, landmarks: Snapshots, parts: pl.Series, masks: dict[str, np.ndarray]) -> Counts:
+    artifacts.PERIODS.write(landmarks.rows.with_columns(parts), run)
     is_wanted = np.logical_or.reduce(list(masks.values()))
-    if not is_wanted.all():
+    if not (is_wanted.all() or run.plan.validated_version):
         log.info("The history is more than resources.memory holds, so a sample of its patients is used.")
     built = with_values(run, landmarks.take(is_wanted))
     limits.release_memory()

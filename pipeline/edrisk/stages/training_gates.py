@@ -47,15 +47,18 @@ def snapshots(run: Run) -> Counts:
         fault("split", len(periods.filter(pl.col("period") > 1)), "Patients in more than one period"),
     ]
     visits = rows.group_by("period", "site", "visit_id").agg(pl.any("has_event"))
-    rates = [] if is_provisional(run) else [_event_rate(visits, name) for name in PARTS[1:]]
+    # A validation has no training period.
+    first, *later = (name for name in PARTS if name in visits["period"])
+    rates = [_event_rate(visits, name, first) for name in later]
     return judge(run, "snapshots", None, {**own_frames(*faults), "periods": rates, "snapshots": rows})
 
 
-def _event_rate(visits: pl.DataFrame, period: str) -> Fact:
-    in_training, in_period = (visits.filter(period=name)["has_event"].to_numpy() for name in ("train", period))
-    ratio = in_period.mean() / in_training.mean()
-    chance = fisher_exact([[events.sum(), (~events).sum()] for events in (in_training, in_period)]).pvalue
-    seen = f"Events are {ratio:.1f} times as common in the {period} period as in the training period."
+def _event_rate(visits: pl.DataFrame, period: str, first: str) -> Fact:
+    at_first, in_period = (visits.filter(period=name)["has_event"].to_numpy() for name in (first, period))
+    ratio = in_period.mean() / at_first.mean()
+    chance = fisher_exact([[events.sum(), (~events).sum()] for events in (at_first, in_period)]).pvalue
+    earlier = "training" if first == "train" else first
+    seen = f"Events are {ratio:.1f} times as common in the {period} period as in the {earlier} period."
     return amount(period, ratio, seen) | {"chance": chance}
 
 

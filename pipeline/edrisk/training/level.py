@@ -24,12 +24,13 @@ class Level:
     is_guess: bool
 
 
-def estimate_level(history: Snapshots, findings: np.ndarray) -> Level:
-    """Shrink the event rate of all of a site's landmarks towards the assumed one, in log-odds.
+def assumed_rate(findings: np.ndarray) -> float:
+    """The mean risk of landmarks with these log-odds of the clinical prior. A sicker site is assumed more events."""
+    return float(expit(logit(RISK_WITHOUT_FINDINGS) + findings).mean())
 
-    `findings` are the clinical prior's log-odds for a uniform sample of them, so a sicker site is assumed more events.
-    """
-    assumed = expit(logit(RISK_WITHOUT_FINDINGS) + findings).mean()
+
+def estimate_level(history: Snapshots, assumed: float) -> Level:
+    """Shrink the event rate of all of a site's landmarks towards the assumed one, in log-odds."""
     observed, n_cases = history.labels.mean(), count_cases(history)
     weight = n_cases / (n_cases + ASSUMPTION_IN_EVENTS)
     log_odds = weight * logit(max(observed, LOWEST_BELIEVED_RATE)) + (1 - weight) * logit(assumed)

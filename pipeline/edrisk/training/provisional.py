@@ -10,7 +10,7 @@ from edrisk.settings.config import Training
 from edrisk.settings.model_names import DEFAULT_CHAMPION
 from edrisk.snapshots.frames import Snapshots
 from edrisk.training.fit import cross_fitted
-from edrisk.training.level import Level, estimate_level
+from edrisk.training.level import Level, assumed_rate, estimate_level
 from edrisk.training.split import count_cases
 
 # With fewer patients with an event, the site's data set only the level.
@@ -25,7 +25,7 @@ def fit_provisional(inputs: Inputs, n_uniform: int, history: Snapshots, settings
     y = inputs.snapshots.labels
     clinical = Clinical(settings.seed).fit(inputs, y)
     findings = clinical.decision_function(inputs)[:n_uniform] - clinical.intercept_
-    level = estimate_level(history, findings)
+    level = estimate_level(history, assumed_rate(findings))
     models: dict[str, RiskModel] = {"clinical": clinical}
     calibrators = {"clinical": Calibrator.identity().move_to(findings + clinical.intercept_, level.mean_risk)}
 

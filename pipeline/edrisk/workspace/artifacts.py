@@ -104,7 +104,7 @@ STAGED = Database(
     name="staged.duckdb",
     place="site",
     written_by=("extract", "clean", "landmarks", "snapshots"),
-    read_by=("gate_extraction", "evaluate", "store", "score", "shadow"),
+    read_by=("gate_extraction", "evaluate", "store", "score", "shadow", "publish"),
     tables={"extract": tables.SOURCE_TABLES, "clean": tables.CLEAN_TABLES, "snapshots": tables.NIGHT_TABLES},
 )
 CONVENTIONS = Artifact(
@@ -116,14 +116,17 @@ GATE_RESULTS = Artifact(name="gates/{part}.{site}.json", place="record", written
 # Of a training. A `part` is one of the names in training.sample.Sample.
 LANDMARKS = SnapshotSet(name="landmarks", place="site", written_by=("landmarks",), read_by=("snapshots", "store"))
 PERIODS = Table(
-    name="periods.parquet", schema=frames.PeriodRows, written_by=("snapshots",), read_by=("fit", "evaluate", "store")
+    name="periods.parquet",
+    schema=frames.PeriodRows,
+    written_by=("snapshots",),
+    read_by=("fit", "adapt", "evaluate", "store"),
 )
 PART = SnapshotSet(
     name="{part}",
     written_by=("snapshots",),
     read_by=(
         *("gate_snapshots", "impute", "gate_imputation", "diagnoses", "undersample", "gate_undersampling"),
-        *("fit", "evaluate", "refit", "gate_scoring", "store"),
+        *("fit", "adapt", "evaluate", "refit", "gate_scoring", "store"),
     ),
 )
 SCREEN = Artifact(name="screen", written_by=("impute",), read_by=("gate_imputation", "undersample"))
@@ -133,17 +136,23 @@ REDUCER = Artifact(name="reducer", written_by=("diagnoses",), read_by=("gate_dia
 RECIPE = Artifact(name="recipe", written_by=("undersample",), read_by=("fit",))
 TRAINING_MATRIX = Artifact(name="matrix.npy", written_by=("undersample",), read_by=("fit",))
 SAMPLES = Artifact(name="samples.npz", written_by=("undersample",), read_by=("gate_undersampling", "fit"))
-HELD_OUT_MATRIX = Artifact(name="{part}.npy", written_by=("fit",), read_by=("evaluate", "refit"))
-CANDIDATE = Artifact(name="candidate", written_by=("fit",), read_by=("evaluate", "refit", "gate_scoring", "store"))
+HELD_OUT_MATRIX = Artifact(name="{part}.npy", written_by=("fit", "adapt"), read_by=("evaluate", "refit"))
+CANDIDATE = Artifact(
+    name="candidate", written_by=("fit", "adapt"), read_by=("evaluate", "refit", "gate_scoring", "store")
+)
 CANDIDATE_FIGURES = Table(
     name="candidates.parquet", schema=frames.CandidateFigures, written_by=("fit",), read_by=("evaluate",)
 )
 # Only of a provisional model.
-LEVEL = Artifact(name="level.json", written_by=("fit",), read_by=("evaluate",))
+LEVEL = Artifact(name="level.json", written_by=("fit", "adapt"), read_by=("evaluate",))
 EVIDENCE = Artifact(name="evidence.json", written_by=("evaluate",), read_by=("store",))
+TEST_SCORES = Table(name="test_scores.parquet", place="record", schema=frames.TestScores, written_by=("evaluate",))
+REPLAYED_SCORES = Table(
+    name="replayed_scores.parquet", place="record", schema=frames.ReplayedScores, written_by=("evaluate",)
+)
 # The part of the card that evaluation decides.
 EVALUATION = Artifact(name="evaluation.json", written_by=("evaluate",), read_by=("store",))
-RELEASED = Artifact(name="released", written_by=("refit",), read_by=("gate_scoring", "store"))
+RELEASED = Artifact(name="released", written_by=("refit", "adapt"), read_by=("gate_scoring", "store"))
 
 # Of a night. The extraction gate counts the first three once, and leaves the later gates their share.
 FAULT_RATES = Artifact(

@@ -79,6 +79,11 @@ class Workspace:
         return self.root / "risk" / "risk_scores"
 
     @property
+    def events(self) -> Path:
+        """Each site's events, in a file per site."""
+        return self.root / "events"
+
+    @property
     def upgrade_in_progress(self) -> Path:
         """Where an upgrade of the risk tables keeps its unfinished work."""
         return self.root / "risk" / "upgrade-in-progress"

@@ -34,6 +34,8 @@ class Plan(BaseModel):
     window_start: datetime | None = None
     model_version: str | None = None
     shadow_version: str | None = None
+    # The stored version that a training judges and adapts, in place of fitting a new one.
+    validated_version: str | None = None
     # Whether a backfill was asked to replace what is published.
     replaces: bool = False
     # Set where each stage is an Airflow task, so that no one process lives as long as the run.

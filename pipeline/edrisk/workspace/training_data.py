@@ -17,6 +17,7 @@ from edrisk.snapshots.frames import Snapshots
 from edrisk.training.split import PARTS
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Run
+from edrisk.workspace.versions.card import Card, read_card
 
 
 def part(run: Run, name: str) -> Snapshots:
@@ -27,6 +28,12 @@ def part(run: Run, name: str) -> Snapshots:
 def rows_of(run: Run, name: str) -> pl.DataFrame:
     """A part's rows alone."""
     return pl.read_parquet(Snapshots.files(artifacts.PART.path(run, part=name)).rows, glob=False)
+
+
+def validated_card(run: Run) -> Card:
+    """The card of the version that a validation judges."""
+    assert run.plan.validated_version
+    return read_card(run.workspace, run.plan.validated_version)
 
 
 def is_provisional(run: Run) -> bool:

@@ -70,8 +70,20 @@ class Provisional(BaseModel):
     tied_share: float
 
 
+class History(BaseModel):
+    """Lets a validation recognise a history that the model has learned from, in whichever workspace it lies."""
+
+    # A digest of each week's arrivals, from which no visit can be read back.
+    weeks: list[str]
+    # The latest arrival that was learned from.
+    through: datetime
+
+
 class Card(BaseModel):
-    """The content of a version's model.json. `as_of` is its training's, after which it knows nothing."""
+    """The content of a version's model.json. `as_of` is its training's, after which it knows nothing.
+
+    An imported version has no `sites`, and scores nobody until a validation has adapted it to one.
+    """
 
     version: str
     created_at: datetime
@@ -88,6 +100,12 @@ class Card(BaseModel):
     familiar_ages: list[str] | None = None
     # The latest arrival that the stored models or their calibrators learned from.
     learned_through: datetime
+    histories: list[History] = Field(default_factory=list)
+    # By item, the 2nd, 50th and 98th percentile of the values that the models learned from.
+    ranges: dict[str, tuple[float, float, float]] = Field(default_factory=dict)
+    # The version that a validation adapted into this one, and by site the versions that go on scoring the other sites.
+    adapted_from: str | None = None
+    other_sites: dict[str, str] = Field(default_factory=dict)
     # Per model, figures on the test period, taken before the refit. A provisional model has none.
     test: dict[str, dict[str, float | None]]
     provisional: Provisional | None = None
@@ -104,13 +122,18 @@ class Card(BaseModel):
     libraries: dict[str, str]
 
     def tested(self, figure: str) -> float | None:
-        """One of the champion's figures on the test period, or None for a provisional model."""
-        return None if self.provisional else self.test[self.champion][figure]
+        """One of the champion's figures on the test period, or None where there was no test."""
+        return self.test[self.champion][figure] if self.test else None
+
+    @property
+    def scorers(self) -> dict[str, str]:
+        """By site, the version that scores it while this one is in service."""
+        return self.other_sites | dict.fromkeys(self.sites, self.version)
 
     @property
     def published_models(self) -> tuple[str, ...]:
         """The papers' models whose columns of risk_scores this version fills."""
-        return () if self.provisional else PUBLISHED
+        return tuple(name for name in PUBLISHED if name in self.test)
 
 
 def versions(workspace: Workspace) -> list[str]:

@@ -13,7 +13,7 @@ from edrisk.core.storage import read_as, write_json
 from edrisk.workspace.versions.files import CARD, CHECKSUMS, EVIDENCE, RULES, SCORER
 
 # Not whatever else a file manager or an editor leaves there.
-_STORED = re.compile(
+STORED = re.compile(
     rf"{re.escape(CARD)}|{re.escape(EVIDENCE)}|{RULES}/\w+\.(toml|csv)|{SCORER}/\w[\w.]*\.(json|parquet|txt|ubj)"
 )
 
@@ -35,7 +35,7 @@ def are_recorded(folder: Path) -> bool:
 def record(folder: Path) -> None:
     """Store the checksums of the version's files as they stand."""
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
-    files = {name: _checksum(folder / name) for name in names if _STORED.fullmatch(name)}
+    files = {name: _checksum(folder / name) for name in names if STORED.fullmatch(name)}
     write_json(folder / CHECKSUMS, Checksums(files=files, digest=_digest(files)).model_dump())
 
 

@@ -126,6 +126,8 @@ def automatic_reason(workspace: Workspace, card: Card) -> str | None:
     standing, comparison = in_service(workspace), card.comparison
     if card.faults or card.provisional or card.version in (entry.version for entry in entries(workspace)):
         return None
+    if card.adapted_from and card.warnings:
+        return None
     if not standing:
         return "The first sound model."
     if is_foreign(workspace, standing[-1]):
@@ -133,7 +135,7 @@ def automatic_reason(workspace: Workspace, card: Card) -> str | None:
     # A comparison says nothing of a model that was promoted since.
     if comparison and comparison.passes and comparison.version == standing[-1]:
         is_automatic = card.training.promotion == "auto" and not card.warnings
-        serves_every_site = read_card(workspace, standing[-1]).sites.keys() <= card.sites.keys()
+        serves_every_site = read_card(workspace, standing[-1]).scorers.keys() <= card.scorers.keys()
         return comparison.verdict if is_automatic and serves_every_site else None
     return None
 
@@ -162,7 +164,10 @@ def usable_card(workspace: Workspace, version: str) -> Card:
 
 def claim(workspace: Workspace, version: str, reason: str, by: str | None = None) -> bool:
     """Take a person's word that a model was trained on this hospital's data. False if that was known already."""
-    if provenance.is_own(workspace, verified_card(workspace, version)):
+    card = verified_card(workspace, version)
+    if not card.sites:
+        raise EdriskError(f"Model {version} was imported, and knows no site. Run `edrisk validate {version}`.")
+    if provenance.is_own(workspace, card):
         return False
     provenance.register(workspace, version, reason, by or login())
     return True

@@ -16,6 +16,10 @@ from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions.card import Card, read_card, versions
 
 log = logging.getLogger("edrisk")
+_CLAIM = (
+    " If it was trained on this hospital's data and only models/ was restored, record that: "
+    "edrisk models claim {} --reason TEXT"
+)
 
 
 def _entry(workspace: Workspace, version: str) -> Path:
@@ -42,9 +46,9 @@ def require_own(workspace: Workspace, card: Card) -> None:
     if not _register_if_own(workspace, card):
         raise EdriskError(
             f"Model {card.version} was not trained in this workspace, as far as its records show. Another hospital's "
-            "model can give wrong risks here, even for a site of the same name. Run `edrisk train`, or promote one of "
-            "this workspace's own models, which `edrisk models` lists. If it was trained on this hospital's data and "
-            f"only models/ was restored, record that: edrisk models claim {card.version} --reason TEXT"
+            "model can give wrong risks here, even for a site of the same name. Judge it on this hospital's history "
+            f"with `edrisk validate {card.version}`, which stores an adapted version, or run `edrisk train`."
+            + (_CLAIM.format(card.version) if card.sites else "")
         )
 
 
@@ -72,6 +76,8 @@ def _register_if_own(workspace: Workspace, card: Card) -> bool:
 
 def _trace_of(workspace: Workspace, card: Card) -> str | None:
     """What shows that a model without an entry, as release 0.1.0 left them, belongs here. The cheapest comes first."""
+    if not card.sites:
+        return None
     if card.run_id and (workspace.runs / card.run_id).exists():
         return "The record of its training is here."
     if (workspace.reports / "models" / f"{card.version}.html").exists():

@@ -10,7 +10,7 @@ from edrisk.schemas.profile import Profile
 from edrisk.scoring.model import Adaptation, PortableModel
 from edrisk.settings.model_names import require_available
 from edrisk.workspace.folder import Workspace
-from edrisk.workspace.versions.card import read_card, read_evidence, verified_card
+from edrisk.workspace.versions.card import Card, read_card, read_evidence, verified_card
 from edrisk.workspace.versions.files import SCORER
 
 
@@ -25,11 +25,15 @@ def load_scorer(workspace: Workspace, version: str) -> Scorer:
 def load_model(workspace: Workspace, version: str) -> PortableModel:
     """The part of a version that is the same at every site. Raises DamagedFile."""
     scorer, card, rules = load_scorer(workspace, version), read_card(workspace, version), workspace.rules_of(version)
-    ages = card.familiar_ages
-    if ages is None:
-        ages = familiar_ages_of_format_1(read_evidence(workspace, version)["baseline"])
-    evaluator = FuzzyEvaluator.load(rules)
+    evaluator, ages = FuzzyEvaluator.load(rules), familiar_ages_of(workspace, card)
     return PortableModel(version, rules, evaluator, scorer.recipe, scorer.models, scorer.champion, card.items, ages)
+
+
+def familiar_ages_of(workspace: Workspace, card: Card) -> list[str]:
+    """The age groups that a version has seen enough of, in whichever format it is stored."""
+    if card.familiar_ages is None:
+        return familiar_ages_of_format_1(read_evidence(workspace, card.version)["baseline"])
+    return card.familiar_ages
 
 
 def load_adaptation(workspace: Workspace, version: str, site: str) -> Adaptation:
