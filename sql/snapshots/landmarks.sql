@@ -1,5 +1,6 @@
 -- Training moments: each landmark of each visit that was present and event-free then, once its label is mature.
--- `landmarks` lists a name and a time since arrival, which is null for departure.
+-- `landmarks` lists a name and a time since arrival, which is null for departure. The moment lies within the `minutes`
+-- from then, at a place that the arrival time alone fixes, so that nothing of the visit's future chooses it.
 CREATE OR REPLACE TABLE candidates AS
 SELECT
     visit,
@@ -13,7 +14,10 @@ SELECT
         WHEN moment + getvariable('horizon') + getvariable('recording_lag') > getvariable('as_of') THEN 'not mature'
     END AS dropped_for
 FROM (
-    SELECT *, CASE WHEN since_arrival IS NULL THEN departed_at ELSE arrived_at + since_arrival END AS moment
+    SELECT
+        *,
+        to_minutes((md5_number_lower(arrived_at::VARCHAR) % minutes)::BIGINT) AS delay,
+        CASE WHEN since_arrival IS NULL THEN departed_at ELSE arrived_at + since_arrival + delay END AS moment
     FROM visits, landmarks
 )
 WHERE moment <= getvariable('as_of')

@@ -23,7 +23,7 @@ from edrisk.workspace.versions.card import verified_card
 log = logging.getLogger("edrisk")
 # What a validation takes from the workspace, and not from the model.
 _SITE_RULES = {"events.toml", "red_flags.toml"}
-_SITE_TRAINING = {"landmarks", "promotion", "promotion_margin", "promotion_events", "seed"}
+_SITE_TRAINING = {"landmarks", "between_landmarks", "promotion", "promotion_margin", "promotion_events", "seed"}
 
 
 def begin_history(

@@ -8,12 +8,9 @@ import polars as pl
 from edrisk.features.inputs import Inputs
 from edrisk.scoring.model import Adaptation, PortableModel
 from edrisk.scoring.reasons import give_reasons
-from edrisk.settings.base import parse_duration
-from edrisk.settings.config import DEPARTURE
+from edrisk.settings.config import ANY_HOUR, DEPARTURE
 from edrisk.settings.model_names import PUBLISHED
-
-# A moment resembles a landmark when its time since arrival is within this factor of the landmark's.
-LIKE_A_LANDMARK = 2
+from edrisk.snapshots.moments import LIKE_A_LANDMARK, any_hour_reach, timed
 
 
 @dataclass(frozen=True)
@@ -27,10 +24,10 @@ class Scores:
 
 def is_extrapolated(landmarks: list[str]) -> pl.Expr:
     """Whether a snapshot row's moment resembles none of the landmarks that the model was trained on."""
-    hours = [parse_duration(name) / timedelta(hours=1) for name in landmarks if name != DEPARTURE]
-    is_near = (
-        pl.col("hours_since_arrival").is_between(mark / LIKE_A_LANDMARK, mark * LIKE_A_LANDMARK) for mark in hours
-    )
+    spans = [(mark / LIKE_A_LANDMARK, mark * LIKE_A_LANDMARK) for mark in timed(landmarks).values()]
+    if ANY_HOUR in landmarks:
+        spans.append((timedelta(0), any_hour_reach(landmarks)))
+    is_near = (pl.col("hours_since_arrival").is_between(*(end / timedelta(hours=1) for end in span)) for span in spans)
     return pl.when("has_departed").then(DEPARTURE not in landmarks).otherwise(~pl.any_horizontal(False, *is_near))
 
 

@@ -13,6 +13,8 @@ from edrisk.settings.resources import Resources
 from edrisk.settings.source import Source
 
 DEPARTURE = "departure"
+# What the moments between the landmarks are called.
+ANY_HOUR = "any hour"
 LONGEST_WINDOW = timedelta(days=7)
 
 # These names become parts of file names and Airflow task ids.
@@ -67,6 +69,7 @@ class Training(Section):
     """The table [training]. `models` always has the published ones, and `landmarks` are spelled in one way."""
 
     landmarks: tuple[str, ...] = Field(default=("30m", "2h", "6h", "24h", DEPARTURE), min_length=1, max_length=50)
+    between_landmarks: bool = True
     models: tuple[str, ...] = STANDARD
     champion: str = "auto"
     promotion: Literal["manual", "auto"] = "manual"
@@ -81,6 +84,12 @@ class Training(Section):
     explained_variance: Share = 0.98
     ratios: tuple[Annotated[int, Field(ge=1)], ...] = (10, 5, 2, 1)
     refit: bool = True
+
+    @property
+    def moments(self) -> tuple[str, ...]:
+        """The landmarks, and `ANY_HOUR` where it applies. One timed landmark asks for a model of that moment alone."""
+        has_any_hour = self.between_landmarks and len(set(self.landmarks) - {DEPARTURE}) > 1
+        return (*self.landmarks, ANY_HOUR) if has_any_hour else self.landmarks
 
     @field_validator("landmarks")
     @classmethod

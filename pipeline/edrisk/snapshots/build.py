@@ -1,7 +1,7 @@
 """Chooses the moments of a training or a night, and builds their snapshots with the one piece of SQL."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import count
 
 import polars as pl
@@ -9,9 +9,9 @@ from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
 from edrisk.runtime.engine import lookups, scalar, set_variables
-from edrisk.settings.base import parse_duration
-from edrisk.settings.config import DEPARTURE, Outcome
+from edrisk.settings.config import ANY_HOUR, Outcome
 from edrisk.snapshots.frames import Snapshots
+from edrisk.snapshots.moments import N_STRETCHES, any_hour_reach, timed
 
 # The aggregates take half a kilobyte per snapshot and item, and are also quicker while they fit the cache.
 ROWS_AT_ONCE = 10_000
@@ -32,8 +32,12 @@ def records_events_after_departure(db: DuckDBPyConnection) -> bool:
 def choose_landmarks(db: DuckDBPyConnection, as_of: datetime, landmarks: Sequence[str], outcome: Outcome) -> None:
     """Fill the table `moments` with the visits' landmarks that can be learned from by the as-of."""
     set_variables(db, as_of=as_of, horizon=outcome.horizon, recording_lag=outcome.recording_lag)
-    spans = [(name, None if name == DEPARTURE else parse_duration(name)) for name in landmarks]
-    lookups(db, landmarks=pl.DataFrame(spans, {"landmark": pl.String, "since_arrival": pl.Duration}, orient="row"))
+    fixed, stretch = timed(landmarks), any_hour_reach(landmarks) / N_STRETCHES
+    spans = [(name, fixed.get(name), 1) for name in landmarks if name != ANY_HOUR]
+    if ANY_HOUR in landmarks:
+        spans += [(ANY_HOUR, n * stretch, max(stretch // timedelta(minutes=1), 1)) for n in range(N_STRETCHES)]
+    columns = pl.Schema({"landmark": pl.String, "since_arrival": pl.Duration("us"), "minutes": pl.Int64})
+    lookups(db, landmarks=pl.DataFrame(spans, columns, orient="row"))
     db.execute(read_sql("snapshots/landmarks"))
 
 

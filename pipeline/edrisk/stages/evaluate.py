@@ -62,7 +62,7 @@ def evaluate(run: Run) -> Counts:
         "models": models,
         "calibration": performance.calibration_curve(test, risks, seed),
         "decisions": performance.decision_curve(test.labels, risks),
-        "subgroups": performance.subgroups(test, risks, run.settings.training.landmarks, seed),
+        "subgroups": performance.subgroups(test, risks, run.settings.training.moments, seed),
         "staff": performance.clinical_scores(test, risks, seed),
         "nights": nights,
     }

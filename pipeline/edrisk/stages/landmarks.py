@@ -17,7 +17,8 @@ def landmarks(run: Run, site: str) -> Counts:
 
     The values are built once it is known which snapshots there is room for.
     """
-    landmarks = run.settings.training.landmarks
+    # A check and a study speak of the landmarks alone.
+    landmarks = run.settings.training.landmarks if run.plan.kind == "check" else run.settings.training.moments
     with artifacts.STAGED.connect(run, site) as db:
         follows_patients = run.settings.sources[site].records_events_after_departure
         if follows_patients is None:

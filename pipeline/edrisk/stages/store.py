@@ -66,7 +66,7 @@ def _card(run: Run) -> Card:
             histories.append(lineage.history(db, through))
             sites[site] = SiteCard(
                 conventions=read_conventions(run, site),
-                landmarks=[name for name in run.settings.training.landmarks if name in landmarks],
+                landmarks=[name for name in run.settings.training.moments if name in landmarks],
                 profile=site_profile(db, run.plan.as_of),
                 settings=run.settings.sources[site].model_dump(mode="json", include=_SHAPING, exclude_defaults=True),
             )
