@@ -24,6 +24,8 @@ TOTAL = "system:whole patient"
 USUAL_SHARE, _BY_CHANCE = 0.5, 0.01
 # Where a site measures a usual item less than half as often as the model has learned, its absence says nothing.
 _MUCH_RARER = 0.5
+# In log-odds of the prior. A deadly value's weight is fixed, so what lies well short of one is left to the site's events.
+DEADLY_RAMP = 0.25
 _MOST_SAMPLED = 2_500
 _SUBJECT, _ASPECT = pl.col("subject"), pl.col("aspect")
 _IS_WORD = _ASPECT.str.starts_with("is ")
@@ -36,7 +38,7 @@ class Role(StrEnum):
     RISING = "rising"
     # A system's prior log-odds.
     SYSTEM = "system"
-    # Goes from 0 to 1 over the last unit of log-odds before a system's worst value is deadly.
+    # Goes from 0 to 1 over the last `DEADLY_RAMP` before a system's worst value is deadly.
     DEADLY = "deadly"
 
 
@@ -155,7 +157,9 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         )
         supply = learned.join(_shares(history).drop("site"), on="subject", how="left").fill_null(0).sort("subject")
         is_unknown = (pl.col("learned") >= USUAL_SHARE) & (pl.col("share") < _MUCH_RARER * pl.col("learned"))
-        return self._supplied(supply.with_columns(site=pl.lit(site), is_unknown=is_unknown))
+        return (
+            super().for_site(history, is_new)._supplied(supply.with_columns(site=pl.lit(site), is_unknown=is_unknown))
+        )
 
     def _supplied(self, supply: pl.DataFrame) -> Self:
         changed = copy(self)
@@ -193,7 +197,7 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         unknown = self._unknown(snapshots).join(deviations, on=["snapshot", "subject"], how="anti")
         findings = self.prior.findings(snapshots, pl.concat([deviations, unknown], how="diagonal"))
         by_system = findings.with_columns(
-            deadliness=(pl.col("log_odds") - DEADLY + 1).clip(0, 1) * _SUBJECT.str.starts_with("item:"),
+            deadliness=(1 + (pl.col("log_odds") - DEADLY) / DEADLY_RAMP).clip(0, 1) * _SUBJECT.str.starts_with("item:"),
             subject="system:" + pl.col("system"),
         ).group_by("snapshot", "subject")
         yield by_system.agg(value=pl.sum("counted"), aspect=pl.lit(Role.SYSTEM.value))

@@ -1,6 +1,7 @@
 """Each item's course up to the moment, with missing values left missing, beside terms and derived values."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -17,10 +18,10 @@ _VISIT_COLUMNS = (
 )
 COURSE = (
     *("first", "lowest", "highest", "mean", "spread", "slope", "change"),
-    *("mean_6h", "mean_24h", "count", "hours_since"),
+    *("mean_6h", "mean_24h", "count", "hours_since", "rate"),
 )
-MEASURED = "measured"
-CHECKS = ("count", "hours_since", MEASURED)
+MEASURED, SITE = "measured", "site"
+CHECKS = ("count", "hours_since", "rate", MEASURED)
 # An item's course is described where this many visits, and this share of them, have one. Others give a last value.
 FEWEST_COURSES, SMALLEST_COURSE_SHARE = 50, 0.05
 MOST_FEATURES = 2_500
@@ -33,12 +34,13 @@ def enough_courses(visits: Snapshots) -> float:
 
 
 def _indicators(snapshots: Snapshots) -> pl.DataFrame:
-    """snapshot, subject and aspect of each term, and of each item's last result in words."""
+    """snapshot, subject and aspect of each term, of each item's last result in words, and of the site."""
     words = snapshots.values.select("snapshot", "item", "category").drop_nulls()
     return pl.concat(
         [
             words.select("snapshot", subject="item:" + pl.col("item"), aspect="is " + pl.col("category")),
             snapshots.terms.select("snapshot", subject=pl.format("term:{}:{}", "kind", "term"), aspect=pl.lit("")),
+            snapshots.rows.select("snapshot", subject=pl.lit(SITE), aspect=pl.col("site")),
         ]
     )
 
@@ -71,7 +73,7 @@ class TrendFeatures(Estimator, stored_as="trends"):
         ]
         self.features_ = (
             pl.concat(candidates, how="vertical_relaxed")
-            .filter(pl.col("n") >= FEWEST_VISITS)
+            .filter(pl.col("n") >= FEWEST_VISITS, (pl.col("subject") != SITE) | (visits.rows["site"].n_unique() > 1))
             .sort("n", "subject", "aspect", descending=[True, False, False])
             .head(MOST_FEATURES)
             .drop("n")
@@ -98,7 +100,10 @@ class TrendFeatures(Estimator, stored_as="trends"):
         for column, subject in of_the_visit["column", "subject"].iter_rows():
             matrix[:, column] = whole[subject]
 
-        values = snapshots.values.with_columns(change=pl.col("number") - pl.col("first"))
+        stay = rows["hours_since_arrival"].gather(snapshots.values["snapshot"])
+        values = snapshots.values.with_columns(
+            change=pl.col("number") - pl.col("first"), rate=pl.col("count") / (stay + 1)
+        )
         items = values["item"].unique()
         item_numbers, positions = (
             values["item"].cast(pl.Enum(items)).to_physical().to_numpy(),
@@ -120,7 +125,12 @@ class TrendFeatures(Estimator, stored_as="trends"):
 
     def for_site(self, history: Snapshots, is_new: bool) -> Self:
         """The features at the one site of `history`. Unless it `is_new`, they were fitted on its rows too."""
-        return self
+        changed = copy(self)
+        if is_new:
+            # Another hospital's site may have the same name, and no site has an empty one.
+            aspect = pl.when(subject=SITE).then(pl.lit("")).otherwise("aspect")
+            changed.features_ = self.features_.with_columns(aspect=aspect)
+        return changed
 
     def in_batches(self, snapshots: Snapshots) -> Iterator[np.ndarray]:
         """`transform`, in bounded memory."""

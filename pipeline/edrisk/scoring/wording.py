@@ -138,6 +138,8 @@ def about_visit(subject: str, value: Any) -> str:
             return f"{value:.0f} earlier visit{'' if value == 1 else 's'} in the past year"
         case "days_since_visit", _:
             return "No visit in the past year" if value is None else f"Previous visit {value:.1f} days earlier"
+        case "site", _:
+            return f"Seen at {value}"
         case "has_past_event", _:
             return "Rescued on an earlier visit" if value else "No rescue on an earlier visit"
     raise KeyError(subject)
