@@ -1,0 +1,138 @@
+"""A visit's rows are written as words, such as "high low departed:high+K", half an hour apart."""
+
+import random
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from edrisk.core.resources import RULES
+from edrisk.safety.episodes import mark, summarise
+from edrisk.safety.flag_subjects import flag_subjects
+from edrisk.safety.red_flags import RedFlags
+
+START, STEP, SETTLE = datetime(2026, 3, 1, tzinfo=UTC), timedelta(minutes=30), timedelta(hours=1)
+# The cut of `high` is 0.2, so `near` is below it, but not clearly.
+RISKS = {"low": (0.01, "low"), "edge": (0.15, "moderate"), "near": (0.16, "moderate"), "high": (0.3, "high")}
+RISKS |= {"very": (0.6, "very_high"), "doubtful": (0.01, None)}
+STATUSES = {"event": "event_recorded", "gone": "gone", "unscored": "unscored"}
+SCHEMA = {"risk": pl.Float64, "risk_band": pl.String, "red_flag": pl.String, "data_warning": pl.String}
+
+
+def scores(course: str, visit_id: str = "v") -> pl.DataFrame:
+    rows = []
+    for step, word in enumerate(course.split()):
+        level, *flags = word.removeprefix("~").removeprefix("departed:").split("+")
+        risk, band = RISKS.get(level, (None, None))
+        if level != "-":
+            rows.append(
+                {
+                    "visit_id": visit_id,
+                    "as_of": START + step * STEP,
+                    "status": "departed" if "departed:" in word else STATUSES.get(level, "in_department"),
+                    "risk": risk,
+                    "risk_band": "high" if flags and band != "very_high" else band,
+                    "red_flag": "; ".join(f"{flag} {step} mmol/L" for flag in flags) or None,
+                    "data_warning": "In doubt" if level in ("doubtful", "unscored") else None,
+                    "high_cut": 0.2,
+                    "may_notify": not word.startswith("~"),
+                }
+            )
+    return pl.DataFrame(rows, schema_overrides=SCHEMA)
+
+
+def told(course: str) -> tuple[str, str]:
+    """The episodes as "first step-last step ending", and the notices as "step kind"."""
+    marked = mark(scores(course), SETTLE)
+    episodes = [
+        f"{(opened - START) // STEP}-{f'{(ended - START) // STEP} {how}' if ended else ''}{'*' * is_after}"
+        for opened, ended, how, is_after in summarise(marked)[
+            "opened_at", "ended_at", "ended_by", "is_after_event"
+        ].rows()
+    ]
+    notices = [f"{(at - START) // STEP} {kind}" for at, kind in marked.drop_nulls("notice")["as_of", "notice"].rows()]
+    return ", ".join(episodes), ", ".join(notices)
+
+
+@pytest.mark.parametrize(
+    ("course", "episodes", "notices"),
+    [
+        ("low near low", "", ""),
+        ("low high near high near near near high", "1-", "1 opened"),
+        ("high low edge low high", "0-2 settled, 4-", "0 opened, 4 opened"),
+        ("high low high low near low high", "0-", "0 opened"),
+        ("high low doubtful doubtful unscored unscored low", "0-", "0 opened"),
+        ("high very high very", "0-", "0 opened, 1 very_high"),
+        ("very very low low very", "0-3 settled, 4-", "0 opened, 4 opened"),
+        ("low+K low low+K high+K+Na low+Na", "0-", "0 opened, 3 red_flag"),
+        ("unscored+K unscored gone", "0-2 gone", "0 opened"),
+        # Runs were stopped in between.
+        ("high - - - - high - - - low", "0-9 settled", "0 opened"),
+        ("low departed:high departed:high departed:high gone", "1-1 departed", "1 opened"),
+        ("high departed:low departed:low departed:low gone", "0-1 departed", "0 opened"),
+        ("high departed:high departed:high+K", "0-1 departed", "0 opened, 2 red_flag"),
+        ("high departed:low departed:low departed:low+K", "0-1 departed, 3-3 departed", "0 opened, 3 opened"),
+        ("high departed:low departed:low event", "0-3 event", "0 opened"),
+        ("high+K event+K event+K event event gone", "0-1 event", "0 opened"),
+        ("high+K event+K+pH event+pH event+Na", "0-1 event, 1-*", "0 opened, 1 opened, 3 red_flag"),
+        ("high+K event event event+K event event", "0-1 event, 3-5 unflagged*", "0 opened, 3 opened"),
+        ("low event event+K gone", "2-3 gone*", "2 opened"),
+        # The source takes a departure, an event or a deletion back.
+        ("high departed:high departed:high departed:high high", "0-", "0 opened"),
+        ("high event high", "0-", "0 opened"),
+        ("high gone high", "0-", "0 opened"),
+        ("high departed:low departed:low near high", "0-3 settled, 4-", "0 opened, 4 opened"),
+        ("event+K high+K event+K", "0-2 event", "0 opened"),
+        # A backfilled row tells nobody, and takes no notice from a live one.
+        ("~very+K ~near high very very+K", "0-", "2 opened, 3 very_high, 4 red_flag"),
+        ("~high+K event+K", "0-1 event, 1-*", "1 opened"),
+    ],
+)
+def test_a_course_gives_these_episodes_and_notices(course, episodes, notices):
+    assert told(course) == (episodes, notices)
+
+
+def test_an_episode_keeps_its_opening_its_peak_and_its_last_sight():
+    course = "low near+K very high+Na departed:near departed:near gone"
+    (episode,) = summarise(mark(scores(course), SETTLE)).to_dicts()
+    assert (episode["risk"], episode["risk_band"], episode["red_flag"]) == (0.16, "high", "K 1 mmol/L")
+    assert (episode["peak_risk"], episode["peak_band"], episode["peak_at"]) == (0.6, "very_high", START + 2 * STEP)
+    assert (episode["last_seen_at"], episode["last_band"]) == (START + 4 * STEP, "moderate")
+    assert (episode["flags"], episode["n_notices"]) == (["K", "Na"], 3)
+
+
+def test_a_promotion_is_judged_by_each_rows_own_cut():
+    rows = scores("high near near near").with_columns(high_cut=pl.Series([0.2, 0.2, 0.4, 0.4]))
+    assert summarise(mark(rows, SETTLE))["ended_at"].to_list() == [START + 3 * STEP]
+
+
+def test_the_needed_rows_and_later_scores_give_what_all_rows_give():
+    words = [*RISKS, "low", "low", "low+K", "high+Na", "event", "event+K", "event+pH", "gone", "departed:low"]
+    words += ["departed:high", "~high", "~low+K", "unscored"]
+    chance = random.Random(0)
+    courses = [" ".join(f"{chance.choice(words)} " * chance.randint(1, 5) for _ in range(8)) for _ in range(300)]
+    rows = pl.concat(scores(course, f"v{number}") for number, course in enumerate(courses))
+    rows = rows.with_columns(pl.col("risk") * pl.Series([chance.uniform(0.9, 1) for _ in range(len(rows))]))
+    kept, notices = rows.clear(), []
+    for _, run in rows.sort("as_of").group_by("as_of", maintain_order=True):
+        marked = mark(pl.concat([kept, run]), SETTLE)
+        notices.append(marked.filter(as_of=run["as_of"][0]).drop_nulls("notice"))
+        kept = marked.filter("is_needed").select(rows.columns)
+    whole, columns = mark(rows, SETTLE), ["visit_id", "as_of", "notice", "new_flags"]
+    assert len(kept) < len(whole)
+    assert_frame_equal(pl.concat(notices)[columns], whole.drop_nulls("notice")[columns], check_row_order=False)
+    assert_frame_equal(summarise(mark(kept, SETTLE)), summarise(whole))
+
+
+def test_a_flag_is_known_by_its_item_and_side():
+    flags = {
+        "Potassium 7.1 mmol/L; Lactate >15 mmol/L": ["Potassium high", "Lactate"],
+        "Potassium 2.1 mmol/L, reported after departure": ["Potassium low"],
+        "Systolic pressure unmeasurable; Glucose too high to measure": ["Systolic pressure low", "Glucose high"],
+        "pH 6.9; PaCO2 90 mmHg; Base excess -15 mmol/L": ["pH low", "PaCO2 high", "Base excess"],
+        "Glucose 600; Consciousness: unresponsive": ["Glucose high", "Consciousness"],
+        "Complaint of seizure, not assessed since": ["Complaint of seizure, not assessed since"],
+        None: [],
+    }
+    assert flag_subjects(pl.Series(list(flags)), RedFlags.load(RULES)).to_list() == list(flags.values())
