@@ -105,7 +105,8 @@ SELECT
     CASE
         WHEN visit_id IS NULL THEN 'The visit has no id, so its rows cannot be found'
         ELSE 'The time of arrival is missing or wrong, and no other row shows it'
-    END AS unscored_because
+    END AS unscored_because,
+    source_row
 FROM (
     FROM placed_rows ANTI JOIN known_visits USING (visit_id)
     WHERE getvariable('window_start') IS NOT NULL AND CASE

@@ -5,3 +5,5 @@ CREATE TABLE supplied (source_table VARCHAR, column_name VARCHAR);
 CREATE TABLE untimed (
     source_table VARCHAR, parent_id VARCHAR, item VARCHAR, value VARCHAR, unit VARCHAR, taken_at TIMESTAMP
 );
+-- A night's values of the site's show_columns.
+CREATE TABLE shown (visit_id VARCHAR, column_name VARCHAR, value VARCHAR);

@@ -15,7 +15,7 @@ SELECT
 FROM visits
 WHERE coalesce(departed_at > getvariable('window_start'), abandoned_at IS NULL) AND left_out_at IS NULL
 UNION ALL BY NAME
-SELECT *, 'unscored' AS status FROM unplaced_visits;
+SELECT * EXCLUDE (source_row), 'unscored' AS status FROM unplaced_visits;
 
 CREATE OR REPLACE TABLE moments AS
 SELECT

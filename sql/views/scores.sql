@@ -2,9 +2,13 @@ CREATE VIEW risk_scores AS
 SELECT * EXCLUDE (filename) FROM files.risk_scores;
 
 CREATE VIEW current_risks AS
-SELECT scores.* EXCLUDE (filename), age_hours, last_run_status, last_run_id, n_waived
+SELECT scores.* EXCLUDE (filename), age_hours, last_run_status, last_run_id, n_waived, patients.* EXCLUDE (run_id, visit_id)
 FROM (FROM files.risk_scores WHERE filename IN (SELECT arg_max(filename, as_of) FROM files.nights GROUP BY site)) AS scores
-LEFT JOIN site_status USING (site);
+LEFT JOIN site_status USING (site)
+LEFT JOIN files.patients USING (run_id, visit_id);
+
+CREATE VIEW alerts AS
+FROM files.alerts;
 
 CREATE VIEW visit_history AS
 SELECT

@@ -2,14 +2,17 @@
 
 import glob
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
+import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
 from edrisk.core.storage import atomically
 from edrisk.runtime import engine
+from edrisk.schemas.alerts import SHOWN, Alerts, RunPatients
 from edrisk.schemas.frames import Contributions, Frame, ModelScores, SnapshotRows, polars_schema
 from edrisk.schemas.views import VIEWS, DatedRiskScores, Outcomes
 from edrisk.workspace import artifacts
@@ -22,6 +25,10 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "contributions": (f"runs/*/{artifacts.CONTRIBUTIONS.name}", Contributions),
     "snapshots": (f"runs/*/{artifacts.SNAPSHOTS.name}/rows.parquet", SnapshotRows),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
+}
+_ALERT_FILES: dict[str, tuple[str, type[Frame]]] = {
+    "alerts": ("alerts/*/episodes/*.parquet", Alerts),
+    "patients": ("alerts/*/patients.parquet", RunPatients),
 }
 # DuckDB guesses one row for files that it has not opened, and would then read every night's into memory for a join.
 # Told that they are large, it reads them last, and only those that the join needs.
@@ -38,6 +45,7 @@ def create_views(db: DuckDBPyConnection, workspace: Workspace) -> None:
     db.execute("CREATE SCHEMA files")
     for name, (pattern, schema) in _FILES.items():
         _view_files(db, name, pattern, schema)
+    _view_alert_files(db, workspace)
     for name in ("runs", "scores"):
         db.execute(read_sql(f"views/{name}"))
     _point_at(db, workspace.root)
@@ -48,9 +56,21 @@ def _point_at(db: DuckDBPyConnection, root: Path) -> None:
     db.execute(f"CREATE OR REPLACE MACRO in_workspace(path) AS {engine.literal(glob.escape(str(root)))} || '/' || path")
 
 
-def _view_files(db: DuckDBPyConnection, name: str, pattern: str, schema: type[Frame]) -> None:
-    """The union with no rows gives the view its columns while there is no file."""
-    shape = db.from_arrow(polars_schema(schema).to_frame().to_arrow())
+def _view_alert_files(db: DuckDBPyConnection, workspace: Workspace) -> None:
+    """These end with the columns that the sites show."""
+    shown = workspace.settings().shown_columns
+    for name, (pattern, schema) in _ALERT_FILES.items():
+        _view_files(db, f"stored_{name}", pattern, schema, [SHOWN + column for column in shown])
+        renamed = "".join(f', {SHOWN}{column} AS "{column}"' for column in shown)
+        own = ", ".join(polars_schema(schema))
+        db.execute(f"CREATE VIEW files.{name} AS SELECT {own}{renamed} FROM files.stored_{name}")
+
+
+def _view_files(
+    db: DuckDBPyConnection, name: str, pattern: str, schema: type[Frame], texts: Sequence[str] = ()
+) -> None:
+    """The union with no rows gives the view its columns while there is no file. `texts` are further columns."""
+    shape = db.from_arrow(pl.DataFrame(schema=polars_schema(schema) | dict.fromkeys(texts, pl.String())).to_arrow())
     nulls = ", ".join(f"NULL::{kind} AS {column}" for column, kind in zip(shape.columns, shape.types, strict=True))
     # Told the columns, DuckDB does not open the oldest file for them, which may be damaged.
     stored = ", ".join(

@@ -8,6 +8,7 @@ from edrisk.clean.rules import Rules
 from edrisk.core.storage import atomically
 from edrisk.runner.refresh import refresh
 from edrisk.safety.red_flags import RedFlags
+from edrisk.workspace import alerts
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.upgrade.risk_tables import upgrade_risk_tables
 
@@ -18,6 +19,8 @@ def upgrade(folder: Path) -> None:
     workspace.settings()
     keep_files_private()
     print(f"Published nights that were given today's columns: {upgrade_risk_tables(workspace):,}")
+    for site in workspace.published_sites():
+        alerts.update(workspace, site)
     refresh(workspace)
     with TemporaryDirectory() as scratch:
         present = Path(scratch)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from copy import copy
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 
@@ -38,15 +39,19 @@ def _number(text: str) -> int | Decimal:
     return Decimal(text) if "." in text else int(text)
 
 
+def _named(ours: str, found: Sequence[Column], renames: dict[str, str]) -> list[Column]:
+    theirs = renames.get(ours, ours)
+    matches = [column for column in found if name_key(column.name) == name_key(theirs)]
+    return [column for column in matches if ours in renames and column.name == theirs] or matches
+
+
 def _match_columns(table: Table, found: Sequence[Column], renames: dict[str, str], section: str) -> dict[str, Column]:
     remedy = f"under [{section}.tables.{table.name}]"
     columns = {}
     for ours in (*table.columns, SEARCH_DATE):
-        theirs = renames.get(ours, ours)
-        matches = [column for column in found if name_key(column.name) == name_key(theirs)]
-        if ours in renames:
-            matches = [column for column in matches if column.name == theirs] or matches
+        matches = _named(ours, found, renames)
         if len(matches) > 1:
+            theirs = renames.get(ours, ours)
             raise EdriskError(f"{table.name} has several columns named {theirs}. Remove or rename all but one.")
         if matches:
             columns[ours] = matches[0]
@@ -76,10 +81,24 @@ class Feed:
     table is not there, and EdriskError if a required column is not.
     """
 
-    def __init__(self, table: Table, store: Store, settings: TableSource, *, timezone: str, section: str) -> None:
-        self.table, self.timezone, self._store = table, timezone, store
+    def __init__(
+        self,
+        table: Table,
+        store: Store,
+        settings: TableSource,
+        *,
+        timezone: str,
+        section: str,
+        shown: Sequence[str] = (),
+    ) -> None:
+        self.table, self.timezone, self.section, self._store = table, timezone, section, store
         self._relation = store.relation(table, settings)
-        self._columns = _match_columns(table, store.describe(self._relation, table.name), settings.columns, section)
+        found = store.describe(self._relation, table.name)
+        renames = {ours: theirs for ours, theirs in settings.columns.items() if ours not in shown}
+        self._columns = _match_columns(table, found, renames, section)
+        self._columns |= {name: own[0] for name in shown if len(own := _named(name, found, settings.columns)) == 1}
+        self._shown = [name for name in shown if name in self._columns]
+        self.unmatched_shown = [name for name in shown if name not in self._columns]
         self.supplied = [name for name in table.columns if name in self._columns]
         self.times = [name for name in table.columns if sql_type(name) != "VARCHAR"]
         self.schema = {name: STAGED_TYPES[sql_type(name)] for name in table.columns}
@@ -147,6 +166,13 @@ class Feed:
                 keys += [f"{key}.0" for key in chunk if re.fullmatch(r"\d+", key)]
             for rows in self._fetch(*self._store.among(cell, column, keys)):
                 yield rows.filter(pl.col(name).is_in(chunk.implode()))
+
+    def shown(self, ids: pl.Series) -> Iterator[pl.DataFrame]:
+        """These visits' `visit_id` and shown columns, as text. No other fetch has those columns."""
+        narrow = copy(self)
+        narrow.supplied, narrow.times = ["visit_id", *self._shown], []
+        narrow.schema = dict.fromkeys(narrow.supplied, pl.String())
+        return narrow.having("visit_id", ids) if self._shown else iter(())
 
     def _fetch(self, condition: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
         store = self._store

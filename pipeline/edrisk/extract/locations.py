@@ -61,8 +61,9 @@ def open_feeds(
         if location not in stores:
             store = _open_store(source, settings, scratch, base=base, timezone=zone, section=section)
             stores[location] = stack.enter_context(closing(store))
+        shown = source.show_columns if name == "emg_visit" else ()
         try:
-            feeds[name] = Feed(table, stores[location], settings, timezone=zone, section=section)
+            feeds[name] = Feed(table, stores[location], settings, timezone=zone, section=section, shown=shown)
         except MissingTable:
             if not table.is_optional or name in source.tables or source.preset:
                 raise

@@ -20,6 +20,7 @@ from edrisk.extract.feed import Feed
 from edrisk.extract.locations import open_feeds
 from edrisk.extract.rejects import Sieve
 from edrisk.extract.scope import Scope
+from edrisk.extract.shown import shown_values
 from edrisk.extract.window import read_window
 from edrisk.runtime.engine import connect
 from edrisk.schemas.source import TABLES, sql_type
@@ -75,6 +76,8 @@ def _writes(
 
     for feed in feeds:
         name, sieve = feed.table.name, Sieve(feed)
+        if night and name == "emg_visit" and len(shown := shown_values(feed, night[name]["visit_id"])):
+            yield lambda: staged.from_arrow(shown.to_arrow()).insert_into("shown")
         for batch in [night[name]] if night else feed.everything():
             yield partial(store, sieve, batch)
         yield partial(staged.execute, "INSERT INTO supplied SELECT ?, unnest(?)", [name, feed.supplied])

@@ -9,7 +9,7 @@ from edrisk.core import damage
 from edrisk.core.storage import remove
 from edrisk.runtime import clock
 from edrisk.settings.operations import Retention
-from edrisk.workspace import locks, records
+from edrisk.workspace import alerts, locks, records
 from edrisk.workspace.folder import Workspace, stamp
 from edrisk.workspace.versions import promotions, provenance
 from edrisk.workspace.versions.card import read_card, versions
@@ -18,7 +18,7 @@ log = logging.getLogger("edrisk")
 
 
 def apply(workspace: Workspace, retention: Retention) -> None:
-    """Delete the risk files, run records and unpromoted models that are older than `retention` allows."""
+    """Delete the risk files, alerts, run records and unpromoted models that are older than `retention` allows."""
     if retention == Retention():
         return
     with locks.lock(workspace, "retention"):
@@ -27,6 +27,7 @@ def apply(workspace: Workspace, retention: Retention) -> None:
         published = {site: workspace.published(site) for site in workspace.published_sites()}
         removed = {
             "risk files": _remove_risks(published, retention.risks),
+            "alerts and notices": _remove_alerts(workspace, retention.risks),
             # A record holds its night's risks too, so it does not outlive them.
             "run records": _remove_records(
                 workspace,
@@ -50,6 +51,11 @@ def _remove_risks(published: dict[str, dict[datetime, Path]], age: timedelta | N
         with suppress(OSError):
             path.parent.rmdir()
     return len(old)
+
+
+def _remove_alerts(workspace: Workspace, age: timedelta | None) -> int:
+    sites = [folder.name for folder in workspace.alerts.glob("[!.]*/")]
+    return sum(alerts.remove_before(workspace, site, clock.now() - age) for site in sites) if age else 0
 
 
 def _remove_records(workspace: Workspace, age: timedelta | None, latest: dict[str, datetime]) -> int:

@@ -20,12 +20,12 @@ GONE = "gone"
 CLEARLY_BELOW = 0.75
 
 _STATUS = pl.col("status")
-_IS_HIGH = pl.col("risk_band").is_in(["high", "very_high"]).fill_null(False)
+IS_HIGH = pl.col("risk_band").is_in(["high", "very_high"]).fill_null(False)
 _IS_VERY_HIGH = pl.col("risk_band").eq_missing("very_high")
 _IS_EVENT, _IS_GONE = _STATUS == "event_recorded", _STATUS == GONE
 # After the event there is no risk, so only the flags and warnings can tell.
 _IS_CLEAR = (
-    ~_IS_HIGH
+    ~IS_HIGH
     & pl.col("data_warning").is_null()
     & (_IS_EVENT | (pl.col("risk") <= CLEARLY_BELOW * pl.col("high_cut")).fill_null(False))
 )
@@ -37,7 +37,7 @@ _DEFAULTS = {
 }
 
 
-def mark(scores: pl.DataFrame, settle: timedelta, by: Sequence[str] = ("visit_id",)) -> pl.DataFrame:
+def mark(scores: pl.DataFrame, settle: timedelta | pl.Expr, by: Sequence[str] = ("visit_id",)) -> pl.DataFrame:
     """Each visit's rows from its first at `high` on, in order, with what they mean for its alerts.
 
     `scores` has the columns `by`, `as_of`, `risk`, `risk_band` (after the red flags) and `high_cut`. It may have
@@ -53,20 +53,21 @@ def mark(scores: pl.DataFrame, settle: timedelta, by: Sequence[str] = ("visit_id
     """
     absent = {name: default for name, default in _DEFAULTS.items() if name not in scores.columns}
     rows = scores.with_columns(**absent)
-    rows = rows.join(rows.filter(_IS_HIGH).select(by), on=by, how="semi", maintain_order="left")
+    rows = rows.join(rows.filter(IS_HIGH).select(by), on=by, how="semi", maintain_order="left")
     rows = rows.sort(*by, "as_of", maintain_order=True)
     visit = rows.select(pl.struct(by).rle_id()).to_series().to_numpy()
-    (is_high,) = _arrays(rows, _IS_HIGH)
+    (is_high,) = _arrays(rows, IS_HIGH)
     is_kept = _latest(is_high) >= _latest(_changes(visit))
     rows, is_first = rows.filter(is_kept), _changes(visit[is_kept])
     if "flags" not in rows.columns:
         rows = rows.with_columns(flags=flag_subjects(rows["red_flag"]))
 
     is_high, is_very_high, is_clear, is_event, is_gone, may_notify = _arrays(
-        rows, _IS_HIGH, _IS_VERY_HIGH, _IS_CLEAR, _IS_EVENT, _IS_GONE, pl.col("may_notify")
+        rows, IS_HIGH, _IS_VERY_HIGH, _IS_CLEAR, _IS_EVENT, _IS_GONE, pl.col("may_notify")
     )
     times = rows["as_of"].dt.epoch("us").to_numpy()
-    settles = is_clear & (times - times[_latest(~is_clear)] >= settle // timedelta(microseconds=1))
+    wait = rows.with_columns(settle=settle)["settle"].dt.total_microseconds().to_numpy()
+    settles = is_clear & (times - times[_latest(~is_clear)] >= wait)
     has_settled = _latest(settles) > _latest(is_high)
     # A spell lasts until the visit settles, whatever its status. So a departure or event that is taken back raises
     # nothing again, and a flag from before the event is not new after it.
@@ -98,7 +99,7 @@ def mark(scores: pl.DataFrame, settle: timedelta, by: Sequence[str] = ("visit_id
         new_flags=new_flags,
     )
     rows = rows.with_columns(ends=_ends(rows, opens, is_watched, closes))
-    state = pl.struct(_STATUS, "may_notify", high=_IS_HIGH, clear=pl.Series(is_clear), settles=pl.Series(settles))
+    state = pl.struct(_STATUS, "may_notify", high=IS_HIGH, clear=pl.Series(is_clear), settles=pl.Series(settles))
     turns = _changes(rows.select(state.rle_id()).to_series().to_numpy()) | opens
     is_notable = turns | _previous(turns[::-1], True)[::-1] | adds_flag | _first_since(is_very_high, opens)
     is_peak = (pl.int_range(pl.len()) == pl.col("risk").arg_max()).over("episode").fill_null(False)
@@ -138,7 +139,7 @@ def summarise(marked: pl.DataFrame, by: Sequence[str] = ("visit_id",)) -> pl.Dat
     # An event's first row may open an episode of its own. Then it also ends the one before it.
     next_opening = pl.col("opened_at").shift(-1).over(by)
     is_cut_short = pl.col("ended_by").is_null() & next_opening.is_not_null()
-    return episodes.drop("episode").with_columns(
+    return episodes.with_columns(
         ended_at=pl.coalesce("ended_at", next_opening),
         ended_by=pl.when(is_cut_short).then(pl.lit("event")).otherwise("ended_by"),
     )

@@ -37,7 +37,8 @@ def conform(frame: pl.DataFrame, schema: type[Frame]) -> pl.DataFrame:
     except (SchemaError, SchemaErrors) as error:
         name, check = getattr(error.schema, "name", None), getattr(error, "check", None)
         raise TypeError(f"A stage broke the schema {schema.__name__}: {name} fails {check}") from None
-    return frame.select(list(schema.to_schema().columns))
+    declared = list(schema.to_schema().columns)
+    return frame.select(*declared, pl.exclude(declared))
 
 
 def polars_schema(schema: type[Frame]) -> pl.Schema:

@@ -38,6 +38,16 @@ TABLES = {
     )
 }
 
+# No column that a site shows may have a name of the views or notices that show it. Listed here, because Airflow's own
+# interpreter reads the settings and has no pandera.
+TAKEN_NAMES = frozenset(
+    """site as_of status scored_at risk model risk_band red_flag data_warning reason_1 reason_2 reason_3 risk_lr
+    risk_gbm risk_fuzzy_xgb_rf fuzzy_level n_measured n_imputed is_extrapolated model_version run_id run_kind
+    data_through score_date age_hours last_run_status last_run_id n_waived alert_id opened_at notified_at n_notices
+    peak_risk peak_band peak_at flags last_seen_at last_band ended_at ended_by is_open is_after_event revision sequence
+    notice_id kind new_flags search_date""".split()  # noqa: SIM905
+)
+
 
 def sql_type(column: str) -> str:
     """A staged column's type. Times are in UTC; everything else is text as the source wrote it."""

@@ -33,6 +33,14 @@ class Supplied(Frame):
     column_name: str = always("The column.")
 
 
+class Shown(Frame):
+    """A night's values of the columns that the site names in `show_columns`."""
+
+    visit_id: str = always("The source's visit id.")
+    column_name: str = always("The name in `show_columns`.")
+    value: str = always("The value, as text.")
+
+
 class Untimed(Frame):
     """A result, observation or order that is known at no readable time."""
 
@@ -77,6 +85,7 @@ class UnplacedVisits(Frame):
     visit_id: str = always("The source's visit id, or a stand-in.")
     patient_id: str = maybe("The source's patient id.")
     unscored_because: str = always("What is missing.")
+    source_row: pl.Int64 = always("Its rowid in emg_visit.")
 
 
 class VisitWarnings(_OfAVisit):
@@ -186,7 +195,7 @@ def _by_name(**frames: type[Frame]) -> dict[str, pa.DataFrameSchema]:
 
 
 SOURCE_TABLES = {name: _source_schema(name) for name in TABLES}
-SOURCE_TABLES |= _by_name(rejects=Rejects, supplied=Supplied, untimed=Untimed)
+SOURCE_TABLES |= _by_name(rejects=Rejects, supplied=Supplied, untimed=Untimed, shown=Shown)
 CLEAN_TABLES = _by_name(
     visits=Visits,
     unplaced_visits=UnplacedVisits,

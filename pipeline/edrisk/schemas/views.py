@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from edrisk.schemas.alerts import Alerts, PatientColumns
 from edrisk.schemas.frames import BANDS, STATUSES, Frame, ModelScores, RiskScores, Time, always, maybe
 
 RUN_STATUSES = ("published", "trained", "stopped", "failed")
@@ -14,13 +15,15 @@ class DatedRiskScores(RiskScores):
     score_date: pl.Date = always("The as-of's date at the site. A filter on it skips the other nights' files.")
 
 
-class CurrentRisks(DatedRiskScores):
-    """Each site's newest published night. After a stopped night, that is an old one: look at the last four columns."""
-
+class _NewestRisks(DatedRiskScores):
     age_hours: float = always("Hours from the as-of to the time of your query.")
     last_run_status: str = maybe("`published`, or `stopped` or `failed` if newer risks were withheld.")
     last_run_id: str = maybe("That run. Null, like its status, if its record has been deleted.")
     n_waived: pl.Int64 = maybe(_WAIVED)
+
+
+class CurrentRisks(PatientColumns, _NewestRisks):
+    """Each site's newest risks, which are old after a stopped run: see `age_hours`. A site's `show_columns` follow."""
 
 
 class SiteStatus(Frame):
@@ -143,6 +146,7 @@ class GateResults(Frame):
 VIEWS: dict[str, type[Frame]] = {
     "risk_scores": DatedRiskScores,
     "current_risks": CurrentRisks,
+    "alerts": Alerts,
     "site_status": SiteStatus,
     "visit_history": VisitHistory,
     "daily_summary": DailySummary,

@@ -132,6 +132,12 @@ class Scoring(Section):
     window: Annotated[PositiveDuration, Field(le=LONGEST_WINDOW)] = timedelta(hours=24)
 
 
+class Alerting(Section):
+    """The table [alerts]: an episode has settled once the risk has been clearly below `high` for `settle`."""
+
+    settle: Annotated[Duration, Field(le=LONGEST_WINDOW)] = timedelta(hours=1)
+
+
 class Monitoring(Section):
     """`late_outcomes` is how long after a score has matured its outcome is still read again."""
 
@@ -150,11 +156,17 @@ class Settings(Section):
     training: Training = Training()
     bands: Bands = Bands()
     scoring: Scoring = Scoring()
+    alerts: Alerting = Alerting()
     monitoring: Monitoring = Monitoring()
     schedule: Schedule = Schedule()
     watch: Watch = Watch()
     retention: Retention = Retention()
     resources: Resources = Resources()
+
+    @property
+    def shown_columns(self) -> list[str]:
+        """Every site's `show_columns`, each once."""
+        return list(dict.fromkeys(name for site in self.sources.values() for name in site.show_columns))
 
     def timezone_of(self, site: str) -> str:
         """The site's own time zone, or else the workspace's."""

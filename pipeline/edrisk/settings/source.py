@@ -5,9 +5,9 @@ from datetime import timedelta
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from edrisk.schemas.source import TABLES
+from edrisk.schemas.source import TABLES, TAKEN_NAMES
 from edrisk.settings.base import Duration, Section, Zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -84,15 +84,29 @@ class Source(Section):
     password_env: Variable | None = None
     schemas: tuple[str, ...] = ()
     retries: int = Field(default=2, ge=0, le=10)
+    # Columns of the visit table that only the views `current_risks` and `alerts` show.
+    show_columns: tuple[str, ...] = Field(default=(), max_length=20)
     tables: dict[str, TableSource] = Field(default_factory=dict)
+
+    @field_validator("show_columns")
+    @classmethod
+    def _can_be_shown(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        remedy = 'Choose another name, and give the source\'s under tables.emg_visit: columns = { bed = "Bed No" }'
+        for name in names:
+            if not re.fullmatch(r"[a-z][a-z0-9_]{0,29}", name):
+                raise ValueError(f"{name!r} must be 1 to 30 small letters, digits or _, the first a letter. {remedy}")
+            if name in TAKEN_NAMES or name in TABLES["emg_visit"].columns:
+                raise ValueError(f"{name!r} is the name of one of edrisk's own columns. {remedy}")
+        return tuple(dict.fromkeys(names))
 
     @field_validator("tables")
     @classmethod
-    def _are_declared(cls, tables: dict[str, TableSource]) -> dict[str, TableSource]:
+    def _are_declared(cls, tables: dict[str, TableSource], info: ValidationInfo) -> dict[str, TableSource]:
         for name, table in tables.items():
             if name not in TABLES:
                 raise ValueError(f"{name!r} is not one of the tables {', '.join(TABLES)}")
-            if unknown := [column for column in table.columns if column not in TABLES[name].columns]:
+            shown = info.data.get("show_columns", table.columns) if name == "emg_visit" else ()
+            if unknown := [column for column in table.columns if column not in (*TABLES[name].columns, *shown)]:
                 raise ValueError(
                     f'{name} has no column {unknown[0]!r}. Write each rename as our_name = "your name", '
                     f"where our_name is one of {', '.join(TABLES[name].columns)}"

@@ -1,9 +1,11 @@
 """Commits a night: its record first, then one rename."""
 
 import logging
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -11,7 +13,9 @@ from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.runtime import clock
-from edrisk.workspace import artifacts, locks, records
+from edrisk.schemas.alerts import Patients
+from edrisk.schemas.frames import polars_schema
+from edrisk.workspace import alerts, artifacts, locks, records
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.upgrade.risk_tables import upgrade_once
@@ -27,7 +31,7 @@ def publish(run: Run, site: str) -> Counts:
     a backfill that was not asked to.
     """
     workspace, plan = run.workspace, run.plan
-    table = artifacts.RISKS.read(run)
+    table, patients = artifacts.RISKS.read(run), _patients(run, site)
     upgrade_once(workspace)
     with locks.lock(workspace, f"publish.{site}"):
         existing = _settle(workspace, site, plan.as_of)
@@ -38,7 +42,10 @@ def publish(run: Run, site: str) -> Counts:
             # The file of an earlier run keeps its place, even if the site's time zone has been corrected since.
             target = existing or workspace.risk_file(site, plan.as_of, run.settings.timezone_of(site))
             origin = {"run_id": run.id, "run_kind": plan.kind, "started_at": plan.started_at.isoformat()}
-            with atomically(target, scratch=run.folder) as draft:
+            with (
+                alerts.publishing(workspace, site, plan.as_of, run.id, patients),
+                atomically(target, scratch=run.folder) as draft,
+            ):
                 table.write_parquet(draft, metadata={"format_version": str(FORMAT_VERSION), **origin})
             try:
                 _mark(workspace, run.id)
@@ -46,6 +53,13 @@ def publish(run: Run, site: str) -> Counts:
                 log.warning("The night is published, but not yet marked so. %s", redaction.describe(error))
     _record_checksums(run)
     return {"rows": len(table)}
+
+
+def _patients(run: Run, site: str) -> pl.DataFrame:
+    """Risks are published even without their patient columns."""
+    with suppress(FileNotFoundError):
+        return artifacts.PATIENTS.read(run, site)
+    return polars_schema(Patients).to_frame()
 
 
 def _record_checksums(run: Run) -> None:

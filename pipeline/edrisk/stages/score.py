@@ -5,6 +5,7 @@ import numpy as np
 from edrisk.gates.row_warnings import row_warnings
 from edrisk.safety.red_flags import RedFlags
 from edrisk.scoring.night import Night, SafetyRules, Transformed, score_night
+from edrisk.scoring.patients import patients_of_the_night
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.versions.store import load_adaptation, load_model
@@ -19,6 +20,8 @@ def score(run: Run, site: str) -> Counts:
     with artifacts.STAGED.connect(run, site) as db:
         night = Night(site, run.plan.as_of, run.id, run.plan.kind)
         scored = score_night(db, snapshots, transformed, model, adaptation, safety, night)
+        patients = patients_of_the_night(db, run.settings.sources[site].sex_codes)
+    artifacts.PATIENTS.write(patients, run, site)
     artifacts.RISKS.write(scored.risks, run)
     artifacts.NOTES.write(scored.notes, run)
     artifacts.MODEL_SCORES.write(scored.model_scores, run)

@@ -16,6 +16,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.core.storage import atomically
 from edrisk.runtime import engine
 from edrisk.schemas import frames, tables
+from edrisk.schemas.alerts import Patients
 from edrisk.schemas.frames import Frame, conform
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace.run import Run
@@ -187,6 +188,8 @@ RISKS = Table(
     written_by=("score",),
     read_by=("gate_scoring", "publish"),
 )
+# Not in the record, which reports are made from.
+PATIENTS = Table(name="patients.parquet", place="site", schema=Patients, written_by=("score",), read_by=("publish",))
 NOTES = Table(name="notes.parquet", place="record", schema=frames.Notes, written_by=("score",))
 MODEL_SCORES = Table(
     name="model_scores.parquet",

@@ -84,6 +84,11 @@ class Workspace:
         return self.root / "risk" / "upgrade-in-progress"
 
     @property
+    def alerts(self) -> Path:
+        """Each site's episodes, its outbox of notices, and its newest patient columns."""
+        return self.root / "alerts"
+
+    @property
     def catalog(self) -> Path:
         """The DuckDB file of the analysts' views."""
         return self.root / "risk.duckdb"

@@ -11,9 +11,10 @@ from edrisk.core import progress, redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
+from edrisk.extract.shown import require_shown
 from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute, finish
-from edrisk.runtime import clock
+from edrisk.runtime import clock, engine
 from edrisk.schemas.stage_order import CHECK
 from edrisk.training.split import assign_parts, count_cases, masks_of, shortage
 from edrisk.workspace import artifacts
@@ -62,6 +63,7 @@ def _check_site(run: Run, site: str, rules: Rules) -> None:
             for stage in later_stages:
                 execute(stage, run, site)
             found = survey.cleaned(run, site, source, rules)
+            _check_shown(run, site)
     except EdriskError:
         if source:
             output.source(source, source.tables)
@@ -75,6 +77,14 @@ def _check_site(run: Run, site: str, rules: Rules) -> None:
     output.cleaning(found, run.settings.training.landmarks)
     output.files(target, run.workspace.rules)
     output.advice([*advice.on_joins(source), *advice.on_cleaning(found)])
+
+
+def _check_shown(run: Run, site: str) -> None:
+    source, zone = run.settings.sources[site], run.settings.timezone_of(site)
+    if source.show_columns:
+        with artifacts.STAGED.connect(run, site) as db:
+            ids = engine.column(db.sql("SELECT visit_id FROM visits ORDER BY visit DESC LIMIT 500"))
+        require_shown(source, ids, run.folder, site=site, base=run.workspace.root, timezone=zone)
 
 
 def _can_train(run: Run, sites: list[str]) -> bool:
