@@ -13,8 +13,16 @@ from edrisk.core.resources import read_sql
 from edrisk.core.storage import atomically
 from edrisk.runtime import engine
 from edrisk.schemas.alerts import SHOWN, Alerts, RunPatients
-from edrisk.schemas.frames import Contributions, Frame, ModelScores, SnapshotRows, polars_schema
-from edrisk.schemas.views import VIEWS, DatedRiskScores, Outcomes
+from edrisk.schemas.frames import (
+    Contributions,
+    Frame,
+    ModelScores,
+    ReplayedScores,
+    SnapshotRows,
+    TestScores,
+    polars_schema,
+)
+from edrisk.schemas.views import VIEWS, DatedRiskScores, Events, Outcomes
 from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
 
@@ -24,6 +32,9 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "shadow_scores": (f"runs/*/{artifacts.SHADOW_SCORES.name}", ModelScores),
     "contributions": (f"runs/*/{artifacts.CONTRIBUTIONS.name}", Contributions),
     "snapshots": (f"runs/*/{artifacts.SNAPSHOTS.name}/rows.parquet", SnapshotRows),
+    "events": ("events/*.parquet", Events),
+    "test_scores": (f"runs/*/{artifacts.TEST_SCORES.name}", TestScores),
+    "replayed_scores": (f"runs/*/{artifacts.REPLAYED_SCORES.name}", ReplayedScores),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
 _ALERT_FILES: dict[str, tuple[str, type[Frame]]] = {
@@ -46,7 +57,7 @@ def create_views(db: DuckDBPyConnection, workspace: Workspace) -> None:
     for name, (pattern, schema) in _FILES.items():
         _view_files(db, name, pattern, schema)
     _view_alert_files(db, workspace)
-    for name in ("runs", "scores"):
+    for name in ("runs", "scores", "evaluation"):
         db.execute(read_sql(f"views/{name}"))
     _point_at(db, workspace.root)
 

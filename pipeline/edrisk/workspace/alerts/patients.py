@@ -1,10 +1,12 @@
 """The patient columns of a site's newest publication, and of the one that is about to be made."""
 
+import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import polars as pl
+from pydantic import Field
 
 from edrisk.core.errors import DamagedFile
 from edrisk.schemas.alerts import RunPatients
@@ -19,6 +21,8 @@ class Announcement(files.Header):
 
     run_id: str
     as_of: datetime
+    # A run whose rename failed announces itself again.
+    attempt: str = Field(default_factory=lambda: secrets.token_hex(8))
 
 
 @dataclass(frozen=True)
