@@ -26,20 +26,38 @@ SELECT
     data_warning
 FROM risk_scores;
 
+-- Only three of a visit's rows of a day matter: its last, its highest at `high` or above, and one with a red flag.
 CREATE VIEW daily_summary AS
+WITH
+    visits AS (
+        SELECT
+            site,
+            score_date,
+            visit_id,
+            arg_max({'status': status, 'band': risk_band, 'risk': risk}, as_of) AS last,
+            -- An alert must not vanish behind its event, or behind a recovery.
+            max(risk_band) FILTER (risk_band IN ('high', 'very_high')) AS alert_band,
+            max(risk) FILTER (risk_band IN ('high', 'very_high')) AS alert_risk,
+            count(red_flag) > 0 AS has_red_flag
+        FROM risk_scores
+        GROUP BY site, score_date, visit_id
+    ),
+    opened AS (SELECT site, opened_on AS score_date, visit_id, count(*) AS n_opened FROM alerts GROUP BY ALL)
 SELECT
     site,
     score_date,
-    risk_band,
+    coalesce(alert_band, last.band) AS risk_band,
     count(*) AS n_visits,
-    count(*) FILTER (status = 'in_department') AS n_in_department,
-    count(*) FILTER (status = 'event_recorded') AS n_event_recorded,
-    avg(risk) AS mean_risk,
-    sum(risk) AS expected_events,
-    count(*) FILTER (status = 'unscored') AS n_unscored,
-    count(red_flag) AS n_red_flags
-FROM (FROM risk_scores QUALIFY row_number() OVER (PARTITION BY site, score_date, visit_id ORDER BY as_of DESC) = 1)
-GROUP BY site, score_date, risk_band;
+    count(*) FILTER (last.status = 'in_department') AS n_in_department,
+    count(*) FILTER (last.status = 'event_recorded') AS n_event_recorded,
+    avg(coalesce(alert_risk, last.risk)) AS mean_risk,
+    sum(coalesce(alert_risk, last.risk)) AS expected_events,
+    count(*) FILTER (last.status = 'unscored') AS n_unscored,
+    count(*) FILTER (has_red_flag) AS n_red_flags,
+    coalesce(sum(n_opened), 0)::BIGINT AS n_alerts_opened
+FROM visits
+LEFT JOIN opened USING (site, score_date, visit_id)
+GROUP BY ALL;
 
 CREATE VIEW outcomes AS
 SELECT * EXCLUDE (filename) FROM files.outcomes;

@@ -103,8 +103,8 @@ def test_history_and_summary(bare, analyst):
     changes = analyst("SELECT risk_change FROM visit_history WHERE visit_id = 'v1' ORDER BY site, as_of")
     assert changes.to_series().to_list() == [None, 0.4375, None]
     assert analyst("SELECT * EXCLUDE (site) FROM daily_summary WHERE site = 'north' ORDER BY risk_band").rows() == [
-        (day(0).date(), "high", 2, 2, 0, 0.375, 0.75, 0, 0),
-        (day(0).date(), None, 1, 0, 1, None, None, 0, 0),
+        (day(0).date(), "high", 2, 2, 0, 0.375, 0.75, 0, 0, 0),
+        (day(0).date(), None, 1, 0, 1, None, None, 0, 0, 0),
     ]
 
 

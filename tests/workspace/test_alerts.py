@@ -231,6 +231,18 @@ def test_an_alert_has_the_latest_bed_and_a_notice_that_of_its_time(ward):
     assert alerts.notices(ward, "north")["age", "bed", "order"].rows() == [(70, "4", None)]
 
 
+def test_the_daily_summary_counts_a_visit_once_and_keeps_an_alert_that_its_event_followed(ward):
+    publish(ward, 2, a="very", b="high", c="near", d="low+pH")
+    publish(ward, 4, a="event", b="low", c="departed:low", d="low")
+    publish(ward, 5, a="event", b="high", c="departed:low", d="low")
+    columns = "risk_band, n_visits, n_in_department, n_event_recorded, expected_events, n_red_flags, n_alerts_opened"
+    assert query(ward, f"SELECT {columns} FROM daily_summary ORDER BY ALL").rows() == [
+        ("high", 2, 2, 0, pytest.approx(0.31), 1, 3),
+        ("low", 1, 0, 0, 0.01, 0, 0),
+        ("very_high", 1, 0, 1, 0.6, 0, 1),
+    ]
+
+
 def test_no_shown_column_can_take_the_name_of_one_of_ours():
     ours = {name for shape in (Alerts, Notices, CurrentRisks) for name in polars_schema(shape)}
     assert ours <= TAKEN_NAMES | set(TABLES["emg_visit"].columns)

@@ -109,8 +109,8 @@ def mark(scores: pl.DataFrame, settle: timedelta | pl.Expr, by: Sequence[str] = 
 def summarise(marked: pl.DataFrame, by: Sequence[str] = ("visit_id",)) -> pl.DataFrame:
     """A row per episode: the columns of the row that opened it, its `as_of` as `opened_at`, and what followed.
 
-    That is `notified_at`, `n_notices`, `peak_risk`, `peak_at`, `peak_band`, every one of its `flags`, `last_seen_at`,
-    `last_band`, `ended_at`, `ended_by` and `is_after_event`. An episode that is still open has no `ended_at`.
+    That is `notified_at`, `n_notices`, `peak_risk`, `peak_at`, `peak_band`, every one of its `flags`, `last_high_at`,
+    `last_seen_at`, `last_band`, `ended_at`, `ended_by` and `is_after_event`. An open episode has no `ended_at`.
     """
     as_of, band, ends = pl.col("as_of"), pl.col("risk_band"), pl.col("ends")
     # A departed visit is published again and again, but was last seen when it left.
@@ -127,6 +127,7 @@ def summarise(marked: pl.DataFrame, by: Sequence[str] = ("visit_id",)) -> pl.Dat
             peak_at=as_of.get(pl.col("risk").arg_max().fill_null(0)),
             peak_band=pl.when(_IS_VERY_HIGH.any()).then(pl.lit("very_high")).otherwise(pl.lit("high")),
             flags=pl.col("flags").explode().drop_nulls().unique(maintain_order=True),
+            last_high_at=as_of.filter("is_seen", IS_HIGH).last(),
             last_seen_at=as_of.filter("is_seen").last(),
             last_band=band.filter("is_seen").last(),
             ended_at=as_of.filter(ends.is_not_null()).first(),

@@ -45,7 +45,7 @@ TAKEN_NAMES = frozenset(
     risk_gbm risk_fuzzy_xgb_rf fuzzy_level n_measured n_imputed is_extrapolated model_version run_id run_kind
     data_through score_date age_hours last_run_status last_run_id n_waived alert_id opened_at notified_at n_notices
     peak_risk peak_band peak_at flags last_seen_at last_band ended_at ended_by is_open is_after_event revision sequence
-    notice_id kind new_flags search_date""".split()  # noqa: SIM905
+    opened_on last_high_at notice_id kind new_flags search_date""".split()  # noqa: SIM905
 )
 
 

@@ -68,22 +68,23 @@ class VisitHistory(Frame):
 
 
 class DailySummary(Frame):
-    """A row per site, date and band. A visit counts once a day, by its last score of that day."""
+    """A row per site, date and band. A visit counts once a day: by its highest alert, or else by its last score."""
 
     site: str = always("The source's name in edrisk.toml.")
     score_date: pl.Date = always("The as-of's date at the site.")
     risk_band: str = maybe("Null where there is no risk, or a `low` was not earned.", isin=BANDS)
     n_visits: pl.Int64 = always("Visits.")
-    n_in_department: pl.Int64 = always("Of those, the ones still present.")
+    n_in_department: pl.Int64 = always("Of those, the ones still present at the day's last run.")
     n_event_recorded: pl.Int64 = always("Of those, the ones whose event had already happened.")
     mean_risk: float = maybe("The mean risk.")
     expected_events: float = maybe("The sum of the risks.")
     n_unscored: pl.Int64 = always("Of the visits, those whose rows allowed no risk.")
-    n_red_flags: pl.Int64 = always("Of the visits, those with a red flag.")
+    n_red_flags: pl.Int64 = always("Of the visits, those with a red flag at any run of the day.")
+    n_alerts_opened: pl.Int64 = always("The alerts that these visits opened on this date.")
 
 
 class Outcomes(Frame):
-    """A row per published score whose horizon and recording lag have passed. `edrisk monitor` keeps it up."""
+    """A row per night's score, and per hourly score of ticks, whose horizon and recording lag have passed."""
 
     site: str = always("The source's name in edrisk.toml.")
     as_of: Time = always("The as-of of the run that made the score.")

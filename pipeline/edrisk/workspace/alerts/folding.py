@@ -7,6 +7,7 @@ last, so an update that is killed is simply done again.
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import chain
 
 import polars as pl
@@ -14,7 +15,7 @@ import polars as pl
 from edrisk.core.errors import DamagedFile
 from edrisk.runtime import clock
 from edrisk.safety.episodes import GONE, IS_HIGH, mark
-from edrisk.settings.config import LONGEST_WINDOW
+from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.workspace import published
 from edrisk.workspace.alerts import files, rows
 from edrisk.workspace.alerts.ledger import Ledger
@@ -43,8 +44,20 @@ class Folding:
         self.workspace, self.site, self.folder = workspace, site, workspace.alerts / site
         self.state = self.folder / "state.parquet"
         self.patients = PatientFile(self.folder / "patients.parquet")
-        self.ledger = Ledger(self.folder, site)
         self.cursor, self.followed = Cursor(), rows.SCHEMA.to_frame()
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Those of edrisk.toml now."""
+        return self.workspace.settings()
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """The episodes and the outbox."""
+        is_listed = self.site in self.settings.sources
+        return Ledger(
+            self.folder, self.site, self.settings.timezone_of(self.site) if is_listed else self.settings.timezone
+        )
 
     def is_up_to_date(self) -> bool:
         """Whether the last run that announced itself has been folded in."""
@@ -115,7 +128,7 @@ class Folding:
         return published.tables(self.workspace, self.site, first and first - timedelta.resolution, last)
 
     def _rows(self, tables: list[rows.Table], followed: pl.DataFrame, may_notify: pl.Expr) -> pl.DataFrame:
-        return rows.of_tables(self.workspace, tables, followed, self.workspace.settings().alerts.settle, may_notify)
+        return rows.of_tables(self.workspace, tables, followed, self.settings.alerts.settle, may_notify)
 
     def _fold(self, tables: list[rows.Table], may_notify: pl.Expr, is_told: pl.Expr) -> None:
         """A rerun's rows come after those that it replaced, so an alert that was raised stays."""

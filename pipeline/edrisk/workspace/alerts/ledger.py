@@ -28,6 +28,7 @@ class Ledger:
 
     folder: Path
     site: str
+    timezone: str
     counter: int = 0
 
     @cached_property
@@ -75,6 +76,7 @@ class Ledger:
         episodes = episodes.with_columns(
             site=pl.lit(self.site),
             flags=pl.col("flags").list.join("; ").replace("", None),
+            opened_on=pl.col("opened_at").dt.convert_time_zone(self.timezone).dt.date(),
             n_notices=pl.col("n_notices").cast(pl.Int64),
             is_open=pl.col("ended_at").is_null(),
         )

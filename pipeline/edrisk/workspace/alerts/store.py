@@ -47,13 +47,13 @@ def publishing(workspace: Workspace, site: str, as_of: datetime, run_id: str, pa
 def notices(workspace: Workspace, site: str, after: int = 0) -> pl.DataFrame:
     """The `Notices` whose `sequence` is above `after`, in order, and the site's `show_columns`."""
     with _opened(workspace, site) as store:
-        return _as_shown(_mending(store, lambda: store.ledger.outbox.after(after)), workspace)
+        return _as_shown(_mending(store, lambda: store.ledger.outbox.after(after)), store)
 
 
 def changed(workspace: Workspace, site: str, after: int = 0) -> pl.DataFrame:
     """The rows of the view `alerts` whose `revision` is above `after`, in its order."""
     with _opened(workspace, site) as store:
-        return _as_shown(_mending(store, lambda: store.ledger.alerts.after(after)), workspace)
+        return _as_shown(_mending(store, lambda: store.ledger.alerts.after(after)), store)
 
 
 def episodes(workspace: Workspace, site: str, first: datetime, last: datetime) -> pl.DataFrame:
@@ -86,10 +86,10 @@ def _mending(store: Folding, work: Callable[[], T]) -> T:
     return work()
 
 
-def _as_shown(rows: pl.DataFrame, workspace: Workspace) -> pl.DataFrame:
+def _as_shown(rows: pl.DataFrame, store: Folding) -> pl.DataFrame:
     """The columns that the sites name today, whichever they named when a row was stored."""
     missing = pl.lit(None, pl.String)
-    shown = {name: rows.get_column(SHOWN + name, default=missing) for name in workspace.settings().shown_columns}
+    shown = {name: rows.get_column(SHOWN + name, default=missing) for name in store.settings.shown_columns}
     return rows.select(~pl.selectors.starts_with(SHOWN)).with_columns(**shown)
 
 
