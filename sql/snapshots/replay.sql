@@ -1,4 +1,4 @@
--- What each past night in `nights` would have listed, by the rules of night.sql and from what was known that night.
+-- What each past run in `nights` would have listed, by the rules of night.sql and from what was known then.
 -- `periods` names the period of each visit to replay.
 CREATE OR REPLACE TEMP TABLE replayed_visits AS
 WITH
@@ -48,5 +48,7 @@ SELECT
     END AS has_event,
     period,
     as_of
-FROM replay
-WHERE scored_at IS NOT NULL;
+FROM (
+    -- Later runs publish a departed visit's score again.
+    FROM replay WHERE scored_at IS NOT NULL QUALIFY as_of = min(as_of) OVER (PARTITION BY visit, scored_at, status)
+);

@@ -1,6 +1,5 @@
 from datetime import UTC, datetime, time, timedelta
 
-import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -9,16 +8,17 @@ from edrisk.clean.conventions import Conventions
 from edrisk.clean.rules import Rules
 from edrisk.clean.site import clean
 from edrisk.core.resources import RULES
-from edrisk.evaluation.alerts import alert_figures, band_cuts, recalibrated
-from edrisk.evaluation.replay import assign_periods, replay, run_times
+from edrisk.evaluation.alerts import Trigger, alert_figures
+from edrisk.evaluation.replay import assign_periods, replay
+from edrisk.evaluation.schedule import own_runs, run_times
 from edrisk.extract.scope import Scope
 from edrisk.extract.staging import stage_source
-from edrisk.models.calibration import Calibrator, to_risk
 from edrisk.runtime import engine
-from edrisk.settings.config import BandCuts, Bands, Settings
+from edrisk.settings.config import Settings
+from edrisk.settings.operations import Schedule, Watch
 from edrisk.snapshots import build
 
-LONGEST_STAY = timedelta(days=3)
+LONGEST_STAY, SETTLE = timedelta(days=3), timedelta(hours=1)
 # Nights run at 02:00. With a horizon of 72 h and a lag of 24 h, the last mature one is on the 8th.
 AS_OF = datetime(2026, 1, 12, 3, tzinfo=UTC)
 TABLES = {
@@ -77,9 +77,9 @@ def history(cleaned_at):
         yield db
 
 
-def replayed(db, follows_patients=True):
+def replayed(db, follows_patients=True, runs=None):
     periods = db.sql("SELECT visit_id, 'test' AS period FROM visits").pl()
-    nights = replay(db, "main", periods, day(1), AS_OF, site_settings(follows_patients), LONGEST_STAY)
+    nights = replay(db, "main", periods, day(1), AS_OF, site_settings(follows_patients), LONGEST_STAY, runs)
     return nights, build.rows_at_moments(db, "main").hstack(nights.scores)
 
 
@@ -115,13 +115,35 @@ def test_alerts_are_counted_against_every_event_including_those_that_no_run_reac
     nights, scores = replayed(history)
     rule = pl.col("visit_id").is_in(["two nights", "charted late", "home"])
     scores = scores.filter("is_mature").with_columns(risk=0.1)
-    found = alert_figures(scores, nights.visits.with_columns(site=pl.lit("main")), {"rule": rule}, 0)
+    found = alert_figures(scores, nights.visits.with_columns(site=pl.lit("main")), {"rule": Trigger(rule)}, SETTLE, 0)
     # The return's event is the first visit's too, and counts once.
     assert (found["n_visits"], found["n_scores"], found["n_events"], found["n_events_at_arrival"]) == (7, 8, 4, 0)
     assert [tuple(row.values()) for row in found["scored_before"]] == [(24, 2), (12, 2), (6, 2), (3, 4), (1, 4)]
     (alert,) = found["alerts"]
-    assert (alert["n_alerts"], alert["ppv"].value, alert["sensitivity"].value) == (4, 0.5, 0.25)
+    # Two nights of one patient are one alert.
+    assert (alert["n_alerts"], alert["ppv"].value, alert["sensitivity"].value) == (3, 1 / 3, 0.25)
     assert alert["lead_hours"] == [30, 30, 30]
+
+
+def test_hourly_runs_reach_the_event_between_two_nights_and_score_a_departure_once(history):
+    settings = site_settings().model_copy(update={"watch": Watch(every="5m")})
+    hourly, scores = replayed(history, runs=own_runs(settings, day(1), AS_OF))
+    assert scores.filter(visit_id="home")["as_of"].to_list() == [day(1, hour) for hour in range(10, 15)]
+    scores = scores.filter("is_mature").with_columns(risk=0.1)
+    rule = Trigger(pl.col("visit_id").is_in(["between runs", "home"]))
+    found = alert_figures(scores, hourly.visits.with_columns(site=pl.lit("main")), {"rule": rule}, SETTLE, 0)
+    assert (found["n_events"], found["n_scored_in_time"]) == (4, 4)
+    (alert,) = found["alerts"]
+    assert (alert["n_alerts"], alert["n_caught"], alert["lead_hours"][0]) == (2, 1, 4)
+
+
+@pytest.mark.parametrize(
+    ("cron", "hours"), [("0 2,14 * * *", [1, 13]), ("*/10 6-8 * * *", [5, 6, 7]), ("@hourly", list(range(24)))]
+)
+def test_a_cron_schedule_is_replayed_on_the_workspaces_clock_and_at_most_hourly(cron, hours):
+    settings = site_settings().model_copy(update={"schedule": Schedule(nightly=cron), "timezone": "Europe/Copenhagen"})
+    assert [run for run in own_runs(settings, day(5), day(9)) if run.day == 6] == [day(6, hour) for hour in hours]
+    assert own_runs(site_settings(), day(5), day(9)) is None
 
 
 def test_periods_hold_visits_without_a_landmark_but_no_patient_of_another_part(history):
@@ -141,20 +163,3 @@ def test_runs_keep_to_the_sites_clock_across_a_change():
     last = datetime(2026, 3, 30, 12, tzinfo=UTC)
     runs = run_times(last, last, time(4), "Europe/Copenhagen")
     assert [(run.day, run.hour) for run in runs] == [(27, 3), (28, 3), (29, 2), (30, 2)]
-
-
-def test_bands_spend_their_budget_and_ties_never_overspend_it():
-    risks = np.random.default_rng(0).beta(1, 20, 1_000)
-    assert [(risks >= cut).sum() for _, cut in band_cuts(Bands(), risks)] == [200, 50, 10]
-    tied = np.repeat([0.01, 0.3], [900, 100])
-    assert [(tied >= cut).sum() for _, cut in band_cuts(Bands(), tied)] == [100, 0, 0]
-    fixed = BandCuts(moderate=0.1, high=0.2, very_high=0.4)
-    assert band_cuts(Bands(thresholds=fixed), risks) == fixed
-
-
-def test_bands_keep_their_shares_under_a_new_calibrator():
-    random = np.random.default_rng(0)
-    scores, chance = random.normal(-3, 1.5, 1_000), random.random(1_000)
-    before, after = (Calibrator().fit(scores, chance < to_risk(truth)) for truth in (scores, 0.7 * scores + 1))
-    cuts = recalibrated(band_cuts(Bands(), to_risk(before.transform(scores))), before, after)
-    assert [(to_risk(after.transform(scores)) >= cut).sum() for _, cut in cuts] == pytest.approx([200, 50, 10], abs=1)

@@ -1,9 +1,12 @@
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit, logit
 
 from edrisk.core.errors import EdriskError
+from edrisk.evaluation.bands import Budget
 from edrisk.evaluation.provisional import provisional_cuts
 from edrisk.settings.config import BandCuts, Bands
 from edrisk.snapshots.frames import Snapshots
@@ -12,6 +15,11 @@ from edrisk.training.split import masks_of, shortage
 
 # Findings that make the assumed risk 2%.
 FINDINGS = np.full(5, logit(0.02) - logit(0.001))
+
+
+def cuts_of(bands, risks, level):
+    scores = pl.DataFrame({"site": "main", "visit_id": range(len(risks)), "risk": risks})
+    return provisional_cuts(Budget(bands, 10, timedelta(hours=1)), scores, level)
 
 
 def history(patients, cases):
@@ -37,14 +45,14 @@ def test_events_move_the_level_and_their_absence_does_not(patients, cases, mean_
 
 def test_two_dying_patients_in_a_short_history_do_not_raise_the_bands():
     risks = np.append(np.full(18, 0.01), [0.99, 0.999])
-    cuts = provisional_cuts(Bands(), risks, Level(0.1, is_guess=False))
+    cuts = cuts_of(Bands(), risks, Level(0.1, is_guess=False))
     assert cuts.model_dump() == pytest.approx({"moderate": 0.01, "high": 0.2, "very_high": 0.5}, rel=1e-4)
 
 
 @pytest.mark.parametrize(("is_guess", "high"), [(False, 0.1), (True, 0.0095)])
 def test_fixed_thresholds_cannot_empty_the_bands_of_a_guessed_level(is_guess, high):
     bands = Bands(thresholds=BandCuts(moderate=0.02, high=0.1, very_high=0.3))
-    cuts = provisional_cuts(bands, np.arange(1, 101) / 10_000, Level(0.005, is_guess))
+    cuts = cuts_of(bands, np.arange(1, 101) / 10_000, Level(0.005, is_guess))
     assert cuts.high == pytest.approx(high, rel=1e-4)
 
 

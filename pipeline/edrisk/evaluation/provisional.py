@@ -1,21 +1,25 @@
 """What can be said of a provisional model: its bands, and how little it rests on. It has no test figures."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from duckdb import DuckDBPyConnection
 from scipy.special import logit
 
 from edrisk.core.small_counts import count_in_words
-from edrisk.evaluation import alerts, leaks, population
+from edrisk.evaluation import leaks, population
+from edrisk.evaluation.bands import Budget, band_cuts
 from edrisk.evaluation.performance import sizes
 from edrisk.runtime.engine import scalar
 from edrisk.safety.bands import HIGHEST_LOW_RISK
-from edrisk.settings.config import BandCuts, Bands
+from edrisk.settings.config import BandCuts
 from edrisk.snapshots.frames import Snapshots
 from edrisk.training.level import LOWEST_BELIEVED_RATE, Level
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Run
+from edrisk.workspace.training_data import visits_a_day
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import Comparison, Provisional
 
@@ -38,10 +42,12 @@ def assess(run: Run, learned: Snapshots, risks: np.ndarray, level: Level) -> tup
             f"EVENTS ARE PROBABLY MISSING: one follows under 1 in {1 / LOWEST_BELIEVED_RATE:,.0f} landmarks. "
             "Compare the events that `edrisk check` finds with the department's own count."
         )
-    log_odds = logit(risks)
+    log_odds, arrivals = logit(risks), history.rows.select(first=pl.min("arrived_at"), last=pl.max("arrived_at")).row(0)
+    budget = Budget(run.settings.bands, visits_a_day(run, arrivals[0]), run.settings.alerts.settle)
+    scores = learned.rows.with_columns(risk=risks, as_of="moment", has_red_flag=False)
     findings: dict[str, Any] = {
         "test": {},
-        "bands": provisional_cuts(run.settings.bands, risks, level),
+        "bands": provisional_cuts(budget, scores, level),
         "faults": [],
         "warnings": [
             _what_it_rests_on(counts["n_cases"], level),
@@ -60,18 +66,18 @@ def assess(run: Run, learned: Snapshots, risks: np.ndarray, level: Level) -> tup
     }
     if in_service := promotions.in_service(run.workspace):
         findings["comparison"] = Comparison(version=in_service[-1], verdict=_NOT_COMPARED)
-    arrivals = history.rows["arrived_at"]
-    return {"timezone": run.settings.timezone, "flow": flow, "arrivals": [arrivals.min(), arrivals.max()]}, findings
+    return {"timezone": run.settings.timezone, "flow": flow, "arrivals": arrivals}, findings
 
 
-def provisional_cuts(bands: Bands, risks: np.ndarray, level: Level) -> BandCuts:
+def provisional_cuts(budget: Budget, scores: pl.DataFrame, level: Level) -> BandCuts:
     """Cuts within the alert budget, up to `HIGHEST_CUTS`, or else the settings' thresholds.
 
     Thresholds trust the level, so where that is a guess, the budget's cuts apply if they are lower.
     """
+    bands = budget.bands
     if bands.thresholds and not level.is_guess:
         return bands.thresholds
-    by_rank = alerts.band_cuts(bands.model_copy(update={"thresholds": None}), risks)
+    by_rank, _ = band_cuts(replace(budget, bands=bands.model_copy(update={"thresholds": None})), scores)
     return BandCuts(**{band: min(cut, getattr(by_rank, band)) for band, cut in bands.thresholds or HIGHEST_CUTS})
 
 

@@ -1,15 +1,15 @@
-"""Replays the nightly schedule over held-out visits. Nights score other moments than the landmarks do."""
+"""Replays a schedule over held-out visits. Runs score other moments than the landmarks do."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
-from edrisk.runtime import clock
+from edrisk.evaluation.schedule import run_times
 from edrisk.runtime.engine import lookups, set_variables
 from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.snapshots import build
@@ -22,22 +22,15 @@ HOURS_BETWEEN_RUNS = (24, 12, 6, 3, 1)
 
 @dataclass(frozen=True)
 class Replay:
-    """One site's replayed nights.
+    """One site's replayed runs.
 
     `scores` has a row for each in the table `moments`: its `period`, `as_of` and `is_mature`. `visits` are the test
-    period's that a mature night listed. `warned_<n>h` says whether a run every n hours would have scored the visit
-    before its event.
+    period's that a mature night listed. `warned` says whether a run scored the visit before its event, and
+    `warned_<n>h` whether one every n hours would have.
     """
 
     scores: pl.DataFrame
     visits: pl.DataFrame
-
-
-def run_times(first: datetime, last: datetime, at: time, timezone: str) -> list[datetime]:
-    """Each day's run, from a few before `first` through `last`."""
-    days = pl.date_range((first - timedelta(days=3)).date(), (last + timedelta(days=1)).date(), eager=True)
-    runs = (clock.instant(datetime.combine(day, at), timezone) for day in days)
-    return [run for run in runs if run <= last]
 
 
 def assign_periods(db: DuckDBPyConnection, by_period: Mapping[str, pl.DataFrame], seed: int) -> pl.DataFrame:
@@ -73,31 +66,37 @@ def replay(
     as_of: datetime,
     settings: Settings,
     longest_stay: timedelta,
+    runs: Sequence[datetime] | None = None,
 ) -> Replay:
-    """Fill the table `moments` with what each night from `since` to `as_of` would have scored.
+    """Fill the table `moments` with what each of `runs`, or each night from `since` to `as_of`, would have scored.
 
     `periods` names the visits to replay, and comes from `assign_periods`.
     """
     outcome, follows_patients = settings.outcome, settings.sources[site].records_events_after_departure
-    runs = run_times(since, as_of, settings.schedule.nightly_at, settings.timezone_of(site))
+    nights = run_times(since, as_of, settings.schedule.nightly_at, settings.timezone_of(site))
+    runs = runs or nights
     windows = [
         (run, max(min(run - settings.scoring.window, last), run - LONGEST_WINDOW)) for last, run in pairwise(runs)
     ]
-    mature = [run for run in runs if run + outcome.horizon + outcome.recording_lag <= as_of]
+    # By the nights, so that every schedule is judged on the same events.
+    mature = [run for run in nights if run + outcome.horizon + outcome.recording_lag <= as_of]
     set_variables(
         db,
         horizon=outcome.horizon,
         longest_stay=longest_stay,
-        mature_through=mature[-1] if mature else runs[0],
+        mature_through=mature[-1] if mature else nights[0],
         follows_patients=build.records_events_after_departure(db) if follows_patients is None else follows_patients,
     )
     lookups(db, periods=periods, nights=_times(windows, "as_of", "window_start"))
     db.execute(read_sql("snapshots/replay"))
 
     visits = db.sql(read_sql("snapshots/replayed_events")).pl()
+    visits = visits.with_columns(
+        warned=_is_warned(visits, _times([(run,) for run in runs], "as_of")["as_of"], settings)
+    )
     for hours in HOURS_BETWEEN_RUNS:
         step = timedelta(hours=hours)
-        times = _times([(run + n * step,) for run in runs for n in range(24 // hours)], "as_of").sort("as_of")
+        times = _times([(run + n * step,) for run in nights for n in range(24 // hours)], "as_of").sort("as_of")
         visits = visits.with_columns(_is_warned(visits, times["as_of"], settings).alias(f"warned_{hours}h"))
     scores = db.sql("SELECT period, as_of, is_mature FROM moments ORDER BY snapshot").pl()
     in_utc = pl.col(pl.Datetime).dt.replace_time_zone("UTC")

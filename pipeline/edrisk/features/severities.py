@@ -24,7 +24,7 @@ TOTAL = "system:whole patient"
 USUAL_SHARE, _BY_CHANCE = 0.5, 0.01
 # Where a site measures a usual item less than half as often as the model has learned, its absence says nothing.
 _MUCH_RARER = 0.5
-# In log-odds of the prior. A deadly value's weight is fixed, so what lies well short of one is left to the site's events.
+# In the prior's log-odds. A deadly value has a fixed weight, so what lies well short of one is left to the events.
 DEADLY_RAMP = 0.25
 _MOST_SAMPLED = 2_500
 _SUBJECT, _ASPECT = pl.col("subject"), pl.col("aspect")

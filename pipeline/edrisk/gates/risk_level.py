@@ -105,9 +105,11 @@ def _tested_share(run: Run) -> float:
     if len(run.card.sites) == 1 and not run.card.provisional:
         with suppress(EdriskError, OSError, LookupError):
             nights = read_evidence(run.workspace, run.card.version)["nights"]
-            raised = {alert["name"]: alert["n_alerts"] for alert in nights["alerts"]}["moderate"]
+            # Release 0.1.0 replayed only nights, and counted every score as an alert.
+            alerts = {alert["name"]: alert["n_alerts"] for alert in nights["alerts"]}
+            raised, n_scores = nights.get("n_raised_at_night") or (alerts["moderate"], nights["n_scores"])
             # The low end of what so many scores show.
-            return float(max(raised - 2 * np.sqrt(raised), 0) / max(nights["n_scores"], 1))
+            return float(max(raised - 2 * np.sqrt(raised), 0) / max(n_scores, 1))
     return 0
 
 

@@ -27,7 +27,8 @@ def is_extrapolated(landmarks: list[str]) -> pl.Expr:
     spans = [(mark / LIKE_A_LANDMARK, mark * LIKE_A_LANDMARK) for mark in timed(landmarks).values()]
     if ANY_HOUR in landmarks:
         spans.append((timedelta(0), any_hour_reach(landmarks)))
-    is_near = (pl.col("hours_since_arrival").is_between(*(end / timedelta(hours=1) for end in span)) for span in spans)
+    hour = timedelta(hours=1)
+    is_near = (pl.col("hours_since_arrival").is_between(first / hour, last / hour) for first, last in spans)
     return pl.when("has_departed").then(DEPARTURE not in landmarks).otherwise(~pl.any_horizontal(False, *is_near))
 
 

@@ -120,9 +120,10 @@ class BandCuts(Section):
 
 
 class Bands(Section):
-    """`alert_budget` is the share of scores in each band or above; `thresholds` are risks, and take its place."""
+    """`alert_budget` is the share of visits that reach each band. `alerts_a_day` or `thresholds` replace it."""
 
     alert_budget: BandCuts = BandCuts(moderate=0.2, high=0.05, very_high=0.01)
+    alerts_a_day: float | None = Field(default=None, gt=0, le=10_000)
     thresholds: BandCuts | None = None
 
     @model_validator(mode="after")
@@ -130,6 +131,8 @@ class Bands(Section):
         budget, cuts = self.alert_budget, self.thresholds
         if not budget.moderate > budget.high > budget.very_high:
             raise ValueError("alert_budget must shrink from moderate to high to very_high")
+        if cuts and self.alerts_a_day:
+            raise ValueError("give only one of alerts_a_day and thresholds")
         if cuts and not cuts.moderate < cuts.high < cuts.very_high:
             raise ValueError("thresholds must rise from moderate to high to very_high")
         return self

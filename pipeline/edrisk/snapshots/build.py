@@ -36,7 +36,7 @@ def choose_landmarks(db: DuckDBPyConnection, as_of: datetime, landmarks: Sequenc
     spans = [(name, fixed.get(name), 1) for name in landmarks if name != ANY_HOUR]
     if ANY_HOUR in landmarks:
         spans += [(ANY_HOUR, n * stretch, max(stretch // timedelta(minutes=1), 1)) for n in range(N_STRETCHES)]
-    columns = pl.Schema({"landmark": pl.String, "since_arrival": pl.Duration("us"), "minutes": pl.Int64})
+    columns = {"landmark": pl.String, "since_arrival": pl.Duration, "minutes": pl.Int64}
     lookups(db, landmarks=pl.DataFrame(spans, columns, orient="row"))
     db.execute(read_sql("snapshots/landmarks"))
 

@@ -8,19 +8,14 @@ import polars as pl
 
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import read_json
-from edrisk.evaluation import alerts, leaks, performance, population, provisional, soundness, transfer
+from edrisk.evaluation import leaks, performance, population, provisional, soundness, transfer
 from edrisk.evaluation.comparison import compare
 from edrisk.evaluation.evidence import held_out_scores, write_aggregates
 from edrisk.evaluation.metrics import Estimate, intervals
-from edrisk.evaluation.replay import assign_periods, replay
-from edrisk.features.derived_values import news2
+from edrisk.evaluation.replayed_runs import replay_schedule
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.models.scorer import Scorer
-from edrisk.safety.notes import replayed_flags
-from edrisk.safety.red_flags import RedFlags
-from edrisk.settings.config import BandCuts
-from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.training.level import Level
 from edrisk.training.split import PARTS
@@ -57,7 +52,8 @@ def evaluate(run: Run) -> Counts:
     risks = all_risks[scorer.champion]
 
     models = performance.model_figures(test, all_risks, scorer.champion, seed)
-    cuts, nights = _replay_nights(run, scorer)
+    replayed = replay_schedule(run, scorer)
+    cuts, nights = replayed.cuts, replayed.figures
     evidence: dict[str, Any] = _describe_data(run, scorer, by_period) | {
         "models": models,
         "calibration": performance.calibration_curve(test, risks, seed),
@@ -71,7 +67,7 @@ def evaluate(run: Run) -> Counts:
         "test": {model["name"]: {name: each.value for name, each in model["figures"].items()} for model in models},
         "bands": cuts,
         "faults": faults,
-        "warnings": leaks.leak_warnings(leaks.leaks_in_periods(by_period, seed)) + warnings,
+        "warnings": leaks.leak_warnings(leaks.leaks_in_periods(by_period, seed)) + warnings + replayed.warnings,
     }
     if in_service := promotions.in_service(run.workspace):
         findings["comparison"] = _against(run, in_service[-1], test, risks)
@@ -80,6 +76,9 @@ def evaluate(run: Run) -> Counts:
         held.append(_as_it_came(run, [held_out(run, "validation", scorer.recipe), inputs], evidence, findings))
         evidence["transfer"]["adapted"] = transfer.judged(test.rows, risks, seed)
     artifacts.TEST_SCORES.write(pl.concat(held), run)
+    artifacts.REPLAYED_SCORES.write(
+        held_out_scores(run, run.new_version, replayed.scores, cuts, "as_of", "has_red_flag"), run
+    )
     _write(run, evidence, findings)
     return {"snapshots": len(test), "with an event": int(test.labels.sum()), "replayed scores": nights["n_scores"]}
 
@@ -161,41 +160,3 @@ def _describe_data(run: Run, scorer: Scorer, by_period: dict[str, Snapshots]) ->
         "preparation": population.preparation(scorer.recipe, by_period["train"], pl.concat(spellings)),
         "candidates": artifacts.CANDIDATE_FIGURES.read(run).to_dicts(),
     }
-
-
-def _replay_nights(run: Run, scorer: Scorer) -> tuple[BandCuts, dict[str, Any]]:
-    settings, rows = run.settings, whole_periods(run)
-    seed, evaluator = settings.training.seed, FuzzyEvaluator.load(run.rules)
-    since = rows["validation"].select(pl.min("arrived_at")).item()
-
-    def score(snapshots: Snapshots) -> pl.DataFrame:
-        inputs = Inputs.of(snapshots, scorer.recipe, evaluator)
-        risks = scorer.risk(inputs, scorer.champion) if len(snapshots) else np.zeros(0)
-        return snapshots.rows.with_columns(risk=risks, news2=pl.Series(news2(snapshots)).fill_nan(None))
-
-    scores, visits = [], []
-    for site in run.plan.sites:
-        longest_stay = read_conventions(run, site).longest_stay
-        assert longest_stay
-        with artifacts.STAGED.connect(run, site) as db:
-            nights = replay(db, site, assign_periods(db, rows, seed), since, run.plan.as_of, settings, longest_stay)
-            replayed = pl.concat(map(score, build.in_batches(db, site))).hstack(nights.scores)
-            scores.append(replayed.with_columns(replayed_flags(db, RedFlags.load(run.rules))))
-        visits.append(nights.visits.with_columns(site=pl.lit(site)))
-
-    pooled = pl.concat(scores)
-    budgeted = pooled.filter(period="validation")["risk"].to_numpy()
-    if not len(budgeted):
-        log.warning("No night falls in the validation period, so the bands are cut on its landmarks.")
-        budgeted = scorer.risk(held_out(run, "validation", scorer.recipe), scorer.champion)
-    cuts = alerts.band_cuts(settings.bands, budgeted)
-    tested = pooled.filter("is_mature", period="test")
-    replayed = held_out_scores(run, run.new_version, tested, cuts, "as_of", "has_red_flag")
-    artifacts.REPLAYED_SCORES.write(replayed, run)
-    schedule = {
-        "nightly_at": settings.schedule.nightly_at.strftime("%H:%M"),
-        "alert_budget": None if settings.bands.thresholds else settings.bands.alert_budget,
-        "n_budgeted": len(budgeted),
-        "n_nights": tested.n_unique(["site", "as_of"]),
-    }
-    return cuts, schedule | alerts.alert_figures(tested, pl.concat(visits), alerts.triggers(cuts, tested), seed)

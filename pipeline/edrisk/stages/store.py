@@ -9,7 +9,7 @@ import polars as pl
 import xgboost
 
 from edrisk.core.storage import atomically, read_json, write_json
-from edrisk.evaluation.alerts import recalibrated
+from edrisk.evaluation.bands import recalibrated
 from edrisk.features.screen import IS_SHARED
 from edrisk.gates.profile import site_profile
 from edrisk.models.scorer import Scorer

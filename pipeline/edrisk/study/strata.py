@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edrisk.core.small_counts import withheld
-from edrisk.evaluation.alerts import band_cuts
+from edrisk.evaluation.bands import cuts_by_share
 from edrisk.schemas.frames import BANDS
 from edrisk.settings.config import Bands
 
@@ -39,5 +39,5 @@ def strata(levels: np.ndarray, names: Sequence[str], y: np.ndarray, patients: np
 
 def risk_bands(bands: Bands, risks: np.ndarray, y: np.ndarray, patients: np.ndarray) -> list[Stratum]:
     """A stratum for each band, from the lowest. An alert budget is cut on these very risks."""
-    cuts = [cut for _, cut in band_cuts(bands, risks)]
+    cuts = [cut for _, cut in bands.thresholds or cuts_by_share(bands.alert_budget, risks)]
     return strata(np.array(BANDS)[np.searchsorted(cuts, risks, side="right")], BANDS, y, patients)

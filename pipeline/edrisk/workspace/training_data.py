@@ -1,6 +1,7 @@
 """Reads what a training's stages hand on to each other."""
 
 from collections.abc import Callable, Iterable
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -83,6 +84,8 @@ def held_out(run: Run, name: str, recipe: Recipe) -> Inputs:
 
 _ITEMS_PER_VISIT = """SELECT count(DISTINCT (visit, item)) / greatest(count(DISTINCT visit), 1) FROM measurements
     WHERE visit % (SELECT 1 + count(*) // 2000 FROM visits) = 0"""
+_VISITS_A_DAY = """SELECT count(*) / greatest(epoch(max(arrived_at) - getvariable('since')) / 86400, 1) FROM visits
+    WHERE arrived_at >= getvariable('since') AND left_out_at IS NULL"""
 
 
 def items_per_visit(run: Run) -> float:
@@ -97,3 +100,13 @@ def items_per_visit(run: Run) -> float:
 def read_conventions(run: Run, site: str) -> Conventions:
     """The conventions that the stage `clean` stored for the site."""
     return Conventions.model_validate(read_json(artifacts.CONVENTIONS.path(run, site)))
+
+
+def visits_a_day(run: Run, since: datetime) -> float:
+    """The mean number of arrivals a day at one of the run's sites, from `since` to its last arrival."""
+    rates = []
+    for site in run.plan.sites:
+        with artifacts.STAGED.connect(run, site) as db:
+            engine.set_variables(db, since=since)
+            rates.append(engine.scalar(db, _VISITS_A_DAY))
+    return float(np.mean(rates))
