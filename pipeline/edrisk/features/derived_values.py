@@ -86,6 +86,10 @@ def news2_points(snapshots: Snapshots) -> dict[str, np.ndarray]:
 
     GCS stands in for ACVPU, and a device, flow or FiO2 for oxygen. A finding scores as the chart's end.
     """
+    return snapshots.once(news2_points, lambda: _news2_points(snapshots))
+
+
+def _news2_points(snapshots: Snapshots) -> dict[str, np.ndarray]:
     last = _LastValues(snapshots)
 
     def charted(item: str) -> np.ndarray:
@@ -136,6 +140,10 @@ def _retired_news2(last: _LastValues) -> np.ndarray:
 
 def derived_values(snapshots: Snapshots) -> dict[str, np.ndarray]:
     """An array per key of DERIVED_NAMES; NaN where an input was not measured."""
+    return snapshots.once(derived_values, lambda: _derived_values(snapshots))
+
+
+def _derived_values(snapshots: Snapshots) -> dict[str, np.ndarray]:
     last = _LastValues(snapshots)
 
     def ratio(upper: str, lower: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The clinical prior: how far each value is from normal, and the log-odds that published scores give that."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,10 @@ class Prior(Estimator, stored_as="prior"):
         `below` and `above` are the last value's distances from normal, and `log_odds` what the prior gives them.
         `below_first`, `above_highest` and the like are those of the item's course, and `slope` is as it was.
         """
+        # By content, since each model has a copy of its own.
+        return snapshots.once((Prior, json.dumps([self.age_ends, self.curves])), lambda: self._deviations(snapshots))
+
+    def _deviations(self, snapshots: Snapshots) -> pl.DataFrame:
         readings = self._readings(snapshots)
         subjects = readings["subject"].cast(pl.Enum(list(self.curves))).to_physical().to_numpy()
         bands = self.age_bands(snapshots)[readings["snapshot"].to_numpy()]

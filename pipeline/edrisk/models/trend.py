@@ -41,16 +41,18 @@ class TrendModel(RiskModel):
 
     @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        batches = self._features_for(inputs).in_batches(inputs.snapshots)
+        batches = [self._night(inputs)] if inputs.is_one_night else self.features_.in_batches(inputs.snapshots)
         return np.concatenate([self._log_odds(matrix) for matrix in batches]).astype(float) + self.offset_
 
     @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        matrix = self._features_for(inputs).transform(inputs.snapshots)
+        matrix = self._night(inputs) if inputs.is_one_night else self.features_.transform(inputs.snapshots)
         return by_subject(self._feature_contributions(matrix), *self.features_.subjects_of(inputs.snapshots, matrix))
 
-    def _features_for(self, inputs: Inputs) -> TrendFeatures:
-        return self.features_.for_one_night(inputs.snapshots) if inputs.is_one_night else self.features_
+    def _night(self, inputs: Inputs) -> np.ndarray:
+        """The matrix of a whole night's patients, which serves both their risks and their contributions."""
+        snapshots = inputs.snapshots
+        return snapshots.once(self.features_, lambda: self.features_.for_one_night(snapshots).transform(snapshots))
 
     def _features(self, inputs: Inputs) -> TrendFeatures:
         """The features, still to be fitted."""

@@ -1,10 +1,10 @@
 """A set of snapshots, as three frames."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,10 @@ import polars as pl
 from edrisk.schemas.frames import SnapshotRows, SnapshotTerms, SnapshotValues, conform, polars_schema
 
 PATIENT = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id")).alias("patient")
+# A training's sets are larger, and have no memory to spare.
+_MOST_REMEMBERED = 5_000
+
+T = TypeVar("T")
 
 
 class SnapshotFiles(NamedTuple):
@@ -47,6 +51,21 @@ class Snapshots:
     def patients(self) -> np.ndarray:
         """A number per patient. Equal ids at two sites count as one person, which is the safe side for a split."""
         return self.rows.select(PATIENT.rank("dense")).to_series().to_numpy()
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, which must depend only on these snapshots and `key`. A set of a night's size remembers it.
+
+        Callers share the result, and must not change it.
+        """
+        if len(self) > _MOST_REMEMBERED:
+            return make()
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        return self._remembered[key]
+
+    @cached_property
+    def _remembered(self) -> dict[Hashable, Any]:
+        return {}
 
     def take(self, positions: np.ndarray) -> Self:
         """The snapshots at these distinct positions, or where a mask is true."""
