@@ -1,6 +1,7 @@
 """Boosted trees on each item's course."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from typing_extensions import override
 from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.protocol import RiskModel, by_subject
+from edrisk.models.recent_rows import RecentRows
 
 # Controls beyond some tens per case add time and no accuracy; where cases are many, a handful each is enough.
 CONTROLS_PER_CASE, FEWEST_CONTROLS_PER_CASE, ENOUGH_CONTROLS = 30, 4, 8_000
@@ -33,6 +35,7 @@ class TrendModel(RiskModel):
 
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
+        vars(self).pop("_recent_contributions", None)
         rows, self.offset_ = case_control_sample(y, self.seed)
         self.features_ = self._features(inputs).fit(inputs.snapshots, y)
         matrix = self.features_.transform(inputs.snapshots.take(rows))
@@ -46,8 +49,15 @@ class TrendModel(RiskModel):
 
     @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        matrix = self._night(inputs) if inputs.is_one_night else self.features_.transform(inputs.snapshots)
-        return by_subject(self._feature_contributions(matrix), *self.features_.subjects_of(inputs.snapshots, matrix))
+        if inputs.is_one_night:
+            by_feature = self._recent_contributions(matrix := self._night(inputs))
+        else:
+            by_feature = self._feature_contributions(matrix := self.features_.transform(inputs.snapshots))
+        return by_subject(by_feature, *self.features_.subjects_of(inputs.snapshots, matrix))
+
+    @cached_property
+    def _recent_contributions(self) -> RecentRows:
+        return RecentRows(self._feature_contributions)
 
     def _night(self, inputs: Inputs) -> np.ndarray:
         """The matrix of a whole night's patients, which serves both their risks and their contributions."""
@@ -68,7 +78,7 @@ class TrendModel(RiskModel):
 
     @abstractmethod
     def _feature_contributions(self, matrix: np.ndarray) -> np.ndarray:
-        """A row × feature matrix of contributions to the log-odds."""
+        """A row × feature matrix of contributions to the log-odds. No row may depend on another."""
 
 
 class TrendBoosting(TrendModel, stored_as="trend_xgb"):
