@@ -21,7 +21,7 @@ from edrisk.models.scorer import Scorer
 from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute_all
 from edrisk.schemas.stage_order import CHECK
-from edrisk.scoring.reasons import give_reasons
+from edrisk.scoring.reasons import give_reasons, read_charts
 from edrisk.settings.config import Training
 from edrisk.settings.model_names import MODELS, STANDARD
 from edrisk.training import fit
@@ -113,7 +113,7 @@ def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, sn
     inputs = Inputs.of(snapshots.take(np.arange(40)), scorer.recipe, EVALUATOR)
 
     model, profile = load_model(trained, version), load_adaptation(trained, version, "main").profile
-    described, _ = give_reasons(scorer.contributions(inputs), inputs, model, profile)
+    described, _ = give_reasons(scorer.contributions(inputs), read_charts(inputs, model, profile))
 
     totals = described.group_by("snapshot").agg(pl.sum("contribution")).sort("snapshot")["contribution"]
     assert totals.to_numpy() == pytest.approx(logit(scorer.risk(inputs, name)), abs=0.02)

@@ -9,7 +9,7 @@ import pytest
 from edrisk.core.resources import RULES
 from edrisk.schemas.frames import SnapshotRows, SnapshotTerms, SnapshotValues, polars_schema
 from edrisk.schemas.profile import ItemProfile, Profile
-from edrisk.scoring.reasons import give_reasons
+from edrisk.scoring.reasons import give_reasons, read_charts
 from edrisk.snapshots.frames import Snapshots
 
 
@@ -53,7 +53,7 @@ def explained(chart, contributions=None, terms=(), rules=RULES, follows_prior=Fa
     recipe = SimpleNamespace(reducer=SimpleNamespace(terms_=pl.DataFrame({"term": ["sepsis"]})))
     inputs = SimpleNamespace(snapshots=snapshots, recipe=recipe)
     model = SimpleNamespace(items={}, rules=rules, follows_prior=follows_prior)
-    described, top = give_reasons(frame, inputs, model, PROFILE)
+    described, top = give_reasons(frame, read_charts(inputs, model, PROFILE))
     return described["description"].to_list(), [text for row in top.rows() for text in row[1:] if text]
 
 

@@ -76,9 +76,9 @@ def by_subject(by_feature: np.ndarray, subjects: Sequence[str], chosen: np.ndarr
     `subjects` has one for each feature, unless `chosen` gives each cell's position among them.
     """
     rows, columns = np.nonzero(by_feature)
-    names = pl.Series(subjects, dtype=pl.String).gather(columns if chosen is None else chosen[rows, columns])
-    return (
-        pl.DataFrame({"snapshot": rows, "subject": names, "contribution": by_feature[rows, columns].astype(float)})
-        .group_by("snapshot", "subject", maintain_order=True)
-        .sum()
-    )
+    names, codes = np.unique(np.array(subjects, dtype=object), return_inverse=True)
+    cells = rows * len(names) + codes[columns if chosen is None else chosen[rows, columns]]
+    # Ten times faster than a group_by, since most groups have one row.
+    sums, filled = np.bincount(cells, by_feature[rows, columns]), np.flatnonzero(np.bincount(cells))
+    subject = pl.Series(names.tolist(), dtype=pl.String).gather(filled % len(names))
+    return pl.DataFrame({"snapshot": filled // len(names), "subject": subject, "contribution": sums[filled]})

@@ -1,6 +1,6 @@
 """Says in words what each input of a model was."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,26 +17,46 @@ from edrisk.snapshots.frames import Snapshots
 
 # A lab may report an anion gap of its own, which is another input.
 _DERIVED_WORDS = DERIVED_NAMES | {"anion_gap": "Calculated anion gap"}
+_OF_A_VALUE = ["item", "number", "bound", "category", "level", "side", "earlier", "first", "lowest", "highest"]
+_OF_A_VALUE += ["hours_since"]
 
 
-def describe(contributions: pl.DataFrame, inputs: Inputs, values: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
-    """Add `description`. `values` are those of `Norms.judge`, so an imputed value can never appear as measured."""
-    snapshots = inputs.snapshots
-    rows = snapshots.rows.to_dicts()
-    derived = derived_values(snapshots)
-    diagnoses = common_diagnoses(inputs)
+def describe_chart(snapshots: Snapshots, values: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
+    """`snapshot`, `subject` and `description` of each item, its checks, and each term that a snapshot has.
 
-    def words(value: dict[str, Any]) -> str:
-        snapshot, subject = value["snapshot"], value["subject"]
+    `values` are those of `Norms.judge`, so an imputed value can never appear as measured.
+    """
+    items = _worded(values, _OF_A_VALUE, lambda value: measured(names[value["item"]], value))
+    checks = _worded(values, ["item", "count", "hours_since"], lambda value: checked(names[value["item"]], value))
+    terms = _worded(snapshots.terms, ["kind", "term"], lambda term: about_term(**term))
+    oxygen = oxygen_given(snapshots, names).with_columns(item=pl.lit(OXYGEN))
+    as_item = "item:" + pl.col("item")
+    parts = [
+        (items.join(oxygen, on=["snapshot", "item"], how="anti"), as_item),
+        (oxygen, as_item),
+        (checks, "checks:" + pl.col("item")),
+        (terms, pl.format("term:{}:{}", "kind", "term")),
+    ]
+    return pl.concat(rows.select("snapshot", subject.alias("subject"), "description") for rows, subject in parts)
+
+
+def _worded(rows: pl.DataFrame, columns: list[str], words: Callable[[dict[str, Any]], str]) -> pl.DataFrame:
+    """Add `description`, worked out once for each distinct row of these columns."""
+    distinct = rows.select(columns).unique()
+    texts = pl.Series([words(row) for row in distinct.iter_rows(named=True)], dtype=pl.String)
+    return rows.join(distinct.with_columns(description=texts), on=columns, nulls_equal=True)
+
+
+def describe(contributions: pl.DataFrame, inputs: Inputs, chart: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
+    """Add `description`. `chart` is that of `describe_chart`."""
+    rows, derived, diagnoses = (
+        inputs.snapshots.rows.to_dicts(),
+        derived_values(inputs.snapshots),
+        common_diagnoses(inputs),
+    )
+
+    def of_the_visit(snapshot: int, subject: str) -> str:
         family, _, key = subject.partition(":")
-        if family in ("item", "checks"):
-            if not value["is_there"]:
-                return f"{names[key].name} not measured"
-            return measured(names[key], value) if family == "item" else checked(names[key], value)
-        if family == "term":
-            return about_term(*key.split(":", 1), is_there=value["is_there"])
-        if family == "system":
-            return f"{key[:1].upper()}{key[1:]}: nothing abnormal"
         if family == "derived":
             number = derived[key][snapshot]
             return f"{_DERIVED_WORDS[key]} {'not available' if np.isnan(number) else rounded(number)}"
@@ -49,14 +69,29 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, values: pl.DataFrame, 
 
     # Most contributions are of an absent item or term, whose words are the same for every patient.
     subjects = contributions["subject"].unique()
-    may_be_absent = subjects.filter(subjects.str.contains("^(item|checks|term|system):"))
-    absent = {name: words({"snapshot": None, "subject": name, "is_there": False}) for name in may_be_absent}
-    described = contributions["subject"].replace_strict(absent, default=None, return_dtype=pl.String)
-    numbered = contributions.select("snapshot", "subject").with_row_index("row")
-    for own in (numbered.filter(described.is_null()), *_present(numbered, values, snapshots.terms)):
-        described.scatter(own["row"], pl.Series(list(map(words, own.iter_rows(named=True))), dtype=pl.String))
-    oxygen = numbered.filter(subject=f"item:{OXYGEN}").join(oxygen_given(snapshots, names), on="snapshot")
-    return contributions.with_columns(description=described.scatter(oxygen["row"], oxygen["description"]))
+    absent = pl.Series([_absent(subject, names) for subject in subjects], dtype=pl.String)
+    chart = chart.filter(pl.col("subject").is_in(subjects.implode()))
+
+    def cells(frame: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        return frame["snapshot"].to_numpy(), frame["subject"].cast(pl.Enum(subjects)).to_physical().to_numpy()
+
+    # By snapshot and subject, the place of its words. A join would take several times as long.
+    places = np.tile(np.arange(len(subjects)), (len(rows), 1))
+    places[cells(chart)] = len(subjects) + np.arange(len(chart))
+    texts = pl.concat([absent, chart["description"]], rechunk=True).gather(places[cells(contributions)])
+    rest = texts.is_null().arg_true()
+    others = [of_the_visit(*row) for row in contributions[rest, ["snapshot", "subject"]].rows()]
+    return contributions.with_columns(description=texts.scatter(rest, pl.Series(others, dtype=pl.String)))
+
+
+def _absent(subject: str, names: ItemNames) -> str | None:
+    """The words for a subject that is not on the chart. None for one that every snapshot has."""
+    family, _, key = subject.partition(":")
+    if family in ("item", "checks"):
+        return f"{names[key].name} not measured"
+    if family == "term":
+        return about_term(*key.split(":", 1), is_there=False)
+    return f"{key[:1].upper()}{key[1:]}: nothing abnormal" if family == "system" else None
 
 
 def common_diagnoses(inputs: Inputs) -> dict[int, list[str]]:
@@ -76,13 +111,3 @@ def oxygen_given(snapshots: Snapshots, names: ItemNames) -> pl.DataFrame:
         for is_given in [bool(points[snapshot])]
     ]
     return pl.DataFrame(rows, {"snapshot": pl.Int64, "is_given": pl.Boolean, "description": pl.String}, orient="row")
-
-
-def _present(contributions: pl.DataFrame, values: pl.DataFrame, terms: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """The contributions of the items and terms that their snapshot has, with what is said of them."""
-    for known in (
-        values.with_columns(subject="item:" + pl.col("item")),
-        values.select("snapshot", "count", "hours_since", subject="checks:" + pl.col("item")),
-        terms.select("snapshot", subject=pl.format("term:{}:{}", "kind", "term")),
-    ):
-        yield contributions.join(known, on=["snapshot", "subject"]).with_columns(is_there=True)

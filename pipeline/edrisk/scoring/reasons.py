@@ -1,16 +1,18 @@
 """Picks, among a patient's abnormal findings, diagnoses and history, those that raised the risk most."""
 
+from dataclasses import dataclass
+
 import polars as pl
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
 from edrisk.models.additive import LIGHTEST_SYSTEM
 from edrisk.schemas.profile import Profile
-from edrisk.scoring.descriptions import common_diagnoses, describe, oxygen_given
+from edrisk.scoring.descriptions import common_diagnoses, describe, describe_chart, oxygen_given
 from edrisk.scoring.item_names import ItemNames
 from edrisk.scoring.model import PortableModel
 from edrisk.scoring.norms import Norms
-from edrisk.scoring.wording import OXYGEN, OXYGEN_ITEMS, about_term, about_visit, measured
+from edrisk.scoring.wording import OXYGEN, OXYGEN_ITEMS, about_visit
 from edrisk.snapshots.frames import Snapshots
 
 N_REASONS = 3
@@ -73,46 +75,64 @@ _SAME_FINDING = [
 _CANDIDATES = {"snapshot": pl.Int64, "subject": pl.String, "description": pl.String, "is_past": pl.Boolean}
 
 
-def give_reasons(
-    contributions: pl.DataFrame, inputs: Inputs, model: PortableModel, profile: Profile
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+@dataclass(frozen=True)
+class Charts:
+    """What can be said of the snapshots before their contributions are known."""
+
+    inputs: Inputs
+    names: ItemNames
+    # The frames of `describe_chart` and `candidates`.
+    described: pl.DataFrame
+    candidates: pl.DataFrame
+    # `snapshot`, `subject`, and a `contribution` that a marked finding is credited with beside its own.
+    least: pl.DataFrame
+
+
+def read_charts(inputs: Inputs, model: PortableModel, profile: Profile) -> Charts:
+    """Judge the snapshots' values and put them into words."""
+    snapshots, norms = inputs.snapshots, Norms.load(model.rules, profile)
+    names, values = ItemNames(model.items, model.rules), norms.judge(snapshots)
+    described = describe_chart(snapshots, values, names)
+    # Such a finding always raises a champion that follows the prior, though trees may credit that to others of its kind.
+    marked = norms.prior.findings(snapshots).filter(pl.col("log_odds") >= MARKED_LOG_ODDS, model.follows_prior)
+    least = marked.select(*_KEY, contribution=pl.col("log_odds") * LIGHTEST_SYSTEM)
+    return Charts(inputs, names, described, candidates(snapshots, values, described, names), least)
+
+
+def give_reasons(contributions: pl.DataFrame, charts: Charts) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The contributions with their `description`, and the frame of `top_reasons`."""
-    norms = Norms.load(model.rules, profile)
-    names, values = ItemNames(model.items, model.rules), norms.judge(inputs.snapshots)
-    described = describe(contributions, inputs, values, names)
+    described = describe(contributions, charts.inputs, charts.described, charts.names)
     # The papers' models know diagnoses only as one block.
-    has_diagnoses = (_SUBJECT == DIAGNOSES) & pl.col("snapshot").is_in(list(common_diagnoses(inputs)))
+    has_diagnoses = (_SUBJECT == DIAGNOSES) & pl.col("snapshot").is_in(list(common_diagnoses(charts.inputs)))
     blocks = described.filter(has_diagnoses).drop("contribution")
-    found = pl.concat([candidates(inputs.snapshots, values, names), blocks.with_columns(is_past=False)], how="diagonal")
-    if model.follows_prior:
-        # Such a finding always raises this champion's risk, though the trees may credit that to others of its kind.
-        marked = norms.prior.findings(inputs.snapshots).filter(pl.col("log_odds") >= MARKED_LOG_ODDS)
-        least = marked.select(*_KEY, contribution=pl.col("log_odds") * LIGHTEST_SYSTEM)
-        contributions = pl.concat([contributions, least], how="vertical_relaxed")
-    return described, top_reasons(contributions, found)
+    found = pl.concat([charts.candidates, blocks.with_columns(is_past=False)], how="diagonal")
+    return described, top_reasons(pl.concat([contributions, charts.least], how="vertical_relaxed"), found)
 
 
-def candidates(snapshots: Snapshots, values: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
+def candidates(snapshots: Snapshots, values: pl.DataFrame, chart: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
     """`snapshot`, `subject` and `description` of all that may be a reason. `is_past` marks a value that is normal now.
 
-    `values` are those of `Norms.judge`.
+    `values` are those of `Norms.judge`, and `chart` is that of `describe_chart`.
     """
     is_finding = pl.col("is_abnormal") | pl.col("earlier").is_not_null()
-    rows = [
-        (value["snapshot"], f"item:{value['item']}", measured(names[value["item"]], value), not value["is_abnormal"])
-        for value in values.filter(is_finding, ~pl.col("item").is_in([*_NO_FINDINGS, *OXYGEN_ITEMS])).to_dicts()
-    ]
+    items = values.filter(is_finding, ~pl.col("item").is_in([*_NO_FINDINGS, *OXYGEN_ITEMS]))
+    terms = snapshots.terms.filter(pl.col("kind").is_in(_CONDITIONS))
+    charted = pl.concat(
+        [
+            items.select("snapshot", subject="item:" + pl.col("item"), is_past=~pl.col("is_abnormal")),
+            terms.select("snapshot", subject=pl.format("term:{}:{}", "kind", "term"), is_past=False),
+        ]
+    )
+    rows = []
     had_oxygen = set(values.filter(pl.col("item").is_in(OXYGEN_ITEMS), is_finding)["snapshot"])
     for snapshot, is_given, words in oxygen_given(snapshots, names).iter_rows():
         if is_given or snapshot in had_oxygen:
             words += "" if is_given else ", but on oxygen earlier in the visit"
             rows.append((snapshot, f"item:{OXYGEN}", words, not is_given))
-    terms = snapshots.terms.filter(pl.col("kind").is_in(_CONDITIONS)).select("snapshot", "kind", "term")
-    rows += [(snapshot, f"term:{kind}:{term}", about_term(kind, term), False) for snapshot, kind, term in terms.rows()]
     for name, is_notable in (_BACKGROUND | {"has_past_event": pl.col("has_past_event")}).items():
         notable = snapshots.rows.filter(is_notable).select("snapshot", name)
         rows += [(snapshot, name, about_visit(name, value), False) for snapshot, value in notable.rows()]
-    return pl.DataFrame(rows, _CANDIDATES, orient="row")
+    return pl.concat([pl.DataFrame(rows, _CANDIDATES, orient="row"), charted.join(chart, on=_KEY)], how="diagonal")
 
 
 def top_reasons(contributions: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:

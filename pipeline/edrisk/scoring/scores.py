@@ -7,7 +7,7 @@ import polars as pl
 
 from edrisk.features.inputs import Inputs
 from edrisk.scoring.model import Adaptation, PortableModel
-from edrisk.scoring.reasons import give_reasons
+from edrisk.scoring.reasons import give_reasons, read_charts
 from edrisk.settings.base import parse_duration
 from edrisk.settings.config import DEPARTURE
 from edrisk.settings.model_names import PUBLISHED
@@ -38,7 +38,7 @@ def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
     """Every model's risks, calibrated for the site, and the champion's reasons. Bands and notes are not added here."""
     snapshots, scorer = inputs.snapshots, model.calibrated_for(site)
     risks = scorer.risks(inputs)
-    contributions, reasons = give_reasons(scorer.contributions(inputs), inputs, model, site.profile)
+    contributions, reasons = give_reasons(scorer.contributions(inputs), read_charts(inputs, model, site.profile))
     measured = snapshots.values.filter(pl.col("item").is_in(list(model.items))).group_by("snapshot").len("n_measured")
     missing = scorer.recipe.screen.transform(snapshots).select(pl.sum_horizontal(pl.all().is_null())).to_series()
     absent = pl.lit(None, pl.Float64)

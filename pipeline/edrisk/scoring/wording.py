@@ -1,5 +1,6 @@
 """The words for one value, term or fact of a visit."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,12 @@ _TERM_WORDS = {
 }
 
 
+@lru_cache(maxsize=20_000, typed=True)
 def rounded(value: float) -> str:
     """A number with the digits that a chart would give."""
     digits = max(4, len(f"{abs(value):.0f}")) if abs(value) >= 100 else 3
-    return np.format_float_positional(value, precision=digits, fractional=False, trim="-")
+    # The sum turns -0 into 0.
+    return np.format_float_positional(value + 0, precision=digits, fractional=False, trim="-")
 
 
 def result(value: dict[str, Any], unit: str | None = None) -> str:
