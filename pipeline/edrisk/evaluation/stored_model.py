@@ -41,9 +41,9 @@ def inputs_for(card: Card, run: Run, site: str, snapshots: Snapshots, convention
 def _cleaned_again(run: Run, site: str, rules: Path, conventions: Conventions) -> Iterator[DuckDBPyConnection]:
     """A copy of the staged raw rows, so that the run's own clean tables stay untouched."""
     with TemporaryDirectory(dir=run.site_folder(site)) as scratch, engine.connect(Path(scratch) / "again.duckdb") as db:
-        db.execute(f"ATTACH {engine.literal(artifacts.STAGED.path(run, site))} AS staged (READ_ONLY)")
-        for table in artifacts.STAGED.tables["extract"]:
-            db.execute(f"CREATE TABLE {table} AS FROM staged.{table}")
+        with artifacts.STAGED.connect(run, site) as staged:
+            for table in artifacts.STAGED.tables["extract"]:
+                db.from_arrow(staged.table(table).to_arrow_reader()).create(table)
         # Cleaning has added its own.
         db.execute("DELETE FROM rejects")
         cleaning.clean(

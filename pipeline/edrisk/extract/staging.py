@@ -21,7 +21,7 @@ from edrisk.extract.locations import open_feeds
 from edrisk.extract.rejects import Sieve
 from edrisk.extract.scope import Scope
 from edrisk.extract.window import read_window
-from edrisk.runtime.engine import connect
+from edrisk.runtime.engine import connect, connect_again
 from edrisk.schemas.source import TABLES, sql_type
 from edrisk.settings.source import Source
 
@@ -31,36 +31,61 @@ _TOLERATED_IN_A_NIGHT = 9
 _MOST_WAITING = 3
 
 
-def stage_source(source: Source, scope: Scope, target: Path, *, site: str, base: Path, timezone: str) -> dict[str, int]:
-    """Create `target` with the source's tables, `rejects`, `untimed` and `supplied`. Returns each table's rows."""
+def stage_source(
+    source: Source,
+    scope: Scope,
+    target: Path,
+    *,
+    site: str,
+    base: Path,
+    timezone: str,
+    into: duckdb.DuckDBPyConnection | None = None,
+) -> dict[str, int]:
+    """Create `target` with the source's tables, `rejects`, `untimed` and `supplied`. Returns each table's rows.
+
+    With `into`, the tables go into that empty database instead, and only scratch files lie beside `target`.
+    """
+
+    def stage() -> dict[str, int]:
+        with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
+            draft = Path(scratch) / "draft.duckdb"
+            with ExitStack() as stack, connect_again(into) if into else _open_draft(draft) as staged:
+                feeds = open_feeds(source, stack, Path(scratch), site=site, base=base, timezone=timezone)
+                counts = _copy(feeds, scope, staged, site)
+                if not into:
+                    staged.execute("CHECKPOINT")
+            if not into:
+                draft.replace(target)
+        return counts
+
     target.parent.mkdir(parents=True, exist_ok=True)
     for attempt in range(source.retries):
         try:
-            return _stage(source, scope, target, site, base, timezone)
+            return stage()
         except SourceUnavailable as fault:
             # A new connection sees a new state of the database, so every table is read again.
             log.warning("%s Trying again in %d s.", fault, 2**attempt)
             time.sleep(2**attempt)
-    return _stage(source, scope, target, site, base, timezone)
+    return stage()
 
 
-def _stage(source: Source, scope: Scope, target: Path, site: str, base: Path, timezone: str) -> dict[str, int]:
-    with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
-        draft = Path(scratch) / "draft.duckdb"
-        with ExitStack() as stack, connect(draft) as staged:
-            feeds = open_feeds(source, stack, Path(scratch), site=site, base=base, timezone=timezone)
-            night = read_window(feeds, scope.window, scope.as_of) if scope.window else None
-            # Left alone, DuckDB keeps in memory all that it writes.
-            staged.execute("SET memory_limit = '512MB'; SET threads = least(2, current_setting('threads'))")
-            # In one transaction, rows go straight to the file and not through its log first.
-            staged.begin()
-            staged.execute(read_sql("extract/create_records"))
-            for name, table in TABLES.items():
-                staged.execute(f"CREATE TABLE {name} ({', '.join(f'{c} {sql_type(c)}' for c in table.columns)})")
-            _overlap(_writes(staged, track(feeds.values(), f"Reading {site}"), night))
-            counts = {name: len(staged.table(name)) for name in TABLES}
-            staged.execute("COMMIT; CHECKPOINT")
-        draft.replace(target)
+def _open_draft(path: Path) -> duckdb.DuckDBPyConnection:
+    staged = connect(path)
+    # Left alone, DuckDB keeps in memory all that it writes.
+    staged.execute("SET memory_limit = '512MB'; SET threads = least(2, current_setting('threads'))")
+    return staged
+
+
+def _copy(feeds: Mapping[str, Feed], scope: Scope, staged: duckdb.DuckDBPyConnection, site: str) -> dict[str, int]:
+    night = read_window(feeds, scope.window, scope.as_of) if scope.window else None
+    # In one transaction, rows go straight to the file and not through its log first.
+    staged.begin()
+    staged.execute(read_sql("extract/create_records"))
+    for name, table in TABLES.items():
+        staged.execute(f"CREATE TABLE {name} ({', '.join(f'{c} {sql_type(c)}' for c in table.columns)})")
+    _overlap(_writes(staged, track(feeds.values(), f"Reading {site}"), night))
+    counts = {name: len(staged.table(name)) for name in TABLES}
+    staged.commit()
     return counts
 
 

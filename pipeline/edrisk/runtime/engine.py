@@ -12,14 +12,27 @@ import polars as pl
 from edrisk.runtime import limits
 
 
-def connect(path: Path | None = None, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    """A connection to the file, or to memory without one. It works in UTC, within [resources]. The caller closes it."""
+def connect(
+    path: Path | None = None, *, read_only: bool = False, spill: Path | None = None
+) -> duckdb.DuckDBPyConnection:
+    """A connection to the file, or to memory without one. It works in UTC, within [resources]. The caller closes it.
+
+    `spill` is the folder for what outgrows the memory limit, where there is no file to put it beside.
+    """
     # Hospital networks are closed, so DuckDB must never try to download an extension.
     config: dict[str, Any] = {"autoinstall_known_extensions": False, **limits.for_duckdb()}
     if path is None:
         # It would spill patients' rows into the current folder. DuckDB creates this one on need, and removes it.
-        config["temp_directory"] = str(Path(gettempdir(), f"edrisk-{token_hex(8)}"))
-    connection = duckdb.connect(path or ":memory:", read_only=read_only, config=config)
+        config["temp_directory"] = str(spill or Path(gettempdir(), f"edrisk-{token_hex(8)}"))
+    return _set_up(duckdb.connect(path or ":memory:", read_only=read_only, config=config))
+
+
+def connect_again(db: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """Another connection to the same database, with temporary tables and variables of its own. The caller closes it."""
+    return _set_up(db.cursor())
+
+
+def _set_up(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
 

@@ -85,7 +85,14 @@ class Database(Artifact):
 
     def connect(self, run: Run, site: str) -> DuckDBPyConnection:
         """A connection that may write. Close it before another stage begins."""
-        return engine.connect(self.path(run, site))
+        path = self.path(run, site)
+        return engine.connect_again(run.in_memory[path]) if path in run.in_memory else engine.connect(path)
+
+    def hold_in_memory(self, run: Run, site: str) -> DuckDBPyConnection:
+        """An empty database that takes the file's place until the run ends, for stages that are given this `run`."""
+        path = self.path(run, site)
+        run.in_memory[path] = engine.connect(spill=path.with_suffix(".spill"))
+        return run.in_memory[path]
 
     def require_tables(self, db: DuckDBPyConnection, stage: str) -> None:
         """Raises TypeError unless the stage's tables have their columns and types. The gates judge the rows."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -16,6 +16,9 @@ from edrisk.settings.config import Settings
 from edrisk.workspace import locks
 from edrisk.workspace.folder import Workspace, stamp
 from edrisk.workspace.versions.card import Card, read_card
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 PLAN = "plan.json"
 # What a stage returns: counts only, since Airflow keeps them and reports show them.
@@ -76,6 +79,11 @@ class Run:
     def settings(self) -> Settings:
         """The settings as they were when the run began."""
         return self.plan.settings
+
+    @cached_property
+    def in_memory(self) -> dict[Path, "DuckDBPyConnection"]:
+        """The databases that this handle holds in place of files, by the path that each would have."""
+        return {}
 
     @cached_property
     def card(self) -> Card:
