@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from edrisk.core.by_contents import by_contents
 from edrisk.features.fuzzy_evidence import Evidence, Positions
 from edrisk.features.fuzzy_rules import LEVELS, Band, FuzzyRules, Indicator
 from edrisk.settings.base import read_toml
@@ -50,10 +51,11 @@ class FuzzyEvaluator:
     rules: FuzzyRules
     heart_rate: HeartRate = "corrected"
 
-    @classmethod
-    def load(cls, folder: Path) -> "FuzzyEvaluator":
+    @staticmethod
+    @by_contents("fuzzy.toml")
+    def load(folder: Path) -> "FuzzyEvaluator":
         """Read fuzzy.toml in `folder`. Raises EdriskError if it is missing or invalid."""
-        return cls(read_toml(folder / "fuzzy.toml", FuzzyRules))
+        return FuzzyEvaluator(read_toml(folder / "fuzzy.toml", FuzzyRules))
 
     @property
     def indicators(self) -> tuple[str, ...]:

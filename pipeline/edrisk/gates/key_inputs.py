@@ -15,6 +15,7 @@ from edrisk.gates.item_shifts import HIGHEST_PRESENCE
 from edrisk.gates.scope import Stretch
 from edrisk.runtime.engine import lookups, scalar
 from edrisk.schemas.profile import Profile
+from edrisk.values.item_keys import split_key
 
 VITALS = frozenset(
     {"heart rate", "respiratory rate", "systolic pressure", "oxygen saturation", "temperature", "gcs", "consciousness"}
@@ -35,7 +36,7 @@ _KEY_ITEMS = pl.Schema({"item": pl.String(), "source_table": pl.String(), "due_a
 
 def is_key(item: str) -> bool:
     """Whether the item is one of KEY_ITEMS, in whichever unit."""
-    return item.partition(" [")[0] in KEY_ITEMS
+    return split_key(item).without_unit in KEY_ITEMS
 
 
 def key_input_facts(

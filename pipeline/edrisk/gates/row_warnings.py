@@ -12,6 +12,7 @@ from edrisk.gates.scope import HOUR
 from edrisk.gates.suites import Meta, checks_of
 from edrisk.schemas.profile import Profile
 from edrisk.snapshots.frames import Snapshots
+from edrisk.values.item_keys import split_key
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Run
 
@@ -78,7 +79,9 @@ def _failures(run: Run, site: str) -> list[tuple[Meta, str, dict[str, Any]]]:
 def _name(run: Run, subject: str) -> str | None:
     """None for what does not matter to the risk."""
     if is_key(subject):
-        return run.card.items[subject].name if subject in run.card.items else subject.partition(" [")[0].capitalize()
+        return (
+            run.card.items[subject].name if subject in run.card.items else split_key(subject).without_unit.capitalize()
+        )
     return _NAMES.get(subject)
 
 

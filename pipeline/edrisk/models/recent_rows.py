@@ -20,6 +20,7 @@ class RecentRows:
         self._results: dict[bytes, np.ndarray] = {}
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
+        """What the function gives for this matrix."""
         if not len(matrix):
             return self._function(matrix)
         keys = [row.tobytes() for row in matrix]

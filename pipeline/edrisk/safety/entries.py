@@ -10,6 +10,7 @@ from edrisk.runtime.engine import lookups
 from edrisk.safety.red_flags import ADULT, RedFlags
 from edrisk.settings.config import Site
 from edrisk.values.consciousness import consciousness_level
+from edrisk.values.item_keys import NO_UNIT, key_part, without_unit
 from edrisk.values.results import NO_RESULT, SPOILED, TOO_HIGH, TOO_LOW, UNIT_CONFLICT, UNMEASURABLE, WITHDRAWN
 
 _SPELLING = "source_table, label, specimen, unit, text"
@@ -59,7 +60,7 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
     word = pl.when(has_words).then(consciousness_level(category)).when(category.is_in(FINDINGS)).then(category)
     # Cleaning lets no word stand for a number in blood but one that is a result, such as a drug's "negative".
     is_read = word.is_not_null() | ((number.is_not_null() | pl.col("is_numeric")) & ~has_words)
-    has_odd_unit = pl.col("item").str.ends_with("]") & ~pl.col("item").str.ends_with("[no unit]")
+    has_odd_unit = key_part(pl.col("item"), "unit").fill_null(NO_UNIT) != NO_UNIT
     listed_units = [
         text for text in meanings["written_unit"].drop_nulls().unique() if rules.values.units.is_listed(text)
     ]
@@ -97,15 +98,15 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
 
 
 def _with_watched_item(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
-    """Add `watched`, the item whose limits would apply. An item's key is "stem (specimen) [unit]"."""
-    key = pl.col("item").str.replace(r" \[.*\]$", "")
-    specimen = key.str.extract(r" \((.*)\)$")
+    """Add `watched`, the item whose limits would apply."""
+    key = pl.col("item")
+    specimen = key_part(key, "specimen")
     is_listed = specimen.str.split(", ").list.eval(pl.element().is_in(rules.items.specimens)).list.any()
     # An unlisted specimen is most often the laboratory's word for a tube of blood.
     is_unlisted = (~is_listed & ~specimen.str.contains(_NOT_BLOOD)).fill_null(False)
-    stem = pl.when(is_unlisted).then(key.str.replace(r" \(.*\)$", "")).otherwise(key)
+    stem = pl.when(is_unlisted).then(key_part(key, "stem")).otherwise(without_unit(key))
     is_of_a_gas = pl.concat_str("label", "specimen", separator=" ").str.contains(_BLOOD_GAS)
-    return meanings.filter(~pl.col("item").str.ends_with("[/hpf]")).with_columns(
+    return meanings.filter(key_part(key, "unit").ne_missing("/hpf")).with_columns(
         # A gas analyser measures only the ionised part, and often just calls it calcium.
         watched=pl.when((stem == "calcium") & is_of_a_gas).then(pl.lit("ionised calcium")).otherwise(stem),
         is_unlisted_specimen=is_unlisted,

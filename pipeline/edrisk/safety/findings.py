@@ -6,13 +6,14 @@ import polars as pl
 
 from edrisk.safety.entries import FINDINGS, LEAVES_LIMIT_OPEN
 from edrisk.safety.red_flags import ADULT, RedFlags
+from edrisk.values.item_keys import NO_UNIT, key_part
 from edrisk.values.results import TOO_HIGH, TOO_LOW, UNMEASURABLE
 
 FLAG, WARNING = "red flag", "warning"
 
 _NUMBER, _BOUND, _WORD, _VALUE = pl.col("number"), pl.col("bound"), pl.col("word"), pl.col("value")
 _LOW, _HIGH = pl.col("low"), pl.col("high")
-_HAS_NO_UNIT = pl.col("item").str.ends_with(" [no unit]")
+_HAS_NO_UNIT = key_part(pl.col("item"), "unit").eq_missing(NO_UNIT)
 _IS_CONVERTED = ~pl.col("item").str.ends_with("]")
 _IS_POSSIBLE = _VALUE.is_between(pl.col("lowest"), pl.col("highest")).fill_null(True)
 _COMA_PARTS = ("gcs eye", "gcs verbal", "gcs motor")

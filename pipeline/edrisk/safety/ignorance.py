@@ -7,6 +7,7 @@ import polars as pl
 
 from edrisk.safety.findings import WARNING
 from edrisk.snapshots.frames import Snapshots
+from edrisk.values.item_keys import without_unit
 
 # Each group's name, and the age at which it ends.
 AGE_GROUPS = {"infants": 1, "children under 5": 5, "children under 12": 12, "adolescents": 18, "adults": float("inf")}
@@ -51,7 +52,7 @@ def ignorance(
 
     `learned` are the items that the model knows, and `ages` its familiar groups.
     """
-    stem = pl.col("item").str.replace(r" \[.*\]$", "")
+    stem = without_unit(pl.col("item"))
     known = pl.DataFrame({"item": list(learned)}, {"item": pl.String})
     # A site that supplies no vital item is judged on whatever it does supply.
     vital = known.filter(stem.is_in(list(vital_items)))

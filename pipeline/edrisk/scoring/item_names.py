@@ -1,16 +1,14 @@
 """What an item is called, also one that a model's site never measured."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from edrisk.clean.rules import value_rules
 from edrisk.schemas.profile import ItemName
-from edrisk.settings.base import read_toml
-from edrisk.values.item_file import Entry, ItemsFile
-
-_KEY = re.compile(r"(?P<stem>.*?)(?P<specimen> \([^()]*\))?(?: \[(?P<unit>.*)\])?", re.DOTALL)
+from edrisk.values.item_file import Entry
+from edrisk.values.item_keys import NO_UNIT, split_key
 
 
 @dataclass(frozen=True)
@@ -23,13 +21,12 @@ class ItemNames:
     def __getitem__(self, key: str) -> ItemName:
         if key in self.items:
             return self.items[key]
-        parts = _KEY.fullmatch(key)
-        assert parts
-        entry = self._entries.get(parts["stem"])
-        name = entry.name if entry else parts["stem"][:1].upper() + parts["stem"][1:]
-        unit = parts["unit"] or (entry.unit if entry else None)
-        return ItemName(name=name + (parts["specimen"] or ""), unit=None if unit == "no unit" else unit)
+        parts = split_key(key)
+        entry = self._entries.get(parts.stem)
+        name = entry.name if entry else parts.stem[:1].upper() + parts.stem[1:]
+        unit = parts.unit or (entry.unit if entry else None)
+        return ItemName(name=name + parts.specimen_suffix, unit=None if unit == NO_UNIT else unit)
 
     @cached_property
     def _entries(self) -> dict[str, Entry]:
-        return read_toml(self.rules / "items.toml", ItemsFile).items
+        return value_rules(self.rules)[1].entries

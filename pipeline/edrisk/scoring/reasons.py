@@ -14,6 +14,7 @@ from edrisk.scoring.model import PortableModel
 from edrisk.scoring.norms import Norms
 from edrisk.scoring.wording import OXYGEN, OXYGEN_ITEMS, about_visit
 from edrisk.snapshots.frames import Snapshots
+from edrisk.values.item_keys import without_unit
 
 N_REASONS = 3
 # Below about 1% of the odds a contribution is noise, not a reason.
@@ -93,7 +94,7 @@ def read_charts(inputs: Inputs, model: PortableModel, profile: Profile) -> Chart
     snapshots, norms = inputs.snapshots, Norms.load(model.rules, profile)
     names, values = ItemNames(model.items, model.rules), norms.judge(snapshots)
     described = describe_chart(snapshots, values, names)
-    # Such a finding always raises a champion that follows the prior, though trees may credit that to others of its kind.
+    # Such a finding always raises a champion that follows the prior, though trees may credit others of its kind.
     marked = norms.prior.findings(snapshots).filter(pl.col("log_odds") >= MARKED_LOG_ODDS, model.follows_prior)
     least = marked.select(*_KEY, contribution=pl.col("log_odds") * LIGHTEST_SYSTEM)
     return Charts(inputs, names, described, candidates(snapshots, values, described, names), least)
@@ -140,7 +141,7 @@ def top_reasons(contributions: pl.DataFrame, found: pl.DataFrame) -> pl.DataFram
 
     A snapshot with no reason has no row.
     """
-    name = _SUBJECT.str.replace(r"^(item|term:\w+):", "").str.replace(r" \[.*\]$", "")
+    name = without_unit(_SUBJECT.str.replace(r"^(item|term:\w+):", ""))
     leaders = {member: same[0] for same in _SAME_FINDING for member in same}
     places = {member: place for same in _SAME_FINDING for place, member in enumerate(same)}
     ordered = (

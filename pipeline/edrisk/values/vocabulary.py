@@ -14,6 +14,7 @@ import polars as pl
 from edrisk.core.errors import EdriskError
 from edrisk.settings.base import read_toml
 from edrisk.values.item_file import Conversion, Entry, ItemsFile, Variant
+from edrisk.values.item_keys import NO_UNIT
 from edrisk.values.labels import cores, fold_name, plain_name, words_of
 from edrisk.values.results import ValueRules
 from edrisk.values.units import Units
@@ -254,7 +255,7 @@ class Vocabulary:
 
     def _unit_suffix(self, unit: str | None) -> str:
         if unit is None:
-            return " [no unit]"
+            return f" [{NO_UNIT}]"
         return f" [{self._units.first_equal(unit).lower().replace('µ', 'u')}]"
 
 
