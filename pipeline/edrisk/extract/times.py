@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import date, datetime, timedelta
+from functools import cache
 
 import polars as pl
 
@@ -103,13 +104,18 @@ def _within_bounds(values: pl.Series) -> pl.Series:
 
 def _real(times: pl.Series) -> pl.Series:
     """Null for the stand-ins for an unknown time."""
+    return _within_bounds(times.to_frame().select(_if_real(times.name)).to_series())
+
+
+@cache
+def _if_real(name: str) -> pl.Expr:
     time = pl.first()
-    if times.name == "birth_date":
+    if name == "birth_date":
         is_real = (time > _LAST_UNKNOWN_BIRTH) & (time < _NOT_YET.date())
     else:
         is_zero = pl.any_horizontal(time.is_between(day - _ANY_OFFSET, day + _DAY + _ANY_OFFSET) for day in _EPOCHS)
-        is_real = (time > _EPOCHS[0]) & ~is_zero & ((time < _NOT_YET) | (times.name not in _HAS_HAPPENED))
-    return _within_bounds(times.to_frame().select(pl.when(is_real).then(time)).to_series())
+        is_real = (time > _EPOCHS[0]) & ~is_zero & ((time < _NOT_YET) | (name not in _HAS_HAPPENED))
+    return pl.when(is_real).then(time)
 
 
 def is_stand_in(text: pl.Expr) -> pl.Expr:

@@ -97,7 +97,8 @@ def set_aside(db: DuckDBPyConnection, casualties: pl.DataFrame, stretch: Stretch
     """Within this block, `stays` holds the other patients only."""
     db.execute("DELETE FROM stays WHERE visit_id IN (SELECT unnest(?::VARCHAR[]))", [casualties["visit_id"].to_list()])
     yield
-    look_at(db, stretch.since, stretch.until)
+    if len(casualties):
+        look_at(db, stretch.since, stretch.until)
 
 
 def casualty_facts(casualties: pl.DataFrame, total: int) -> list[Fact]:

@@ -36,8 +36,9 @@ def level_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> l
     facts = []
     for item, numbers, hours_ago in by_item.iter_rows():
         if (baseline := profile.items.get(item)) and baseline.quantiles:
+            values, ages = np.array(numbers), np.array(hours_ago)
             for hours in dict.fromkeys(min(hours, stretch.hours) for hours in (stretch.hours, *PERIODS)):
-                recent = np.array(numbers)[np.array(hours_ago) < hours]
+                recent = values[ages < hours]
                 if len(recent) >= FEWEST_VISITS:
                     facts.append(_level(item, recent, np.array(baseline.quantiles), hours))
     return sorted(facts, key=lambda fact: fact["chance"])

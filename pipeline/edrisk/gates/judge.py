@@ -83,7 +83,7 @@ def _table(rows: Sequence[Fact] | pl.DataFrame, columns: tuple[str, ...]) -> pl.
         return rows.select(columns).cast(schema(columns))
     table = pl.DataFrame({name: [row[name] for row in rows] for name in columns}, schema(columns), strict=False)
     # Great Expectations skips nulls and NaN, so a fact that could not be computed would pass.
-    if table.fill_nan(None).null_count().sum_horizontal().item():
+    if any(cell is None or cell != cell for row in table.rows() for cell in row):
         raise ValueError("A gate's facts are incomplete.")
     return table
 

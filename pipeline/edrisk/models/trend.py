@@ -46,8 +46,11 @@ class TrendModel(RiskModel):
 
     @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        batches = [self._night(inputs)] if inputs.is_one_night else self.features_.in_batches(inputs.snapshots)
-        return np.concatenate([self._log_odds(matrix) for matrix in batches]).astype(float) + self.offset_
+        if inputs.is_one_night:
+            log_odds = inputs.snapshots.once((self, self.features_), lambda: self._log_odds(self._night(inputs)))
+        else:
+            log_odds = np.concatenate([self._log_odds(rows) for rows in self.features_.in_batches(inputs.snapshots)])
+        return log_odds.astype(float) + self.offset_
 
     @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:

@@ -60,7 +60,7 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
     word = pl.when(has_words).then(consciousness_level(category)).when(category.is_in(FINDINGS)).then(category)
     # Cleaning lets no word stand for a number in blood but one that is a result, such as a drug's "negative".
     is_read = word.is_not_null() | ((number.is_not_null() | pl.col("is_numeric")) & ~has_words)
-    has_odd_unit = key_part(pl.col("item"), "unit").fill_null(NO_UNIT) != NO_UNIT
+    has_odd_unit = pl.col("own_unit") != NO_UNIT
     listed_units = [
         text for text in meanings["written_unit"].drop_nulls().unique() if rules.values.units.is_listed(text)
     ]
@@ -98,18 +98,23 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
 
 
 def _with_watched_item(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
-    """Add `watched`, the item whose limits would apply."""
+    """Add `watched`, the item whose limits would apply, and `own_unit`, that which sets the item apart."""
     key = pl.col("item")
     specimen = key_part(key, "specimen")
     is_listed = specimen.str.split(", ").list.eval(pl.element().is_in(rules.items.specimens)).list.any()
     # An unlisted specimen is most often the laboratory's word for a tube of blood.
     is_unlisted = (~is_listed & ~specimen.str.contains(_NOT_BLOOD)).fill_null(False)
     stem = pl.when(is_unlisted).then(key_part(key, "stem")).otherwise(without_unit(key))
+    items = (
+        meanings.select(key.unique())
+        .with_columns(watched=stem, is_unlisted_specimen=is_unlisted, own_unit=key_part(key, "unit").fill_null(NO_UNIT))
+        .filter(pl.col("own_unit") != "/hpf")
+    )
+    # A gas analyser measures only the ionised part, and often just calls it calcium.
     is_of_a_gas = pl.concat_str("label", "specimen", separator=" ").str.contains(_BLOOD_GAS)
-    return meanings.filter(key_part(key, "unit").ne_missing("/hpf")).with_columns(
-        # A gas analyser measures only the ionised part, and often just calls it calcium.
-        watched=pl.when((stem == "calcium") & is_of_a_gas).then(pl.lit("ionised calcium")).otherwise(stem),
-        is_unlisted_specimen=is_unlisted,
+    is_ionised = (pl.col("watched") == "calcium") & is_of_a_gas
+    return meanings.join(items, on="item", maintain_order="left").with_columns(
+        watched=pl.when(is_ionised).then(pl.lit("ionised calcium")).otherwise("watched")
     )
 
 

@@ -1,5 +1,6 @@
 """Turns diagnoses, complaints and medication orders into terms."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +18,7 @@ from edrisk.text.term_file import TermFile
 from edrisk.text.tokens import normalise
 
 MIN_SIMILARITY = 0.85
+_REMEMBERED = 10_000
 _FLAGS = ["is_denied", "is_history", "is_known"]
 _FINDINGS = pl.Schema({"id": pl.get_index_type(), "term": pl.String} | dict.fromkeys(_FLAGS, pl.Boolean))
 
@@ -34,7 +36,9 @@ class TermRules:
         roles = {"phrases": Role("outcome", "other"), "look_alikes": Role("lists", "plain")}
         events = [(wording, role) for key, role in roles.items() for wording in event_rules.wordings(key)]
         self._diagnoses = DiagnosisReader(file, notation, read_synonyms(rule_file(folder, "synonyms.csv")), events)
-        self._drugs = DrugReader(file, notation, events)
+        # One night's wordings are mostly those of the night before.
+        self._read_sentence = lru_cache(_REMEMBERED)(self._diagnoses.read)
+        self._read_order = lru_cache(_REMEMBERED)(DrugReader(file, notation, events).read)
         self._opposites = file.suggestions.opposites
 
     def split(self, texts: pl.Series) -> pl.DataFrame:
@@ -65,7 +69,7 @@ class TermRules:
         distinct = pieces.select("piece").unique().with_row_index("id")
         rows, binding = [], []
         for piece_id, piece in distinct.iter_rows():
-            findings, is_binding = self._diagnoses.read(piece)
+            findings, is_binding = self._read_sentence(piece)
             rows += [(piece_id, *finding) for finding in findings]
             if is_binding:
                 binding.append(piece_id)
@@ -76,7 +80,7 @@ class TermRules:
     def medications(self, texts: pl.Series) -> pl.DataFrame:
         """A row per text and drug that it gives."""
         frame = texts.cast(pl.String).to_frame("text")
-        drugs = [self._drugs.read(normal) for normal in frame.select(normalise(pl.col("text"))).to_series()]
+        drugs = [self._read_order(normal) for normal in frame.select(normalise(pl.col("text"))).to_series()]
         return frame.with_columns(term=pl.Series(drugs, dtype=pl.List(pl.String))).explode("term").drop_nulls()
 
     def suggest(self, terms: list[str]) -> list[tuple[str, str, float]]:
