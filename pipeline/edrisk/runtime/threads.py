@@ -1,7 +1,8 @@
-"""Runs fits side by side. That is faster than giving each one every core, and far faster on a busy machine."""
+"""Runs work side by side. For fits, that is faster than giving each every core, and far faster on a busy machine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -11,6 +12,19 @@ from edrisk.core.progress import track
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+@contextmanager
+def meanwhile(work: Callable[[], R]) -> Iterator[Callable[[], R]]:
+    """Do `work` on another thread during the block, which gets a function to call once for the result.
+
+    On one core, that function does the work itself.
+    """
+    if cpu_count() == 1:
+        yield work
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(work).result
 
 
 def side_by_side(work: Callable[[T], R], jobs: Sequence[T], description: str) -> list[R]:

@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.core.resources import read_sql
 from edrisk.features.inputs import Inputs
 from edrisk.runtime import engine
+from edrisk.runtime.threads import meanwhile
 from edrisk.safety import bands
 from edrisk.safety.findings import WARNING
 from edrisk.safety.ignorance import ignorance
@@ -88,12 +89,14 @@ def score_night(
     data_through = engine.scalar(db, read_sql("snapshots/data_through"))
     summary = pl.DataFrame(schema={"visit_id": pl.String})
     model_scores, contributions = (polars_schema(shape).to_frame() for shape in (ModelScores, Contributions))
-    if len(snapshots):
-        matrix = model.recipe.join(transformed.completed, transformed.components)
-        scores = score(Inputs(snapshots, model.recipe, matrix, model.evaluator, is_one_night=True), model, adaptation)
-        summary, contributions = scores.summary, scores.contributions
-        model_scores = by_model(snapshots, scores.risks, model.version, night)
-    notes = _notes(db, snapshots, model, adaptation, safety, night)
+    with meanwhile(lambda: _notes(db, snapshots, model, adaptation, safety, night)) as noted:
+        if len(snapshots):
+            matrix = model.recipe.join(transformed.completed, transformed.components)
+            inputs = Inputs(snapshots, model.recipe, matrix, model.evaluator, is_one_night=True)
+            scores = score(inputs, model, adaptation)
+            summary, contributions = scores.summary, scores.contributions
+            model_scores = by_model(snapshots, scores.risks, model.version, night)
+        notes = noted()
     risks = (
         db.sql("SELECT visit_id, patient_id, status, scored_at FROM roster")
         .pl()

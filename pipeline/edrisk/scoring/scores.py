@@ -6,6 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from edrisk.features.inputs import Inputs
+from edrisk.runtime.threads import meanwhile
 from edrisk.scoring.model import Adaptation, PortableModel
 from edrisk.scoring.reasons import give_reasons, read_charts
 from edrisk.settings.config import ANY_HOUR, DEPARTURE
@@ -35,7 +36,10 @@ def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
     """Every model's risks, calibrated for the site, and the champion's reasons. Bands and notes are not added here."""
     snapshots, scorer = inputs.snapshots, model.calibrated_for(site)
     risks = scorer.risks(inputs)
-    contributions, reasons = give_reasons(scorer.contributions(inputs), read_charts(inputs, model, site.profile))
+    # The trees are explained outside Python's lock, and the words are made within it.
+    with meanwhile(lambda: scorer.contributions(inputs)) as explained:
+        charts = read_charts(inputs, model, site.profile)
+        contributions, reasons = give_reasons(explained(), charts)
     measured = snapshots.values.filter(pl.col("item").is_in(list(model.items))).group_by("snapshot").len("n_measured")
     missing = scorer.recipe.screen.transform(snapshots).select(pl.sum_horizontal(pl.all().is_null())).to_series()
     absent = pl.lit(None, pl.Float64)

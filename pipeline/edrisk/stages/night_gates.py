@@ -19,6 +19,8 @@ from edrisk.gates.repeats import repeat_facts
 from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts, spread_facts
 from edrisk.gates.scope import Stretch, look_at
 from edrisk.gates.stage_facts import imputation_faults, unusable
+from edrisk.runtime.engine import connect_again
+from edrisk.runtime.threads import meanwhile
 from edrisk.schemas.profile import Profile
 from edrisk.settings.base import format_duration
 from edrisk.workspace import artifacts
@@ -59,29 +61,42 @@ def _source_facts(
 ) -> dict[str, list[Fact]]:
     """Casualties count as arrivals and as present. Everything else is judged on the other patients."""
     times, present, total = arrivals.arrival_times(db), census.count_present(db), len(db.table("stays"))
-    with set_aside(db, casualties, stretch):
-        counted = count_faults(db, profile)
-        rates, feeds = rate_facts(counted, profile), feed_facts(db, times, profile, stretch)
-        return {
-            **rates,
+
+    def of_the_items() -> dict[str, list[Fact]]:
+        look_at(other, stretch.since, stretch.until)
+        with set_aside(other, casualties, stretch):
+            return _item_facts(other, run, profile, stretch)
+
+    # Planning takes most of a night's queries' time, and a connection plans on one core.
+    with connect_again(db) as other, meanwhile(of_the_items) as item_facts, set_aside(db, casualties, stretch):
+        feeds = feed_facts(db, times, profile, stretch)
+        facts = {
             **feeds,
             **clocks.delay_facts(db, profile, stretch.hours),
-            **item_shifts.presence_facts(counted["has_item"], profile, stretch.hours),
             "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch, arrivals.hours_of_silence(db)),
             "casualties": casualty_facts(casualties, total),
-            "present": census.present_facts(db, run, site, profile, stretch, present, rates["orphans"]),
             "daily_rhythm": arrivals.rhythm_facts(times, profile.arrivals, stretch),
             "half_days": half_day_facts(db, run.settings, site, stretch, profile.clocks, casualties["visit_id"]),
             "future_rows": clocks.future_facts(db, run),
             "moved_arrivals": clocks.moved_facts(db, run, site),
             "key_inputs": key_inputs.key_input_facts(db, profile, stretch, feeds),
             "repeats": repeat_facts(db, profile, stretch),
-            "item_levels": item_shifts.level_facts(db, profile, stretch),
-            "constant_items": placeholders.constant_facts(db, profile),
-            "outlying_values": placeholders.outlying_facts(db, profile, stretch),
             "constant_age": placeholders.age_facts(db),
-            "new_items": item_shifts.new_item_facts(db, profile, run.card.items),
+            "constant_items": placeholders.constant_facts(db, profile),
+            **item_facts(),
         }
+        return facts | {"present": census.present_facts(db, run, site, profile, stretch, present, facts["orphans"])}
+
+
+def _item_facts(db: DuckDBPyConnection, run: Run, profile: Profile, stretch: Stretch) -> dict[str, list[Fact]]:
+    counted = count_faults(db, profile)
+    return {
+        **rate_facts(counted, profile),
+        **item_shifts.presence_facts(counted["has_item"], profile, stretch.hours),
+        "item_levels": item_shifts.level_facts(db, profile, stretch),
+        "outlying_values": placeholders.outlying_facts(db, profile, stretch),
+        "new_items": item_shifts.new_item_facts(db, profile, run.card.items),
+    }
 
 
 def _unclosed(db: DuckDBPyConnection) -> Fact:

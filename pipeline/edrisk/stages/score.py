@@ -3,6 +3,7 @@
 import numpy as np
 
 from edrisk.gates.row_warnings import row_warnings
+from edrisk.runtime.threads import meanwhile
 from edrisk.safety.red_flags import RedFlags
 from edrisk.scoring.night import Night, SafetyRules, Transformed, score_night
 from edrisk.workspace import artifacts
@@ -19,8 +20,9 @@ def score(run: Run, site: str) -> Counts:
     with artifacts.STAGED.connect(run, site) as db:
         night = Night(site, run.plan.as_of, run.id, run.plan.kind)
         scored = score_night(db, snapshots, transformed, model, adaptation, safety, night)
-    artifacts.RISKS.write(scored.risks, run)
-    artifacts.NOTES.write(scored.notes, run)
-    artifacts.MODEL_SCORES.write(scored.model_scores, run)
-    artifacts.CONTRIBUTIONS.write(scored.contributions, run)
+    with meanwhile(lambda: artifacts.CONTRIBUTIONS.write(scored.contributions, run)) as written:
+        artifacts.RISKS.write(scored.risks, run)
+        artifacts.NOTES.write(scored.notes, run)
+        artifacts.MODEL_SCORES.write(scored.model_scores, run)
+        written()
     return {"rows": len(scored.risks), "scored": scored.risks["risk"].count()}
