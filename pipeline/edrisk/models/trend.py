@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from copy import copy
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from typing_extensions import override
 from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.protocol import RiskModel, by_subject
+from edrisk.models.recent_rows import RecentRows
 from edrisk.snapshots.frames import Snapshots
 
 # Controls beyond some tens per case add time and no accuracy; where cases are many, a handful each is enough.
@@ -35,6 +37,7 @@ class TrendModel(RiskModel):
 
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
+        vars(self).pop("_recent_contributions", None)
         rows, self.offset_ = case_control_sample(y, self.seed)
         self.features_ = self._features(inputs).fit(inputs.snapshots, y)
         matrix = self.features_.transform(inputs.snapshots.take(rows))
@@ -43,22 +46,42 @@ class TrendModel(RiskModel):
 
     @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        batches = self._features_for(inputs).in_batches(inputs.snapshots)
-        return np.concatenate([self._log_odds(matrix) for matrix in batches]).astype(float) + self.offset_
+        if inputs.is_one_night:
+            log_odds = inputs.snapshots.once((self, self.features_), lambda: self._night_log_odds(inputs))
+        else:
+            log_odds = np.concatenate([self._log_odds(rows) for rows in self.features_.in_batches(inputs.snapshots)])
+        return log_odds.astype(float) + self.offset_
 
     @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        matrix = self._features_for(inputs).transform(inputs.snapshots)
-        return by_subject(self._feature_contributions(matrix), *self.features_.subjects_of(inputs.snapshots, matrix))
+        if inputs.is_one_night:
+            by_feature = self._recent_contributions(matrix := self._night(inputs))
+        else:
+            by_feature = self._feature_contributions(matrix := self.features_.transform(inputs.snapshots))
+        return by_subject(by_feature, *self.features_.subjects_of(inputs.snapshots, matrix))
+
+    @cached_property
+    def _recent_contributions(self) -> RecentRows:
+        return RecentRows(self._feature_contributions)
+
+    def _night_log_odds(self, inputs: Inputs) -> np.ndarray:
+        """Of a lost item it is also unknown whether it would have been measured, so the odds allow for both."""
+        measured = self._log_odds(self._night(inputs))
+        if not (share := self.features_.usually_unmeasured(inputs.snapshots)):
+            return measured
+        unmeasured = self._log_odds(self.features_.transform(inputs.snapshots))
+        return np.logaddexp(measured + np.log1p(-share), unmeasured + np.log(share))
+
+    def _night(self, inputs: Inputs) -> np.ndarray:
+        """The matrix of a whole night's patients, which serves both their risks and their contributions."""
+        snapshots = inputs.snapshots
+        return snapshots.once(self.features_, lambda: self.features_.for_one_night(snapshots).transform(snapshots))
 
     @override
     def for_site(self, history: Snapshots, is_new: bool) -> Self:
         model = copy(self)
         model.features_ = self.features_.for_site(history, is_new)
         return model
-
-    def _features_for(self, inputs: Inputs) -> TrendFeatures:
-        return self.features_.for_one_night(inputs.snapshots) if inputs.is_one_night else self.features_
 
     def _features(self, inputs: Inputs) -> TrendFeatures:
         """The features, still to be fitted."""
@@ -74,7 +97,7 @@ class TrendModel(RiskModel):
 
     @abstractmethod
     def _feature_contributions(self, matrix: np.ndarray) -> np.ndarray:
-        """A row × feature matrix of contributions to the log-odds."""
+        """A row × feature matrix of contributions to the log-odds. No row may depend on another."""
 
 
 class TrendBoosting(TrendModel, stored_as="trend_xgb"):
