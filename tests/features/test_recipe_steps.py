@@ -10,6 +10,7 @@ from edrisk.features.impute import ForestImputer
 from edrisk.features.screen import MissingnessScreen
 from edrisk.features.trends import TrendFeatures
 from edrisk.features.undersample import KMeansUnderSampler
+from edrisk.snapshots.frames import Snapshots
 from tests.snapshots.timeline import Timeline
 
 
@@ -44,6 +45,17 @@ def test_the_screen_drops_what_four_visits_in_five_lack(snapshots):
     assert [name for name in table.columns if name.startswith("item:")] == ["item:potassium", "item:rhythm"]
     assert table["item:potassium"].count() == 81
     assert dict(table["item:rhythm"].drop_nulls().value_counts().rows()) == {"sinus": 369, "paced": 30}
+
+
+def test_a_wording_of_one_frequent_attender_is_never_stored(snapshots):
+    is_theirs = pl.col("visit_id").str.slice(1).cast(int).is_between(0, 39)
+    rows = snapshots.rows.with_columns(patient_id=pl.when(is_theirs).then(pl.lit("one")).otherwise("patient_id"))
+    one = Snapshots(rows, snapshots.values, snapshots.terms)
+    screen = MissingnessScreen(0.999).fit(one).variables_
+    stored = [screen.write_json(), TrendFeatures().fit(one).features_.write_json()]
+    stored.append(DiagnosisReducer().fit(one).terms_.write_json())
+    assert "lactate" in stored[0]
+    assert not [word for word in ("rare", "troponin", "paced", "infarction") if word in "".join(stored)]
 
 
 def test_trends_keep_rare_items_and_leave_missing_values_missing(snapshots):

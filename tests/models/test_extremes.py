@@ -14,6 +14,7 @@ from edrisk.features.prior_rules import load_prior
 from edrisk.models.blend import Blend
 from edrisk.models.calibration import to_risk
 from edrisk.models.clinical import Clinical
+from edrisk.snapshots.frames import Snapshots
 from tests.demo_site import LAST_NIGHT, run_night, synthetic_tables
 from tests.evaluation.cohorts import snapshots_of
 
@@ -134,12 +135,13 @@ def test_words_are_on_the_same_scale(risk):
     assert np.diff(risks("oxygen device", "room air", "non-rebreather mask")) > 0
 
 
-def test_an_item_that_the_site_stops_supplying_is_unknown():
-    def with_signal(snapshots):
-        """A patient who lacks a GCS is too ill for one, as where it is left out during a resuscitation."""
-        is_skipped = pl.col("snapshot").is_in(np.flatnonzero(snapshots.labels)[::3]) & (pl.col("item") == "gcs")
-        return replace(snapshots, values=snapshots.values.filter(~is_skipped))
+def with_signal(snapshots):
+    """A patient who lacks a GCS is too ill for one, as where it is left out during a resuscitation."""
+    is_skipped = pl.col("snapshot").is_in(np.flatnonzero(snapshots.labels)[::3]) & (pl.col("item") == "gcs")
+    return replace(snapshots, values=snapshots.values.filter(~is_skipped))
 
+
+def test_an_item_that_the_site_stops_supplying_is_unknown():
     known, night = (with_signal(site(3_000, [*VITALS, "potassium"], seed)) for seed in (3, 4))
     model = Blend().fit(inputs_of(known), known.labels)
     usual = expit(model.decision_function(inputs_of(night))).mean()
@@ -147,6 +149,21 @@ def test_an_item_that_the_site_stops_supplying_is_unknown():
     one_by_one, together = (replace(inputs_of(without), is_one_night=each) for each in (False, True))
     assert expit(model.decision_function(one_by_one)).mean() > 2 * usual
     assert expit(model.decision_function(together)).mean() == pytest.approx(usual, rel=0.25)
+    # At a hospital that never charts it, a patient's risk does not depend on how many others came that night.
+    adapted = model.for_site(without, is_new=True)
+    assert expit(adapted.decision_function(one_by_one)).mean() == pytest.approx(usual, rel=0.25)
+    assert adapted.decision_function(together) == pytest.approx(adapted.decision_function(one_by_one))
+
+
+def test_an_item_that_one_of_the_pooled_sites_never_had_is_not_lost_there():
+    north, south = with_signal(site(1_500, [*VITALS, "potassium"], 3)), site(1_000, [*VITALS, "potassium"], 4)
+    rows = south.rows.with_columns(pl.col("visit_id", "patient_id") + "s", site=pl.lit("south"))
+    south = Snapshots(rows, south.values.filter(pl.col("item") != "gcs"), south.terms)
+    both = Snapshots.pool([north, south])
+    model = Blend().fit(inputs_of(both), both.labels)
+    at_night = model.decision_function(replace(inputs_of(south), is_one_night=True))
+    assert at_night == pytest.approx(model.decision_function(inputs_of(south)))
+    assert expit(at_night).mean() == pytest.approx(south.labels.mean(), rel=0.2)
 
 
 @pytest.mark.slow

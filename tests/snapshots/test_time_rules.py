@@ -1,3 +1,5 @@
+import polars as pl
+
 from edrisk.snapshots import build
 from tests.snapshots.timeline import Timeline, at
 
@@ -131,3 +133,21 @@ def test_departure_counts_only_where_the_source_follows_patients_out(tmp_path):
 
     assert follows(30, "ward")
     assert not follows(0.2, "charted late")
+
+
+def test_any_hour_gives_a_moment_in_each_stretch_that_the_visits_future_does_not_move(tmp_path):
+    def hours(name, departed, event=None):
+        world = Timeline()
+        for number in range(40):
+            world.visit(f"V{number}", arrived=number, departed=number + departed)
+            if event:
+                world.order(f"V{number}", "CPR started", number + event)
+        rows = world.snapshots(tmp_path / name, landmarks=["2h", "24h", "any hour"]).rows.filter(landmark="any hour")
+        return rows.select("visit_id", "hours_since_arrival", "has_event")
+
+    whole = hours("whole", departed=60)
+    assert (whole["hours_since_arrival"] // 6).to_list() == list(range(8)) * 40
+    assert (whole["hours_since_arrival"] // 1 % 6).n_unique() == 6
+    early = whole.filter(pl.col("hours_since_arrival") < 15)
+    assert hours("left", departed=15).equals(early)
+    assert hours("arrested", departed=60, event=15).equals(early.with_columns(has_event=True))
