@@ -196,6 +196,10 @@ def _of_a_file(*names: str, metavar: str | None, help: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=f"FILE: {help}", show_default=False)
 
 
+def _of_a_test(*names: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, rich_help_panel="A second file")
+
+
 @app.command()
 def study(
     context: typer.Context,
@@ -209,15 +213,17 @@ def study(
     repeats: Annotated[int | None, typer.Option(min=1, max=20, help="Default: 3 to 1, by the cohort's size.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, max=10**9, help="Default: 0, or the workspace's.")] = None,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle the outcomes: AUROCs should be 0.5.")] = False,
+    by_site: Annotated[bool, typer.Option("--by-site", help="Also hold out each site in turn.")] = False,
     as_of: AsOf = None,
     most_rows: Annotated[int | None, typer.Option(min=100, help="Sample a larger workspace down to this.")] = None,
     target: Annotated[str | None, _of_a_file(metavar="COLUMN", help="the outcome's name, position or `last`.")] = None,
     positive: Annotated[
         list[str] | None, _of_a_file(metavar="VALUE", help='what a case is: 3, or 1,2 or ">0".')
     ] = None,
-    ignore: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="leave it out.")] = None,
+    ignore: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="leave it out; or a range, as 3-7.")] = None,
     keep: Annotated[list[str] | None, _of_a_file(metavar="COLUMN", help="use it, though it looks like a leak.")] = None,
     group: Annotated[str | None, _of_a_file(metavar="COLUMN", help="the patient's id.")] = None,
+    site: Annotated[str | None, _of_a_file(metavar="COLUMN", help="the row's hospital; never an input.")] = None,
     count_duplicates: Annotated[
         bool, _of_a_file("--count-duplicates", metavar=None, help="identical rows are different patients.")
     ] = False,
@@ -230,6 +236,18 @@ def study(
     encoding: Annotated[str | None, _of_a_file(metavar="NAME", help="such as cp1252. Default: utf-8.")] = None,
     sheet: Annotated[str | None, _of_a_file(metavar="NAME", help="Default: the first sheet.")] = None,
     decimal: Annotated[Literal[".", ","] | None, _of_a_file(metavar="MARK", help="where 1,200 is unclear.")] = None,
+    test_file: Annotated[Path | None, _of_a_test(metavar="SECOND", help="Learn from FILE, and judge on this.")] = None,
+    test_positive: Annotated[list[str] | None, _of_a_test(metavar="VALUE", help="Its cases, if coded anew.")] = None,
+    test_names: Annotated[str | None, _of_a_test(metavar="A,B,…", help="FILE's names for all its columns.")] = None,
+    test_as_is: Annotated[
+        list[str] | None, _of_a_test(metavar="COLUMN", help="Its patients differ in this, and not its unit.")
+    ] = None,
+    test_header: Annotated[
+        bool | None, _of_a_test("--test-header/--no-test-header", metavar=None, help="Its first row.")
+    ] = None,
+    test_encoding: Annotated[str | None, _of_a_test(metavar="NAME", help="Default: as --encoding.")] = None,
+    test_sheet: Annotated[str | None, _of_a_test(metavar="NAME", help="Default: as --sheet.")] = None,
+    test_decimal: Annotated[Literal[".", ","] | None, _of_a_test(metavar="MARK", help="Default: its own.")] = None,
 ) -> None:
     """Compare the papers' methods by cross-validation, on a workspace's sources or on FILE with --target.
 
@@ -239,19 +257,26 @@ def study(
         name for name in context.params if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
     }
     of_a_workspace = {"workspace", "as_of", "most_rows"}
-    of_both = {"file", "out", "model", "folds", "repeats", "seed", "shuffle"}
+    of_both = {"file", "out", "model", "folds", "repeats", "seed", "shuffle", "by_site"}
     if misplaced := sorted(given & of_a_workspace if file else given - of_a_workspace - of_both):
         option = f"--{misplaced[0].replace('_', '-')}"
         raise EdriskError(f"{option} does not go with a FILE." if file else f"{option} needs a FILE to study.")
     if file and target is None:
         raise EdriskError("Name the file's outcome with --target COLUMN. To study a workspace, use -w DIR instead.")
+    if not test_file and (stray := sorted(name for name in given if name.startswith("test_"))):
+        raise EdriskError(f"--{stray[0].replace('_', '-')} needs a --test-file.")
+    if by_site and test_file:
+        raise EdriskError("--by-site and --test-file are two studies. Run them one after the other.")
+    if by_site and file and site is None:
+        raise EdriskError("--by-site needs the file's site column. Name it with --site COLUMN.")
 
     from edrisk.commands.study import FileOptions, Request, study_file, study_workspace
 
-    request = Request(out, model or [], folds, repeats, seed, shuffle)
+    request = Request(out, model or [], folds, repeats, seed, shuffle, by_site)
     if file is None or target is None:
         return study_workspace(workspace, as_of, most_rows, request)
-    options: dict[str, Any] = {name: context.params[name] for name in given - of_both} | {"fuzzy": fuzzy}
+    options: dict[str, Any] = {name: context.params[name] for name in given - of_both}
+    options |= {"fuzzy": fuzzy, "test_file": test_file}
     return study_file(file, FileOptions(**options), request)
 
 

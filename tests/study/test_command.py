@@ -69,6 +69,9 @@ def test_only_an_earlier_study_is_replaced(studied, tmp_path):
     ("arguments", "message"),
     [
         (["a.csv"], "--target COLUMN"),
+        (["a.csv", "--target", "died", "--by-site"], "--site COLUMN"),
+        (["a.csv", "--target", "died", "--test-sheet", "x"], "--test-sheet needs a --test-file"),
+        (["--test-file", "b.csv"], "--test-file needs a FILE"),
         (["--target", "died"], "--target needs a FILE"),
         (["a.csv", "--target", "died", "-w", "."], "--workspace does not go with a FILE"),
         (["a.csv", "--target", "died", "--model", "svm"], "no model 'svm'"),

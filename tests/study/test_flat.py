@@ -267,3 +267,70 @@ def test_a_measurement_with_its_bands_in_a_sorted_file_is_no_id(read, patients):
 def test_a_name_is_never_a_pattern(read, patients, name):
     cohort = read(patients.write_csv().replace("cholesterol", name))
     assert numbers(cohort, f"{name}'").to_list() == patients["cholesterol"].to_list()
+
+
+@pytest.mark.parametrize("comma", [False, True])
+def test_spaces_may_separate_cells(read, patients, comma):
+    text = patients.write_csv(separator="\t", decimal_comma=comma).replace("\t", "   ").replace("\n", " \r\n ")
+    assert_frame_equal(read(text).snapshots.values, read(patients).snapshots.values)
+    with pytest.raises(EdriskError, match="row 302 has 2 where the first has 6"):
+        read(text + "1 2")
+
+
+def test_one_column_is_blamed_on_the_separator(read, patients):
+    with pytest.raises(EdriskError, match="has one column"):
+        read(patients.write_csv(separator=":"))
+
+
+@pytest.mark.parametrize("given", ["2-4", "sex:cholesterol", "4..3,sex"])
+def test_an_option_takes_a_range_of_columns(read, patients, given):
+    assert [name for name, role in roles(read(patients, ignore=[given])).items() if role] == ["Age", "pain"]
+
+
+@pytest.mark.parametrize(
+    ("values", "which"),
+    [
+        (pl.col("marked").cast(int), "with one of its values"),
+        (pl.when(~pl.col("marked")).then(ROW * 7 % 90 + 0.5), "in which it is missing"),
+        (ROW * 7 % 90 + 0.5 + 100 * pl.col("marked"), "with its highest values"),
+    ],
+)
+def test_a_mark_on_a_few_cases_alone_is_used_and_pointed_out(read, patients, values, which):
+    marked = patients.with_columns(marked=(pl.col("died") == 1) & (pl.col("died").cum_sum() <= 25))
+    cohort = read(marked.with_columns(rupture=values).drop("marked"))
+    assert roles(cohort)["rupture"]
+    assert f"all of the 25 rows {which} are cases" in cohort.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "role"),
+    [
+        ("time_to_hospital", "number"),
+        ("Duration of symptoms (h)", "number"),
+        ("time_in_hospital", None),
+        ("days from admission to death", None),
+    ],
+)
+def test_a_time_that_ends_at_the_first_care_is_no_hindsight(read, patients, name, role):
+    assert roles(read(patients.with_columns((ROW * 7 % 200 + 70.5 * pl.col("died")).alias(name))))[name] == role
+
+
+def test_the_leak_screen_of_a_fold_reads_no_held_out_outcome(read, patients):
+    """The column gives the first 100 outcomes away no better than chance, and the others entirely."""
+    cohort = read(patients.with_columns(status=pl.when(ROW < 100).then(ROW % 2).otherwise("died")))
+    assert "status" not in cohort.snapshots.values["item"]
+    for is_train, is_used in ((np.arange(300) < 100, True), (np.arange(300) >= 100, False)):
+        screened, disputed = cohort.leak_screen(cohort.snapshots, is_train)
+        assert ("status" in screened.values["item"], disputed) == (is_used, {"status"} if is_used else set())
+
+
+def test_clinical_text_is_read_by_the_term_rules(read, patients):
+    wordings = ["heart attack; no fever", "Myocardial infarction, cardiac arrest", "fever"]
+    texts = [f"{wordings[n % 3]}; bed {n}" for n in range(300)]
+    cohort = read(patients.with_columns(complaint=pl.Series(texts)))
+    having = dict(cohort.snapshots.terms.group_by("term").agg("snapshot").iter_rows())
+    assert sorted(having["fever"]) == list(range(2, 300, 3))
+    assert len(having["myocardial infarction"]) == 200
+    assert not any("arrest" in term for term in having)
+    telling = pl.format("{}; bed {}", pl.col("died").replace_strict({1: "sepsis", 0: "fever"}), ROW)
+    assert roles(read(patients.with_columns(complaint=telling)))["complaint"] is None

@@ -1,16 +1,21 @@
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
 
+from edrisk.core.errors import EdriskError
 from edrisk.study import ed_paper
 from edrisk.study.conduct import conduct
 from edrisk.study.design import Design
 from edrisk.study.outputs import write_outputs
+from edrisk.study.sites import site_splits
 from edrisk.study.warehouse import ARREST, read_cohort
 from edrisk.workspace import locks
+from edrisk.workspace.folder import Workspace
 from tests.demo_site import create_workspace
+from tests.study.test_command import study
 
 AS_OF = datetime(2026, 1, 1, tzinfo=UTC)
 N_VISITS = 300
@@ -103,3 +108,32 @@ def test_a_large_warehouse_is_sampled_by_whole_patients(site):
     assert (len(cohort.snapshots), len(cohort.hindsight)) == (200, 200)
     assert len(set(cohort.snapshots.patients)) * len(whole.snapshots) == 200 * len(set(whole.snapshots.patients))
     assert "random sample" in cohort.notes[-1]
+
+
+def test_one_site_cannot_be_held_out(site):
+    with pytest.raises(EdriskError, match="this workspace has one"):
+        study("-w", site[0].root, "--by-site")
+
+
+def test_a_history_without_rows_is_too_small(site):
+    with pytest.raises(EdriskError, match="A study needs 10"):
+        study("-w", site[0].root, "--as-of", "2025-01-01T00:10")
+
+
+def test_two_sites_that_share_patients_never_learn_from_them(site, tmp_path):
+    """The second site has the first 100 visits of the first, and 100 more of patients of its own."""
+    root = tmp_path / "w"
+    shutil.copytree(site[0].root, root)
+    shutil.copytree(root / "warehouse", root / "east")
+    (path,) = (root / "east").glob("emg_visit.*")
+    own = pl.when(pl.int_range(pl.len()) >= 100).then(pl.col("patient_id") + "E").otherwise("patient_id")
+    visits = pl.read_parquet(path).sort(pl.col("visit_id").str.slice(1).cast(int))
+    visits[:200].with_columns(patient_id=own).write_parquet(path)
+    with (root / "edrisk.toml").open("a", encoding="utf-8") as settings:
+        settings.write('\n[sources.east]\nlocation = "east"\n')
+    cohort = read_cohort(Workspace(root), AS_OF, None, seed=0)
+    splits, notes = site_splits(cohort)
+    learned = {name: cohort.snapshots.rows.filter(split.is_train) for name, split in splits.items()}
+    assert set(learned["east"]["patient_id"]) == {f"P{n}" for n in range(50, 150)}
+    assert set(learned["main"]["patient_id"]) == {f"P{n}E" for n in range(50, 100)}
+    assert notes[0].startswith("50 patients")

@@ -1,7 +1,8 @@
 """What a study is run on, wherever it came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,17 @@ from edrisk.snapshots.frames import Snapshots
 
 # Of each outcome. With fewer, every figure would be noise and would point at somebody.
 FEWEST_PATIENTS = FEWEST_SHOWN
+
+# From snapshots and which of them are for training: the snapshots with the columns that pass on those rows alone, and
+# the columns on which that verdict differs from the whole cohort's.
+LeakScreen = Callable[[Snapshots, np.ndarray], tuple[Snapshots, set[str]]]
+
+
+class SecondFile(NamedTuple):
+    """A file that is only judged on. None of its patients is in the cohort."""
+
+    name: str
+    snapshots: Snapshots
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,10 @@ class Cohort:
     hindsight: Snapshots | None = None
     # A flat file's columns have no known units, so there the prior knows nothing.
     prior: Prior = field(default_factory=Prior)
+    # Every site, also one that has no row left. A file has none without --site.
+    sites: list[str] = field(default_factory=list)
+    leak_screen: LeakScreen | None = None
+    test: SecondFile | None = None
 
     def shuffled(self, seed: int) -> Self:
         """With the outcomes dealt out at random, so that there is nothing to learn."""
@@ -57,6 +73,7 @@ class Cohort:
             self,
             snapshots=shuffle(self.snapshots),
             hindsight=None if self.hindsight is None else shuffle(self.hindsight),
+            test=self.test and self.test._replace(snapshots=shuffle(self.test.snapshots)),
             warnings=[warning, *self.warnings],
         )
 

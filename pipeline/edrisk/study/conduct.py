@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from edrisk.core.errors import EdriskError
-from edrisk.study import ed_paper, fuzzy_paper
+from edrisk.study import ed_paper, fuzzy_paper, held_out
 from edrisk.study.cohort import FEWEST_PATIENTS, Cohort, fewest_of_an_outcome
 from edrisk.study.cross_validation import cross_validate
 from edrisk.study.design import Design, Variant
 from edrisk.study.figures import Figures
+from edrisk.study.held_out import Assessment
+from edrisk.study.sites import site_splits
 
 # Honest cohorts seldom reach this.
 TOO_GOOD_AUROC = 0.98
@@ -30,6 +32,8 @@ class Study:
     description: dict[str, Any]
     protocols: dict[str, Any] | None
     four_way: dict[str, Any] | None
+    # The cross-validation's, and then that of the test file or the held-out sites.
+    assessments: list[Assessment]
 
 
 def conduct(cohort: Cohort, design: Design) -> Study:
@@ -38,12 +42,21 @@ def conduct(cohort: Cohort, design: Design) -> Study:
     Raises EdriskError if either outcome has too few patients, or if no model applies.
     """
     _require_patients(cohort, design)
+    by_site = site_splits(cohort) if design.by_site else None
     skipped = {}
     if cohort.why_not_fuzzy and fuzzy_paper.CORRECTED.model in design.models:
         skipped[fuzzy_paper.CORRECTED.model] = cohort.why_not_fuzzy
     models = [Variant(name) for name in design.models if name not in skipped]
     variants = [*models, *ed_paper.ratio_variants(cohort, design), *fuzzy_paper.extra_variants(cohort, design)]
-    validation = cross_validate(cohort.snapshots, cohort.evaluator, cohort.prior, cohort.settings, variants, design)
+    validation = cross_validate(
+        cohort.snapshots,
+        cohort.evaluator,
+        cohort.prior,
+        cohort.settings,
+        variants,
+        design,
+        leak_screen=cohort.leak_screen,
+    )
     skipped |= {variant.model: validation.skipped[variant] for variant in models if variant in validation.skipped}
     if len(skipped) == len(design.models):
         raise EdriskError(" ".join(["No model applies.", *(f"{name}: {why}." for name, why in skipped.items())]))
@@ -51,6 +64,18 @@ def conduct(cohort: Cohort, design: Design) -> Study:
     figures = Figures(validation, design.seed)
     ranked = sorted((each for each in models if each in figures.of), key=lambda each: -figures.of[each]["auroc"].value)
     warnings = _scarcity_warnings(cohort)
+    assessments = [held_out.of_cross_validation(cohort, figures, ranked, design.seed)]
+    if cohort.test:
+        assessments.append(held_out.of_test_file(cohort, cohort.test, ranked, design.seed))
+    if by_site:
+        assessments.append(held_out.of_sites(cohort, *by_site, ranked, design.seed))
+    warnings += [warning for each in assessments[1:] for warning in held_out.reversal_warnings(each, ranked)]
+    disputed = validation.disputed + assessments[-1].validation.disputed if by_site else validation.disputed
+    warnings += [
+        f"The leak screen reads only each fit's training rows, and in {n} of the fits it judged “{name}” otherwise "
+        "than on the whole file. Settle it with --ignore or --keep."
+        for name, n in sorted(disputed.items())
+    ]
     if figures.of[ranked[0]]["auroc"].value >= TOO_GOOD_AUROC and not cohort.is_synthetic:
         warnings.append(
             f"An AUROC above {TOO_GOOD_AUROC} usually means a leak. Check that every input was known before the "
@@ -66,6 +91,7 @@ def conduct(cohort: Cohort, design: Design) -> Study:
         description=ed_paper.describe(cohort, design.seed),
         protocols=ed_paper.protocols(cohort, design),
         four_way=fuzzy_paper.four_way(cohort, figures),
+        assessments=assessments,
     )
 
 

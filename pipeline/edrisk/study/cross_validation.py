@@ -20,6 +20,7 @@ from edrisk.models.registry import MODEL_CLASSES
 from edrisk.settings.config import Training
 from edrisk.settings.model_names import why_unavailable
 from edrisk.snapshots.frames import Snapshots
+from edrisk.study.cohort import LeakScreen
 from edrisk.study.design import Design, Variant
 from edrisk.training.fit import fit_inputs, fit_slowest_first, undersample
 
@@ -48,6 +49,28 @@ class Validation:
     folds: np.ndarray
     scores: dict[Variant, Scores]
     skipped: dict[Variant, str]
+    # For each column, the fits in which the leak screen's verdict was not the whole cohort's.
+    disputed: Counter[str] = field(default_factory=Counter)
+
+    def only(self, variants: Sequence[Variant]) -> "Validation":
+        """The results of these variants."""
+        return replace(self, scores={variant: self.scores[variant] for variant in variants})
+
+    def take(self, rows: np.ndarray) -> "Validation":
+        """The results of the rows where the mask is true."""
+        scores = {
+            variant: Scores(own.risks[:, rows], own.calls[:, rows], own.levels[:, rows])
+            for variant, own in self.scores.items()
+        }
+        return replace(self, y=self.y[rows], patients=self.patients[rows], folds=self.folds[:, rows], scores=scores)
+
+
+class Split(NamedTuple):
+    """The rows that one fit learns from and those that it scores. A row may be in neither."""
+
+    repeat: int
+    is_train: np.ndarray
+    is_test: np.ndarray
 
 
 class _Scored(NamedTuple):
@@ -66,24 +89,46 @@ def cross_validate(
     variants: Sequence[Variant],
     design: Design,
     description: str = "Cross-validating",
+    leak_screen: LeakScreen | None = None,
 ) -> Validation:
-    """Score every row by each variant, once in each repeat.
+    """Score every row by each variant, once in each repeat."""
+    splits = []
+    for repeat in range(design.repeats):
+        folds = patient_folds(snapshots.patients, snapshots.labels, design.folds, design.seed + repeat)
+        splits += [Split(repeat, folds != fold, folds == fold) for fold in range(design.folds)]
+    return validate(snapshots, evaluator, prior, settings, variants, splits, design.seed, description, leak_screen)
 
-    A variant that cannot be fitted in some fold is skipped in all, so that every figure is of the same rows.
+
+def validate(
+    snapshots: Snapshots,
+    evaluator: FuzzyEvaluator,
+    prior: Prior,
+    settings: Training,
+    variants: Sequence[Variant],
+    splits: Sequence[Split],
+    seed: int,
+    description: str,
+    leak_screen: LeakScreen | None,
+) -> Validation:
+    """Fit and score each split. A row that none scores has the fold -1.
+
+    A variant that cannot be fitted in some split is skipped in all, so that every figure is of the same rows.
     """
-    y, patients = snapshots.labels, snapshots.patients
-    folds = np.array([patient_folds(patients, y, design.folds, design.seed + n) for n in range(design.repeats)])
+    folds, disputed = np.full((splits[-1].repeat + 1, len(snapshots)), -1), Counter[str]()
     skipped = {variant: why for variant in variants if (why := why_unavailable(variant.model))}
     scores = {
         variant: Scores(np.zeros(folds.shape), np.zeros(folds.shape, bool), np.zeros(folds.shape, "U4"))
         for variant in variants
     }
-    for repeat, fold in track(list(np.ndindex(design.repeats, design.folds)), description):
+    for repeat, is_train, is_test in track(splits, description):
         if len(skipped) == len(variants):
             break
-        is_test, seeded = folds[repeat] == fold, settings.model_copy(update={"seed": design.seed + repeat})
-        train = fit_inputs(snapshots.take(~is_test), seeded, evaluator, prior)
-        unseen = snapshots.take(is_test)
+        folds[repeat, is_test] = folds[repeat].max() + 1
+        screened, columns = leak_screen(snapshots, is_train) if leak_screen else (snapshots, set())
+        disputed.update(columns)
+        seeded = settings.model_copy(update={"seed": seed + repeat})
+        train = fit_inputs(screened.take(is_train), seeded, evaluator, prior)
+        unseen = screened.take(is_test)
         test = Inputs(unseen, train.recipe, train.recipe.transform(unseen), evaluator)
         wanted = [variant for variant in variants if variant not in skipped]
         for variant, scored in _score_fold(train, test, wanted, seeded.seed, skipped).items():
@@ -94,7 +139,8 @@ def cross_validate(
                 own.levels[repeat, is_test] = scored.levels
             if losses := scored.model.loss_curves():
                 own.losses.append(losses)
-    return Validation(y, patients, folds, {v: own for v, own in scores.items() if v not in skipped}, skipped)
+    fitted = {variant: own for variant, own in scores.items() if variant not in skipped}
+    return Validation(snapshots.labels, snapshots.patients, folds, fitted, skipped, disputed)
 
 
 def _score_fold(

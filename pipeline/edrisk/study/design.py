@@ -30,6 +30,8 @@ class Design:
     folds: int
     repeats: int
     seed: int
+    # Whether each site is also held out in turn.
+    by_site: bool = False
 
 
 def model_names(given: Sequence[str]) -> tuple[str, ...]:

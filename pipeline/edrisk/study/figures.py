@@ -63,6 +63,7 @@ class Figures:
             "recall": (called * y, y),
             "f1": (2 * called * y, called + y),
             "fpr": (called * (1 - y), 1 - y),
+            "observed_over_predicted": (y, self.validation.scores[variant].risks.mean(axis=0)),
         }
         estimates = metrics.ratios(list(pairs.values()), self.validation.patients, self._seed)
         # As is customary, a model that calls nobody a case has precision 0.

@@ -7,7 +7,7 @@ from edrisk.core.small_counts import withheld
 from edrisk.evaluation.performance import curve, sizes
 from edrisk.reports.charts import Axis, Series, bars, plot
 from edrisk.reports.page import write_page
-from edrisk.study import associations, ed_paper
+from edrisk.study import associations, ed_paper, held_out
 from edrisk.study.conduct import Study
 from edrisk.study.cross_validation import Scores
 from edrisk.study.strata import risk_bands, strata
@@ -46,6 +46,7 @@ def write_report(study: Study, path: Path) -> None:
         "is_synthetic": cohort.is_synthetic,
         "is_warehouse": cohort.hindsight is not None,
         "models": models,
+        "findings": [held_out.findings(each, study.ranked, figures) for each in study.assessments],
         "roc_curves": _roc_curves(study),
         "loss_curves": [_losses(each.model, scores[each]) for each in study.ranked if scores[each].losses],
         "selections": [],

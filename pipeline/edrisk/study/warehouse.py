@@ -20,6 +20,7 @@ from edrisk.settings.base import format_duration
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.study.cohort import Cohort
+from edrisk.study.sites import ids_across_sites
 from edrisk.text.events import EventRules
 from edrisk.training.sample import room_in_a_period
 from edrisk.workspace import artifacts
@@ -50,12 +51,15 @@ def _cohort(run: Run, most_rows: int, seed: int) -> Cohort:
     settings, sites = run.settings, sorted(run.plan.sites)
     landmarks = landmarks_of(run, sites)
     snapshots = with_values(run, sample_of_patients(landmarks, most_rows, seed))
+    ids, said = ids_across_sites(snapshots.rows)
+    snapshots = replace(snapshots, rows=snapshots.rows.with_columns(patient_id=ids))
     notes = [
         f"The data are as of {clock.show(run.plan.as_of, settings.timezone)}. A row is a visit at a landmark "
         f"({', '.join(name for name in settings.training.landmarks if name in landmarks.rows['landmark'])}), "
         "and holds only what was known then.",
         "The folds mix all periods, so the figures do not show drift; a model report tests on later patients. "
         "The data-quality gates were not run.",
+        *said,
     ]
     if len(snapshots) < len(landmarks):
         notes.append(
@@ -83,6 +87,7 @@ def _cohort(run: Run, most_rows: int, seed: int) -> Cohort:
         item_names={f"item:{item}": title for item, title in titles.iter_rows()},
         lab_items=named.filter(source_table="lab_result")["item"].unique().to_list(),
         spellings=pl.concat(spellings),
+        sites=sites,
         hindsight=with_hindsight(run, most_rows, seed),
     )
 

@@ -32,6 +32,12 @@ class Cells:
         """From now on, read the column's cells that are `value`, as `among` matches it, as empty."""
         self._placeholders.setdefault(column, []).append(value)
 
+    def for_table(self, table: pl.DataFrame, decimal: DecimalMark | None) -> "Cells":
+        """Another table with the same columns and placeholders, which may have another decimal mark."""
+        other = Cells(table, self._rules, decimal)
+        other._placeholders = self._placeholders
+        return other
+
     def placeholders(self, column: str) -> list[str]:
         """The values that `set_missing` was given for the column."""
         return self._placeholders.get(column, [])

@@ -6,17 +6,21 @@ from typing import Literal
 
 import polars as pl
 
+from edrisk.clean.rules import Rules
+from edrisk.core import resources
 from edrisk.core.errors import EdriskError
 from edrisk.core.small_counts import count
 from edrisk.extract.files import name_key
 from edrisk.features.screen import FEWEST_VISITS, MOST_CATEGORIES
 from edrisk.values.people import read_age, read_sex
 
-Role = Literal["number", "category", "age", "sex", "text"]
+Role = Literal["number", "category", "age", "sex", "terms", "text"]
 
 # Up to this many different whole numbers, all of them small, are taken for codes.
 MOST_CODES, LARGEST_CODE = 9, 99
 OTHER = "(other)"
+BETWEEN_TERMS = "\n"
+_SAMPLED_TEXTS = 200
 _AGE = re.compile(r"(?:patient)?(?:age(?:at[a-z]+)?(?:in)?(?:y|yrs?|years?)?|alter|年龄岁?)")
 _SEX = re.compile(r"(?:patient)?(?:sex|gender|geschlecht|性别)(?:(?:[0-9]|m|f|male|female)){0,4}")
 _STATED_CODE = re.compile(r"\b(?:(male|female|m|f) ?[=:] ?([0-9])|([0-9]) ?[=:] ?(male|female|m|f))\b")
@@ -30,6 +34,7 @@ class Variable:
     """A column as the models see it, with notes for the report.
 
     `values` are Float64 for a number or the age, and text otherwise. The role `text` has too many values to learn from.
+    The role `terms` is clinical text, as its sorted terms with `BETWEEN_TERMS` between.
     """
 
     name: str
@@ -54,8 +59,16 @@ def as_variables(name: str, cells: pl.DataFrame, wanted: Role | None) -> list[Va
     is_numeric = 2 * numbers.count() >= labels.count() > 0
     if wanted == "number" and not is_numeric:
         raise EdriskError(f"--numeric: most values of {name!r} are not numbers.")
+    if wanted is None and not is_numeric and _is_clinical_text(cells):
+        return [as_terms(name, cells)]
     if wanted == "category" or not is_numeric or (wanted is None and _are_codes(cells)):
         return [_category(name, labels, is_forced=wanted == "category")]
+    return as_numbers(name, cells)
+
+
+def as_numbers(name: str, cells: pl.DataFrame) -> list[Variable]:
+    """The column's numbers, and its second numbers if most cells have two. Raises EdriskError for mixed units."""
+    numbers, labels = cells["number"], cells["label"]
     if cells["unit"].drop_nulls().n_unique() > 1:
         raise EdriskError(f"The column {name!r} has numbers in several units. Convert them to one, or --ignore it.")
     numbers = numbers.set((numbers.abs() > _LARGEST_NUMBER).fill_null(False), None)
@@ -66,6 +79,26 @@ def as_variables(name: str, cells: pl.DataFrame, wanted: Role | None) -> list[Va
             Variable(f"{name} (second)", "number", cells["second_number"]),
         ]
     return [Variable(name, "number", numbers, notes)]
+
+
+def _is_clinical_text(cells: pl.DataFrame) -> bool:
+    """Whether the column has too many wordings to be a category, and the term rules know a third of its cells."""
+    if cells["label"].drop_nulls().n_unique() <= MOST_CATEGORIES:
+        return False
+    texts = cells.filter(pl.col("label").is_not_null())["text"]
+    texts = texts.gather_every(len(texts) // _SAMPLED_TEXTS + 1)
+    known = Rules.load(resources.RULES).terms.split(texts.unique()).filter("is_known")["text"]
+    return 3 * texts.is_in(known.implode()).sum() >= len(texts)
+
+
+def as_terms(name: str, cells: pl.DataFrame) -> Variable:
+    """The conditions that each cell affirms, read as a warehouse's diagnoses are."""
+    texts = cells.select(text=pl.when(pl.col("label").is_not_null()).then("text"))
+    found = Rules.load(resources.RULES).terms.split(texts["text"].drop_nulls().unique()).filter(~pl.col("is_denied"))
+    lists = found.group_by("text").agg(pl.col("term").sort().str.join(BETWEEN_TERMS))
+    terms = texts.join(lists, on="text", how="left", maintain_order="left")["term"]
+    note = f"“{name}” is clinical text: the models see its terms, without what it denies or what states an event."
+    return Variable(name, "terms", terms.fill_null("").set(texts["text"].is_null(), None), [note])
 
 
 def _are_codes(cells: pl.DataFrame) -> bool:

@@ -52,6 +52,18 @@ def group_rows(used: pl.DataFrame, y: np.ndarray, patients: pl.Series | None, co
     return RowGroups(_connected(keys, len(used)), is_counted, notes)
 
 
+def copies_of(first: pl.DataFrame, second: pl.DataFrame) -> tuple[np.ndarray, bool]:
+    """Which rows of `second` are identical to one of `first`, and whether they are more than coarse columns explain."""
+    codes = pl.concat([first, second]).select(pl.all().rank("dense").fill_null(0)).to_numpy()
+    ours, theirs = codes[: len(first)], codes[len(first) :]
+    is_shared, by_chance = (
+        _patterns(np.vstack([ours, rows]))[len(first) :] < len(first)
+        for rows in (theirs, np.random.default_rng(0).permuted(theirs, axis=0))
+    )
+    is_same_table = first.sort(first.columns).equals(second.sort(first.columns))
+    return is_shared, is_same_table or 2 * by_chance.sum() < is_shared.sum()
+
+
 def patient_numbers(ids: pl.Series) -> np.ndarray:
     """A number per id. A row without an id is a patient of its own."""
     ranks = ids.rank("dense").fill_null(0).to_numpy()

@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from edrisk.core import resources
 from edrisk.core.errors import EdriskError
 from edrisk.core.small_counts import count
 from edrisk.features.fuzzy import FuzzyEvaluator
-from edrisk.schemas.frames import Frame, SnapshotRows, SnapshotTerms, SnapshotValues, polars_schema
 from edrisk.settings.config import BandCuts, Bands, Training
-from edrisk.snapshots.frames import Snapshots
 from edrisk.study.cohort import FEWEST_PATIENTS, Cohort
 from edrisk.study.flat.cells import Cells
 from edrisk.study.flat.columns import Variable
 from edrisk.study.flat.duplicates import group_rows
 from edrisk.study.flat.mapping import MappedEvaluator, Mapping, mapped_evaluator, read_mapping
 from edrisk.study.flat.options import FileOptions
+from edrisk.study.flat.rows import FoldScreen, as_snapshots, as_table, with_people
+from edrisk.study.flat.second_file import FirstFile, with_test_file
 from edrisk.study.flat.selection import select
-from edrisk.study.flat.table import find_column, read_table
+from edrisk.study.flat.table import find_column, read_table, renamed
 from edrisk.study.flat.target import read_target
+from edrisk.study.sites import MOST_SITES, NO_SITE, ids_across_sites
 from edrisk.values.results import ValueRules
 
 # Imputing takes time in proportion to the square of this.
@@ -34,7 +34,13 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
     """Read the file as the options say. Raises EdriskError, with a remedy, if it cannot be studied."""
     rules, settings = FuzzyEvaluator.load(resources.RULES).rules, Training()
     mapping = read_mapping(options.fuzzy, rules) if options.fuzzy else Mapping()
-    table, notes = read_table(path, options)
+    written, has_header = read_table(path, options)
+    table, notes = renamed(written, options.names), []
+    if not has_header and options.header is None and options.names is None:
+        notes.append(
+            f"The first row holds values, so the columns are called column_1 to column_{table.width}. "
+            "--names names them."
+        )
     target = find_column(table.columns, options.target, "--target")
     cells = Cells(table, ValueRules.load(resources.RULES), options.decimal)
     _set_placeholders(cells, target, options.missing)
@@ -51,17 +57,23 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
         chosen.warnings.insert(0, f"{count(unknown)} rows are left out, because their “{target}” is not known.")
     _require_variables(chosen.used, chosen.warnings, settings.missing_limit)
 
-    used = pl.DataFrame({str(n): each.values for n, each in enumerate(chosen.used)})
-    grouped = group_rows(used, y, chosen.patients, options.count_duplicates)
+    sites = _sites(cells, find_column(table.columns, options.site, "--site")) if options.site else None
+    patients = chosen.patients
+    if sites is not None and patients is not None:
+        patients, said = ids_across_sites(
+            with_people(pl.DataFrame({"site": sites, "patient_id": patients}), chosen.used)
+        )
+        chosen.notes += said
+    grouped = group_rows(as_table(chosen.used), y, patients, options.count_duplicates)
     evaluator, mapping_notes = MappedEvaluator(rules), list[str]()
     if options.fuzzy:
         barred = [name for name, why in chosen.left_out.items() if "same in every row" not in why]
         evaluator, mapping_notes = mapped_evaluator(options.fuzzy, mapping, rules, cells, barred)
     roles = {each.name: each.role for each in chosen.used}
-    return Cohort(
+    cohort = Cohort(
         name=path.name,
         outcome=outcome,
-        snapshots=as_snapshots(chosen.used, y, grouped.groups).take(grouped.is_counted),
+        snapshots=as_snapshots(chosen.used, y, grouped.groups, sites).take(grouped.is_counted),
         evaluator=evaluator,
         settings=settings,
         bands=BANDS,
@@ -78,7 +90,22 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
             for name in table.columns
         ],
         item_names={each.role: each.name for each in chosen.used if each.role in ("age", "sex")},
+        sites=[] if sites is None else sorted(sites.unique()),
+        leak_screen=FoldScreen(chosen, target),
     )
+    if options.test_file is None:
+        return cohort
+    first = FirstFile(cells, written.columns, has_header, target, chosen, mapping)
+    return with_test_file(cohort, first, options.test_file, options)
+
+
+def _sites(cells: Cells, name: str) -> pl.Series:
+    """Each row's site. Spellings that differ only in case or spacing are one site, under the first of them."""
+    column = cells.read([name])[name]
+    if column["label"].drop_nulls().n_unique() > MOST_SITES:
+        raise EdriskError(f"--site: {name!r} has more than {MOST_SITES} values. Name the sites' column, or merge some.")
+    spelled = pl.first("text").over("label").str.slice(0, 100)
+    return column.select(pl.when(pl.col("label").is_not_null()).then(spelled).fill_null(NO_SITE)).to_series()
 
 
 def _set_placeholders(cells: Cells, target: str, given: Sequence[str]) -> None:
@@ -97,40 +124,9 @@ def _set_placeholders(cells: Cells, target: str, given: Sequence[str]) -> None:
 def _require_variables(used: Sequence[Variable], warnings: Sequence[str], missing_limit: float) -> None:
     if len(used) > MOST_VARIABLES:
         raise EdriskError(f"A study takes {MOST_VARIABLES} variables, and the file has {len(used)}. Export fewer.")
-    if not any(each.values.null_count() < missing_limit * len(each.values) for each in used):
+    if not any(each.values.null_count() < missing_limit * len(each.values) for each in used if each.role != "terms"):
         raise EdriskError(
-            " ".join(["No column is left to learn from: each is left out, constant or mostly missing.", *warnings[:5]])
+            " ".join(
+                ["No column is left to learn from: each is left out, constant, text or mostly missing.", *warnings[:5]]
+            )
         )
-
-
-def as_snapshots(variables: Sequence[Variable], y: np.ndarray, groups: np.ndarray) -> Snapshots:
-    """A snapshot per row, with its group as the patient.
-
-    A flat file has no times, so whatever a warehouse derives from them is missing, and is screened out.
-    """
-    positions = pl.int_range(len(y), eager=True).alias("snapshot")
-    rows = positions.to_frame().with_columns(
-        site=pl.lit(""),
-        visit_id=positions.cast(pl.String),
-        patient_id=pl.Series(groups).cast(pl.String),
-        landmark=pl.lit(""),
-        has_event=pl.Series(y),
-        **{each.role: each.values for each in variables if each.role in ("age", "sex")},
-    )
-    values = [
-        _filled(
-            pl.DataFrame({"snapshot": positions, "item": each.name, each.role: each.values}).drop_nulls(),
-            SnapshotValues,
-        )
-        for each in variables
-        if each.role in ("number", "category")
-    ]
-    no_values, no_terms = (pl.DataFrame(schema=polars_schema(frame)) for frame in (SnapshotValues, SnapshotTerms))
-    return Snapshots(_filled(rows, SnapshotRows), pl.concat([no_values, *values]), no_terms)
-
-
-def _filled(frame: pl.DataFrame, schema: type[Frame]) -> pl.DataFrame:
-    return frame.select(
-        (pl.col(name) if name in frame.columns else pl.lit(None)).cast(kind).alias(name)
-        for name, kind in polars_schema(schema).items()
-    )

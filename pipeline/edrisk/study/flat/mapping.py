@@ -103,14 +103,15 @@ def read_mapping(path: Path, rules: FuzzyRules) -> Mapping:
 
 
 def mapped_evaluator(
-    path: Path, mapping: Mapping, rules: FuzzyRules, cells: Cells, barred: Collection[str]
+    path: Path, mapping: Mapping, rules: FuzzyRules, cells: Cells, barred: Collection[str], start: int = 0
 ) -> tuple[MappedEvaluator, list[str]]:
     """An evaluator that holds the mapped columns in standard units, and notes on impossible values.
 
     Raises EdriskError if a column does not fit its entry, or is among the `barred`, which no model may see.
+    Visits are numbered from `start`.
     """
     vocabulary, empty = Vocabulary.load(resources.RULES), MappedEvaluator(rules)
-    visits = pl.int_range(len(cells.table), eager=True).cast(pl.String)
+    visits = pl.int_range(start, start + len(cells.table), eager=True).cast(pl.String)
 
     def read(entry: Column, where: str) -> pl.DataFrame:
         name = find_column(cells.table.columns, entry.column, where)

@@ -16,6 +16,7 @@ class FileOptions:
     ignore: Sequence[str] = ()
     keep: Sequence[str] = ()
     group: str | None = None
+    site: str | None = None
     count_duplicates: bool = False
     fuzzy: Path | None = None
     # Each is COLUMN=VALUE, or a VALUE for every column.
@@ -28,3 +29,13 @@ class FileOptions:
     header: bool | None = None
     names: str | None = None
     decimal: DecimalMark | None = None
+    # The file to hold out, and how it differs from the first.
+    test_file: Path | None = None
+    test_positive: Sequence[str] = ()
+    test_names: str | None = None
+    test_header: bool | None = None
+    test_encoding: str | None = None
+    test_sheet: str | None = None
+    test_decimal: DecimalMark | None = None
+    # Columns whose values differ between the files because the patients do.
+    test_as_is: Sequence[str] = ()

@@ -18,6 +18,7 @@ from edrisk.study.flat.options import FileOptions
 from edrisk.study.flat.repeats import PatientColumn, patient_column
 from edrisk.study.flat.table import find_column, find_columns
 
+_THE_SITE = "it names the site"
 _NO_ID = ["na", "n/a", "nan", "none", "null", "unknown", "?", "-", "."]
 
 
@@ -28,7 +29,12 @@ class Selection:
     used: list[Variable] = field(default_factory=list)
     # Each column that no model may see, and why.
     left_out: dict[str, str] = field(default_factory=dict)
+    # By column, the variables that are used or that only the outcomes rule out. Each fold screens them anew.
+    candidates: dict[str, list[Variable]] = field(default_factory=dict)
+    kept: list[str] = field(default_factory=list)
     patients: pl.Series | None = None
+    # The column that tells patients apart, whether or not it repeats.
+    id_column: str | None = None
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -40,14 +46,19 @@ def select(cells: Cells, target: str, y: np.ndarray, options: FileOptions, mappi
     group = find_column(names, options.group, "--group") if options.group else None
     if group == target:
         raise EdriskError("--group names the target. It needs the column that says which rows are one patient's.")
+    site = find_column(names, options.site, "--site") if options.site else None
+    if site and site in (target, group):
+        raise EdriskError("--site names the target or the patient. It needs the column that says where a row is from.")
     wanted: dict[str, Role] = dict.fromkeys(find_columns(names, options.categorical, "--categorical"), "category")
     wanted |= dict.fromkeys(find_columns(names, options.numeric, "--numeric"), "number")
     chosen = Selection(left_out=dict.fromkeys(find_columns(names, options.ignore, "--ignore"), "--ignore names it"))
     chosen.left_out |= ({group: "it names the patient"} if group else {}) | {target: "it is the target"}
+    chosen.left_out |= {site: _THE_SITE} if site else {}
+    chosen.kept = kept
 
     candidates = [name for name in names if name not in chosen.left_out]
     read = cells.read(candidates) if candidates else {}
-    people = _age_and_sex(cells, read, wanted, mapping, chosen.notes)
+    people = age_and_sex(cells, read, wanted, mapping, chosen.notes)
     n_rows = cells.table.n_unique()
     repeated = None if group or not read else patient_column(read, y)
     for name, column in read.items():
@@ -57,21 +68,21 @@ def select(cells: Cells, target: str, y: np.ndarray, options: FileOptions, mappi
             as_id = suspects.Suspicion(suspects.AN_ID, True)
         if column["label"].n_unique() == 1 or variables[0].values.n_unique() == 1:
             chosen.left_out[name] = "it is the same in every row"
-        elif _passes(variables[0], as_id, y, name in kept, chosen):
+            continue
+        if name in kept or not (as_id or suspects.is_follow_up(name)):
+            chosen.candidates[name] = variables
+        if _passes(variables[0], as_id or suspects.as_hindsight(variables[0], y, target), name in kept, chosen):
             chosen.used += variables
             chosen.notes += variables[0].notes
-            chosen.warnings += _placeholder_warnings(variables[0])
+            chosen.warnings += placeholder_warnings(variables[0])
     _group(cells.table, group, repeated, chosen)
     return chosen
 
 
-def _passes(
-    variable: Variable, as_id: suspects.Suspicion | None, y: np.ndarray, is_kept: bool, chosen: Selection
-) -> bool:
+def _passes(variable: Variable, suspicion: suspects.Suspicion | None, is_kept: bool, chosen: Selection) -> bool:
     name, quoted = variable.name, shlex.quote(variable.name)
     if variable.role == "text" and is_kept:
         raise EdriskError(f"--keep: {name!r} has too many values to learn from. --categorical keeps its commonest.")
-    suspicion = as_id or suspects.as_hindsight(variable, y)
     if suspicion is None:
         return True
     if suspicion.is_left_out and not is_kept:
@@ -89,7 +100,8 @@ def _passes(
     return True
 
 
-def _placeholder_warnings(variable: Variable) -> list[str]:
+def placeholder_warnings(variable: Variable) -> list[str]:
+    """A warning for each of its values that looks like a stand-in for "not measured"."""
     return [
         f"“{variable.name}” is {value} in {count(n)} rows, which looks like a placeholder. It is read as a number; "
         f"if it means “not measured”, add --missing {shlex.quote(f'{variable.name}={value}')}."
@@ -97,9 +109,10 @@ def _placeholder_warnings(variable: Variable) -> list[str]:
     ]
 
 
-def _age_and_sex(
+def age_and_sex(
     cells: Cells, read: dict[str, pl.DataFrame], wanted: dict[str, Role], mapping: Mapping, notes: list[str]
 ) -> dict[str, Variable]:
+    """The variables of the age and the sex, by column, where they can be read as such. Adds to `notes`."""
     free = [name for name in read if name not in wanted]
     age, sex = (next(filter(is_so, free), None) for is_so in (columns.is_age, columns.is_sex))
     found = {}
@@ -126,16 +139,23 @@ def _age_and_sex(
     return found
 
 
+def patient_ids(texts: pl.Series) -> pl.Series:
+    """The ids without what a spreadsheet changes: 007 and 7.0 are both 7."""
+    ids = texts.str.to_lowercase().str.replace(r"^0*([0-9]+)(?:\.0)?$", "$1")
+    # A stand-in for "not identified" would tie strangers together.
+    return ids.set(ids.is_in(_NO_ID).fill_null(False), None)
+
+
 def _group(table: pl.DataFrame, named: str | None, repeated: PatientColumn | None, chosen: Selection) -> None:
     """Without --group, an id that repeats is taken for the patient's. Grouping in vain costs little."""
     # The coarsest first: a case's number may repeat too, within its patient's.
     ids = sorted(filter(suspects.names_patients, chosen.left_out), key=lambda name: table[name].n_unique())
     ids += [repeated.name] if repeated else []
     ids += [name for name, why in chosen.left_out.items() if why == suspects.AN_ID]
-    for name in [named] if named else ids:
-        patients = table[name].str.replace(r"^([0-9]+)\.0$", "$1")
-        # A stand-in for "not identified" would tie strangers together.
-        patients = patients.set(patients.str.to_lowercase().is_in(_NO_ID).fill_null(False), None)
+    ids = [named] if named else [name for name in ids if chosen.left_out.get(name) != _THE_SITE]
+    chosen.id_column = next((name for name in ids if name in chosen.left_out), None)
+    for name in ids:
+        patients = patient_ids(table[name])
         n_patients = len(np.unique(patient_numbers(patients)))
         if named or MOST_CATEGORIES < n_patients < len(table):
             chosen.patients = patients

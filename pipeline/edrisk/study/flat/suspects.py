@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
-from edrisk.evaluation.leaks import SUSPECT_AUROC
+from edrisk.core.small_counts import FEWEST_SHOWN
+from edrisk.evaluation.leaks import SUSPECT_AUROC, SUSPECT_PPV
 from edrisk.features.screen import MOST_CATEGORIES
 from edrisk.models.auroc import auroc
-from edrisk.study.flat.columns import Variable
+from edrisk.study.flat.columns import BETWEEN_TERMS, Variable
 from edrisk.values.labels import words_of
 
 # A true measurement can be this telling, so only one that is all but never wrong is left out.
@@ -18,6 +20,9 @@ WORTH_A_LOOK = 0.85
 # For a column whose name also speaks of the follow-up: from where it is pointed out, and from where it is left out.
 NAMED_AND_RELATED, NAMED_AND_TELLING = 0.6, 0.7
 AN_ID = "it looks like an id"
+# How seldom chance must give a set of rows with one outcome. A true measurement's extreme often has a few.
+_BY_CHANCE, _FEWEST_AT_AN_END = 1e-5, 20
+_MOST_TERMS = 100
 
 _PATIENT = r"(?:patient|pat|pt|subject|subj|person|participant|case|record|study|unique)"
 _PATIENT_ID = re.compile(
@@ -31,9 +36,16 @@ _FOLLOW_UP = re.compile(
     "|随访|生存时间"
 )
 _AFTERWARDS = re.compile(
-    r"^(?:time|days?|weeks|months|duration|status|event)\b"
-    r"|\b(?:exit|death|died|dead|deceased|mortality|survival|survived|outcome|discharged?|length of stay|los)\b"
+    r"\b(?:exit|death|died|dead|deceased|mortality|survival|survived|outcome|discharged?|length of stay|los)\b"
     "|死亡|转归"
+)
+# These name the follow-up, unless the rest of the name ties them to the illness or to its first care.
+_SPAN = re.compile(r"(?:time|days?|weeks|months|duration|status|event)\b")
+_AT_THE_START = re.compile(
+    r"\b(?:onset|symptoms?|pain|fever|illness|ill|sick|disease|diabetes|smok\w+|qrs|qtc?|epilepticus|asthmaticus"
+    r"|marital|of day|of week|before|scene|transport|ambulance|ems|response|wait\w*|door"
+    r"|(?:to|until|of) (?:first )?(?:hospital|arrival|admission|ed|er|triage|presentation|call|doctor|physician|ecg|ct"
+    r"|cpr|defib\w*|shock|balloon|needle|pci|thrombolysis|antibiotics?|surgery|treatment)(?! stay))\b"
 )
 _BEFOREHAND = re.compile(r"\b(?:history|family|prior|previous|past|since|score|risk|predicted)\b")
 _CODE = r"^(?:\p{L}{0,12}[-_ ]?[0-9]{3,}|[0-9a-f-]{16,})$"
@@ -65,6 +77,8 @@ def as_id(variable: Variable, labels: pl.Series, n_rows: int) -> Suspicion | Non
     """
     name, known = variable.name, variable.values.drop_nulls()
     is_number = variable.role == "number"
+    if variable.role == "terms":
+        return None
     if is_number and not (known == known.round()).all():
         return None
     if (names_patients(name) or _ID.fullmatch(_words(name))) and labels.n_unique() > MOST_CATEGORIES:
@@ -82,13 +96,15 @@ def as_id(variable: Variable, labels: pl.Series, n_rows: int) -> Suspicion | Non
     return Suspicion(AN_ID, True) if is_counting or is_serial else None
 
 
-def as_hindsight(variable: Variable, y: np.ndarray) -> Suspicion | None:
+def as_hindsight(variable: Variable, y: np.ndarray, target: str) -> Suspicion | None:
     """A suspicion if the column's name, or how well it alone separates the outcome, suggests hindsight."""
     words, values = _words(variable.name), variable.values
-    strength, holds_a_class = _separation(values, y)
+    views = _term_marks(values) if variable.role == "terms" else [values]
+    strength, holds_a_class = max(_separation(each, y) for each in views)
     alone = f"alone gives AUROC {strength:.2f}"
-    is_named = _AFTERWARDS.search(words) and not _BEFOREHAND.search(words)
-    if _FOLLOW_UP.search(words) or (is_named and strength >= NAMED_AND_TELLING):
+    is_span = _SPAN.match(words) and (not _AT_THE_START.search(words) or f" {_words(target)} " in f"{words} ")
+    is_named = (is_span or _AFTERWARDS.search(words)) and not _BEFOREHAND.search(words)
+    if is_follow_up(variable.name) or (is_named and strength >= NAMED_AND_TELLING):
         return Suspicion(f"by its name it is known only after the follow-up, and it {alone}", True)
     is_measurement = values.dtype.is_numeric()
     if strength >= (DETERMINING_MEASUREMENT if is_measurement else SUSPECT_AUROC):
@@ -97,6 +113,39 @@ def as_hindsight(variable: Variable, y: np.ndarray) -> Suspicion | None:
         return Suspicion(f"it reveals the outcome: one outcome's rows are all alike in it, and it {alone}", True)
     if strength >= (NAMED_AND_RELATED if is_named else WORTH_A_LOOK):
         return Suspicion(f"it {alone}", False)
+    return next((Suspicion(why, False) for each in views if (why := _one_sided(each, y))), None)
+
+
+def is_follow_up(name: str) -> bool:
+    """Whether a column's name alone rules it out, whatever the outcomes."""
+    return bool(_FOLLOW_UP.search(_words(name)))
+
+
+def _term_marks(values: pl.Series) -> list[pl.Series]:
+    """Whether each row has any text, any term, and each of the commonest terms."""
+    lists = values.fill_null("").str.split(BETWEEN_TERMS)
+    counts = lists.explode().alias("term").value_counts().sort("count", "term", descending=True)
+    return [values.is_null(), *(lists.list.contains(term) for term in counts["term"].head(_MOST_TERMS))]
+
+
+def _one_sided(values: pl.Series, y: np.ndarray) -> str | None:
+    """A clause if a value, a gap or an end of the range all but fixes the outcome. Its AUROC may well be modest."""
+    is_number = values.dtype.is_numeric()
+    # That some patients never have a rare outcome is no surprise.
+    for side, name in [(y == 1, "cases"), *([(y == 0, "controls")] if y.mean() > 0.5 else [])]:
+        rows = pl.DataFrame({"value": values, "side": side})
+        groups = rows.group_by("value").agg(n=pl.len(), alike=pl.sum("side"))
+        found = groups.filter(pl.col("n") >= FEWEST_SHOWN, pl.col("alike") >= SUSPECT_PPV * pl.col("n"))
+        sets = [
+            ("in which it is missing" if value is None else "with one of its values", n, alike)
+            for value, n, alike in found.sort("n", "value", descending=True).iter_rows()
+        ]
+        if is_number and len(others := values.filter(~side).drop_nulls().to_numpy()):
+            ends = {"highest": int((values > others.max()).sum()), "lowest": int((values < others.min()).sum())}
+            sets += [(f"with its {end} values", n, n) for end, n in ends.items() if n >= _FEWEST_AT_AN_END]
+        for which, n, alike in sets:
+            if stats.binom.sf(alike - 1, n, side.mean()) < _BY_CHANCE:
+                return f"{'all' if alike == n else 'nearly all'} of the {n:,} rows {which} are {name}"
     return None
 
 

@@ -1,28 +1,33 @@
 """Reads a cohort's file as text, and finds the columns that options name."""
 
 import codecs
+import csv
 import difflib
 import re
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from edrisk.core.errors import EdriskError
-from edrisk.extract.files import file_faults, name_key, open_file, read_text_table
+from edrisk.extract.files import EXCEL, file_faults, is_parquet, name_key, open_file, read_text_table
 from edrisk.runtime.engine import connect, scalar
 from edrisk.study.flat.options import FileOptions
 
 MOST_BYTES = 500_000_000
 MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 500_000, 1_000, 20_000_000
 _LISTED_COLUMNS = 30
+_HEAD_CHARACTERS = 20_000
+# A comma between digits may be a decimal mark.
+_SEPARATOR = re.compile(r"[;|\t\0]|(?<![0-9]),|,(?=[^0-9])")
 # Repeated names are told apart by apostrophes.
 _NUMBER = re.compile(r"[-+<>]?[0-9]{0,30}[.,]?[0-9]{1,30}(?:[eE][-+]?[0-9]{1,3})?'*")
 
 
-def read_table(path: Path, options: FileOptions) -> tuple[pl.DataFrame, list[str]]:
-    """The file's cells, and notes on how it was read."""
+def read_table(path: Path, options: FileOptions) -> tuple[pl.DataFrame, bool]:
+    """The file's cells under its own names, and whether it has a header. Without one, they are column_1 and so on."""
     try:
         codecs.lookup(options.encoding)
         "".encode(options.encoding)
@@ -32,7 +37,44 @@ def read_table(path: Path, options: FileOptions) -> tuple[pl.DataFrame, list[str
         raise EdriskError(f"{path} is a workspace. Study it with -w, and without --target.")
     if path.is_file() and path.stat().st_size > MOST_BYTES:
         raise EdriskError(f"{path.name} is larger than {MOST_BYTES // 10**6} MB. Study a sample of its rows.")
+    with TemporaryDirectory() as scratch:
+        return _read(_without_spaces(path, Path(scratch), options.encoding), options)
+
+
+def _without_spaces(path: Path, scratch: Path, encoding: str) -> Path:
+    """The file, or a copy with tabs if spaces separate its cells, as in many published cohorts."""
+    if not path.is_file() or is_parquet(path) or path.suffix.lower() in (*EXCEL, ".gz"):
+        return path
+    with file_faults(path.name), path.open(encoding=encoding) as text:
+        head = text.read(_HEAD_CHARACTERS)
+        if _SEPARATOR.search(re.sub('"[^"]*"', "", head)):
+            return path
+        text.seek(0)
+        lines = filter(None, (line.removeprefix("\ufeff").strip() for line in text))
+        rows = csv.reader(lines, delimiter=" ", skipinitialspace=True)
+        first = list(islice(rows, 2))
+        if len(first) < 2 or not len(first[0]) == len(first[1]) > max("".join(first[0]).count(","), 1):
+            return path
+        with (scratch / path.name).open("w", encoding=encoding, newline="") as copy:
+            writer = csv.writer(copy, delimiter="\t")
+            writer.writerows(first)
+            for row in rows:
+                if len(row) != len(first[0]):
+                    raise EdriskError(
+                        f"Spaces separate the cells of {path.name}, and its row {rows.line_num} has {len(row)} where "
+                        f"the first has {len(first[0])}. Write ? for an empty cell, and quote one that holds a space."
+                    )
+                writer.writerow(row)
+    return scratch / path.name
+
+
+def _read(path: Path, options: FileOptions) -> tuple[pl.DataFrame, bool]:
     first_row = _first_row(path, options)
+    if len(first_row) == 1:
+        raise EdriskError(
+            f"{path.name} has one column. Separate its cells by commas, semicolons, tabs, bars or spaces, with as many "
+            "in the first row as in the others."
+        )
     has_header = _is_header(path, first_row, options) if options.header is None else options.header
     table = read_text_table(path, encoding=options.encoding, sheet=options.sheet, has_header=has_header)
     if has_header:
@@ -45,13 +87,7 @@ def read_table(path: Path, options: FileOptions) -> tuple[pl.DataFrame, list[str
             )
     if table.is_empty():
         raise EdriskError(f"{path.name} has no rows below its header.")
-    if options.names is not None:
-        return _renamed(table, options.names), []
-    if has_header or options.header is not None:
-        return table, []
-    return table, [
-        f"The first row holds values, so the columns are called column_1 to column_{table.width}. --names names them."
-    ]
+    return table, has_header
 
 
 def _first_row(path: Path, options: FileOptions) -> list[str]:
@@ -86,7 +122,10 @@ def _is_header(path: Path, row: Sequence[str], options: FileOptions) -> bool:
     )
 
 
-def _renamed(table: pl.DataFrame, listed: str) -> pl.DataFrame:
+def renamed(table: pl.DataFrame, listed: str | None) -> pl.DataFrame:
+    """The table under the names of --names, if there are any."""
+    if listed is None:
+        return table
     names = [name.strip() for name in listed.split(",")]
     if len(names) != table.width or len(set(names) - {""}) != table.width:
         raise EdriskError(f"--names needs {table.width} different names, one for each column, with commas between.")
@@ -114,9 +153,19 @@ def find_column(columns: Sequence[str], given: str, option: str) -> str:
 
 
 def find_columns(columns: Sequence[str], given: Sequence[str], option: str) -> list[str]:
-    """As `find_column`, where each text is one column, or several with commas between."""
+    """As `find_column`, where each text is a column or a range such as 3-7, or several with commas between."""
     parts = [part for text in given for part in ([text] if _matching(columns, text) else text.split(","))]
-    return [find_column(columns, part.strip() if part not in columns else part, option) for part in parts]
+    return [name for part in parts for name in _span(columns, part.strip() if part not in columns else part, option)]
+
+
+def _span(columns: Sequence[str], given: str, option: str) -> Sequence[str]:
+    # Punctuation does not count in a name, so 1-3 would otherwise fit a column called 13.
+    for mark in () if given in columns else re.finditer(r"\.\.|[-–:]", given[:500]):
+        ends = given[: mark.start()].strip(), given[mark.end() :].strip()
+        if all(_matching(columns, end) for end in ends):
+            first, last = sorted(columns.index(find_column(columns, end, option)) for end in ends)
+            return columns[first : last + 1]
+    return [find_column(columns, given, option)]
 
 
 def _matching(columns: Sequence[str], given: str) -> list[str]:

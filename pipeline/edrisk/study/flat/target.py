@@ -7,6 +7,7 @@ import polars as pl
 from edrisk.core.errors import EdriskError
 from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.study.flat.cells import Cells
+from edrisk.study.flat.columns import MOST_CODES
 
 _CASES = {"1", "yes", "positive", "t", "dead", "died", "deceased", "death", "ja", "死亡"}
 _CONTROLS = {"0", "no", "negative", "f", "alive", "survived", "survivor", "living", "nein", "存活"}
@@ -40,6 +41,28 @@ def read_target(cells: Cells, name: str, positive: Sequence[str]) -> tuple[pl.Se
         )
     sentence = f"A case is a row whose “{name}” is {' or '.join(values)}; any other known value is a control."
     return is_case.set(~is_known, None), f"{sentence} {_holds(labels)}" if positive else sentence
+
+
+def read_test_target(
+    first: Cells, second: Cells, name: str, positive: Sequence[str], test_positive: Sequence[str]
+) -> pl.Series:
+    """As `read_target` for a test file. A value means what it does in the first, and a new one is never guessed."""
+    ours, theirs = (cells.read([name])[name] for cells in (first, second))
+    labels = theirs["label"]
+    if labels.drop_nulls().n_unique() < 2:
+        raise EdriskError(f"{name!r} has one outcome or none, and a test needs cases and controls. {_holds(labels)}")
+    if test_positive or not positive:
+        return read_target(second, name, test_positive)[0]
+    is_measured = ours["number"].n_unique() > MOST_CODES and all(value.lstrip()[0] in "<>" for value in positive)
+    if is_measured:
+        return second.among(theirs, positive).set(theirs["number"].is_null(), None)
+    meanings = dict(zip(ours["label"], read_target(first, name, positive)[0], strict=True))
+    if not set(labels.drop_nulls()) <= set(meanings):
+        raise EdriskError(
+            f"The target {name!r} has values that the first file's lacks, so it may be coded differently. "
+            f"{_holds(labels)} Say which are cases with --positive."
+        )
+    return labels.replace_strict(meanings, default=None, return_dtype=pl.Boolean)
 
 
 def _holds(labels: pl.Series) -> str:
