@@ -98,6 +98,10 @@ def test_a_repeated_header_is_no_patient(read, patients):
     )
 
 
+def test_a_row_of_dashes_below_the_header_is_no_patient(read, patients):
+    assert len(read(patients.write_csv().replace("\n", "\n-,,-,-,-,-\n", 1)).snapshots) == 300
+
+
 def test_excel_and_parquet_read_like_csv(read, patients, tmp_path):
     patients.write_excel(tmp_path / "c.xlsx", worksheet="Data")
     patients.write_parquet(tmp_path / "c.parquet")

@@ -20,8 +20,8 @@ WORTH_A_LOOK = 0.85
 # For a column whose name also speaks of the follow-up: from where it is pointed out, and from where it is left out.
 NAMED_AND_RELATED, NAMED_AND_TELLING = 0.6, 0.7
 AN_ID = "it looks like an id"
-# How seldom chance must give a set of rows with one outcome. A true measurement's extreme often has a few.
-_BY_CHANCE, _FEWEST_AT_AN_END = 1e-5, 20
+# How seldom chance must give any value's rows one outcome. A true measurement's extreme often has a few such.
+_BY_CHANCE, _FEWEST_AT_AN_END = 1e-4, 20
 _MOST_TERMS = 100
 
 _PATIENT = r"(?:patient|pat|pt|subject|subj|person|participant|case|record|study|unique)"
@@ -144,7 +144,7 @@ def _one_sided(values: pl.Series, y: np.ndarray) -> str | None:
             ends = {"highest": int((values > others.max()).sum()), "lowest": int((values < others.min()).sum())}
             sets += [(f"with its {end} values", n, n) for end, n in ends.items() if n >= _FEWEST_AT_AN_END]
         for which, n, alike in sets:
-            if stats.binom.sf(alike - 1, n, side.mean()) < _BY_CHANCE:
+            if stats.binom.sf(alike - 1, n, side.mean()) * len(groups) < _BY_CHANCE:
                 return f"{'all' if alike == n else 'nearly all'} of the {n:,} rows {which} are {name}"
     return None
 

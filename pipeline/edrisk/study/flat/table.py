@@ -80,6 +80,10 @@ def _read(path: Path, options: FileOptions) -> tuple[pl.DataFrame, bool]:
     if has_header:
         # Files that were joined end to end repeat their header.
         table = table.filter(~pl.all_horizontal(column.eq_missing(column.name.rstrip("'")) for column in table))
+        # A row of units or a rule below the header would read as a control, since "-" is a negative result.
+        top = ["".join(filter(None, row)) for row in table.head(2).rows()]
+        if len(top) == 2 and not name_key(top[0]) and re.search("[0-9]", top[1]):
+            table = table[1:]
         if options.header is None and 2 * sum(column.name in column for column in table) > table.width:
             raise EdriskError(
                 f"The first row of {path.name} is much like the others. If it holds a patient, add --no-header and "
