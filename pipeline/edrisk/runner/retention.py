@@ -9,7 +9,7 @@ from edrisk.core import damage
 from edrisk.core.storage import remove
 from edrisk.runtime import clock
 from edrisk.settings.operations import Retention
-from edrisk.workspace import locks, records
+from edrisk.workspace import alerts, locks, records
 from edrisk.workspace.folder import Workspace, stamp
 from edrisk.workspace.versions import promotions, provenance
 from edrisk.workspace.versions.card import read_card, versions
@@ -18,7 +18,7 @@ log = logging.getLogger("edrisk")
 
 
 def apply(workspace: Workspace, retention: Retention) -> None:
-    """Delete the risk files, run records and unpromoted models that are older than `retention` allows."""
+    """Delete the risk files, alerts, run records and unpromoted models that are older than `retention` allows."""
     if retention == Retention():
         return
     with locks.lock(workspace, "retention"):
@@ -27,6 +27,7 @@ def apply(workspace: Workspace, retention: Retention) -> None:
         published = {site: workspace.published(site) for site in workspace.published_sites()}
         removed = {
             "risk files": _remove_risks(published, retention.risks),
+            "alerts and notices": _remove_alerts(workspace, retention.risks),
             # A record holds its night's risks too, so it does not outlive them.
             "run records": _remove_records(
                 workspace,
@@ -52,6 +53,11 @@ def _remove_risks(published: dict[str, dict[datetime, Path]], age: timedelta | N
     return len(old)
 
 
+def _remove_alerts(workspace: Workspace, age: timedelta | None) -> int:
+    sites = [folder.name for folder in workspace.alerts.glob("[!.]*/")]
+    return sum(alerts.remove_before(workspace, site, clock.now() - age) for site in sites) if age else 0
+
+
 def _remove_records(workspace: Workspace, age: timedelta | None, latest: dict[str, datetime]) -> int:
     if age is None:
         return 0
@@ -72,10 +78,14 @@ def _remove_models(workspace: Workspace, age: timedelta | None) -> int:
         decided = {entry.version for entry in promotions.entries(workspace)}
         # The newest may be scoring in the shadow.
         waiting = [version for version in versions(workspace)[:-1] if version not in decided]
-        old = []
-        for version in waiting:
+        old, relied_on = [], set()
+        for version in versions(workspace):
             with damage.tolerated():
-                old += [version] if read_card(workspace, version).created_at < clock.now() - age else []
+                card = read_card(workspace, version)
+                relied_on |= set(card.other_sites.values())
+                # An imported model's age says nothing of how long it has been here.
+                old += [version] if version in waiting and card.sites and card.created_at < clock.now() - age else []
+        old = [version for version in old if version not in relied_on]
         for version in old:
             _discard(workspace, workspace.models / version)
     return len(old)

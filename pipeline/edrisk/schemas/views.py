@@ -2,7 +2,19 @@
 
 import polars as pl
 
-from edrisk.schemas.frames import BANDS, STATUSES, Frame, ModelScores, RiskScores, Time, always, maybe
+from edrisk.schemas.alerts import Alerts, PatientColumns
+from edrisk.schemas.frames import (
+    BANDS,
+    STATUSES,
+    Frame,
+    ModelScores,
+    ReplayedScores,
+    RiskScores,
+    TestScores,
+    Time,
+    always,
+    maybe,
+)
 
 RUN_STATUSES = ("published", "trained", "stopped", "failed")
 _WAIVED = "Checks that the newest published night failed under a waiver. Above 0, its risks may be too low."
@@ -14,13 +26,15 @@ class DatedRiskScores(RiskScores):
     score_date: pl.Date = always("The as-of's date at the site. A filter on it skips the other nights' files.")
 
 
-class CurrentRisks(DatedRiskScores):
-    """Each site's newest published night. After a stopped night, that is an old one: look at the last four columns."""
-
+class _NewestRisks(DatedRiskScores):
     age_hours: float = always("Hours from the as-of to the time of your query.")
     last_run_status: str = maybe("`published`, or `stopped` or `failed` if newer risks were withheld.")
     last_run_id: str = maybe("That run. Null, like its status, if its record has been deleted.")
     n_waived: pl.Int64 = maybe(_WAIVED)
+
+
+class CurrentRisks(PatientColumns, _NewestRisks):
+    """Each site's newest risks, which are old after a stopped run: see `age_hours`. A site's `show_columns` follow."""
 
 
 class SiteStatus(Frame):
@@ -54,22 +68,23 @@ class VisitHistory(Frame):
 
 
 class DailySummary(Frame):
-    """A row per site, date and band. A visit counts once a day, by its last score of that day."""
+    """A row per site, date and band. A visit counts once a day: by its highest alert, or else by its last score."""
 
     site: str = always("The source's name in edrisk.toml.")
     score_date: pl.Date = always("The as-of's date at the site.")
     risk_band: str = maybe("Null where there is no risk, or a `low` was not earned.", isin=BANDS)
     n_visits: pl.Int64 = always("Visits.")
-    n_in_department: pl.Int64 = always("Of those, the ones still present.")
+    n_in_department: pl.Int64 = always("Of those, the ones still present at the day's last run.")
     n_event_recorded: pl.Int64 = always("Of those, the ones whose event had already happened.")
     mean_risk: float = maybe("The mean risk.")
     expected_events: float = maybe("The sum of the risks.")
     n_unscored: pl.Int64 = always("Of the visits, those whose rows allowed no risk.")
-    n_red_flags: pl.Int64 = always("Of the visits, those with a red flag.")
+    n_red_flags: pl.Int64 = always("Of the visits, those with a red flag at any run of the day.")
+    n_alerts_opened: pl.Int64 = always("The alerts that these visits opened on this date.")
 
 
 class Outcomes(Frame):
-    """A row per published score whose horizon and recording lag have passed. `edrisk monitor` keeps it up."""
+    """A row per night's score, and per hourly score of ticks, whose horizon and recording lag have passed."""
 
     site: str = always("The source's name in edrisk.toml.")
     as_of: Time = always("The as-of of the run that made the score.")
@@ -87,6 +102,22 @@ class Outcomes(Frame):
     model_version: str = always("The folder under models/.")
     run_id: str = always("The folder under runs/.")
     run_kind: str = always("`live` or `backfill`. Judge a model by its live scores.", isin=("live", "backfill"))
+
+
+class Events(Frame):
+    """A row per visit with a rescue or death, as the source last showed it to a run, a training or `edrisk monitor`."""
+
+    site: str = always("The source's name in edrisk.toml.")
+    visit_id: str = always("The visit under which the event is filed.")
+    patient_id: str = maybe("The source's patient id.")
+    arrived_at: Time = always("That visit's arrival.")
+    departed_at: Time = maybe("Its departure.")
+    event_at: Time = always("Its first rescue or death. An arrest before arrival is dated at arrival.")
+    kind: str = always("`rescue` or `death`.", isin=("rescue", "death"))
+    phrase: str = always("The event rules' phrase that found it, or `is_event`.")
+    died_at: Time = maybe("The death, if one is recorded.")
+    recorded_at: Time = always("When the source first showed an event of this visit.")
+    recorded_through: Time = always("When it showed the latest of the event's records.")
 
 
 class ShadowScores(ModelScores):
@@ -143,6 +174,7 @@ class GateResults(Frame):
 VIEWS: dict[str, type[Frame]] = {
     "risk_scores": DatedRiskScores,
     "current_risks": CurrentRisks,
+    "alerts": Alerts,
     "site_status": SiteStatus,
     "visit_history": VisitHistory,
     "daily_summary": DailySummary,
@@ -150,6 +182,9 @@ VIEWS: dict[str, type[Frame]] = {
     "model_scores": ModelScores,
     "shadow_scores": ShadowScores,
     "contributions": PublishedContributions,
+    "events": Events,
+    "test_scores": TestScores,
+    "replayed_scores": ReplayedScores,
     "runs": Runs,
     "gate_results": GateResults,
 }

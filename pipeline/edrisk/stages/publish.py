@@ -1,17 +1,22 @@
 """Commits a night: its record first, then one rename."""
 
 import logging
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from edrisk.core import redaction
+from edrisk.core import damage, redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.runtime import clock
-from edrisk.workspace import artifacts, locks, records
+from edrisk.schemas.alerts import Patients
+from edrisk.schemas.frames import polars_schema
+from edrisk.workspace import alerts, artifacts, locks, records
+from edrisk.workspace.events import record_events
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.upgrade.risk_tables import upgrade_once
@@ -27,9 +32,9 @@ def publish(run: Run, site: str) -> Counts:
     a backfill that was not asked to.
     """
     workspace, plan = run.workspace, run.plan
-    table = artifacts.RISKS.read(run)
+    table, patients = artifacts.RISKS.read(run), _patients(run, site)
     upgrade_once(workspace)
-    with locks.lock(workspace, f"publish.{site}"):
+    with locks.lock(workspace, f"publish.{site}"), alerts.publishing(workspace, site, plan.as_of, run.id, patients):
         existing = _settle(workspace, site, plan.as_of)
         if not (run.record / records.PUBLISHED).exists():
             if existing:
@@ -45,7 +50,16 @@ def publish(run: Run, site: str) -> Counts:
             except OSError as error:
                 log.warning("The night is published, but not yet marked so. %s", redaction.describe(error))
     _record_checksums(run)
+    with damage.tolerated(), artifacts.STAGED.connect(run, site) as db:
+        record_events(workspace, site, db, plan.as_of)
     return {"rows": len(table)}
+
+
+def _patients(run: Run, site: str) -> pl.DataFrame:
+    """Risks are published even without their patient columns."""
+    with suppress(FileNotFoundError):
+        return artifacts.PATIENTS.read(run, site)
+    return polars_schema(Patients).to_frame()
 
 
 def _record_checksums(run: Run) -> None:
