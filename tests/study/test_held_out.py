@@ -2,7 +2,6 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from edrisk.core.errors import EdriskError
@@ -12,25 +11,10 @@ from edrisk.study.design import Design, Variant
 from edrisk.study.outputs import detail_table
 from edrisk.study.sites import site_splits
 from tests.browser import open_pages
+from tests.study.cohorts import drawn
 from tests.study.test_command import PLANTED, study
 
 ROW, LR = pl.int_range(pl.len()), Variant("lr")
-
-
-def drawn(n, seed, shift=0.0, weight=1.2):
-    """More patients like those of the fixture, with their log-odds shifted."""
-    random = np.random.default_rng(seed)
-    pressure, pain = random.normal(size=n), random.integers(1, 5, n)
-    return pl.DataFrame(
-        {
-            "Age": random.integers(30, 90, n),
-            "sex": random.choice(["male", "female"], n),
-            "pressure": (130 + 15 * pressure).round(1),
-            "cholesterol": random.integers(150, 300, n),
-            "pain": pain,
-            "died": (random.random(n) < expit(weight * pressure + 1.5 * (pain == 4) - 1 + shift)).astype(int),
-        }
-    )
 
 
 OTHERS = drawn(200, seed=1)
