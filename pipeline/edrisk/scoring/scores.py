@@ -6,8 +6,9 @@ from datetime import timedelta
 import polars as pl
 
 from edrisk.features.inputs import Inputs
+from edrisk.runtime.threads import meanwhile
 from edrisk.scoring.model import Adaptation, PortableModel
-from edrisk.scoring.reasons import give_reasons
+from edrisk.scoring.reasons import give_reasons, read_charts
 from edrisk.settings.config import ANY_HOUR, DEPARTURE
 from edrisk.settings.model_names import PUBLISHED
 from edrisk.snapshots.moments import LIKE_A_LANDMARK, any_hour_reach, timed
@@ -27,7 +28,8 @@ def is_extrapolated(landmarks: list[str]) -> pl.Expr:
     spans = [(mark / LIKE_A_LANDMARK, mark * LIKE_A_LANDMARK) for mark in timed(landmarks).values()]
     if ANY_HOUR in landmarks:
         spans.append((timedelta(0), any_hour_reach(landmarks)))
-    is_near = (pl.col("hours_since_arrival").is_between(*(end / timedelta(hours=1) for end in span)) for span in spans)
+    hour = timedelta(hours=1)
+    is_near = (pl.col("hours_since_arrival").is_between(first / hour, last / hour) for first, last in spans)
     return pl.when("has_departed").then(DEPARTURE not in landmarks).otherwise(~pl.any_horizontal(False, *is_near))
 
 
@@ -35,7 +37,10 @@ def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
     """Every model's risks, calibrated for the site, and the champion's reasons. Bands and notes are not added here."""
     snapshots, scorer = inputs.snapshots, model.calibrated_for(site)
     risks = scorer.risks(inputs)
-    contributions, reasons = give_reasons(scorer.contributions(inputs), inputs, model, site.profile)
+    # The trees are explained outside Python's lock, and the words are made within it.
+    with meanwhile(lambda: scorer.contributions(inputs)) as explained:
+        charts = read_charts(inputs, model, site.profile)
+        contributions, reasons = give_reasons(explained(), charts)
     measured = snapshots.values.filter(pl.col("item").is_in(list(model.items))).group_by("snapshot").len("n_measured")
     missing = scorer.recipe.screen.transform(snapshots).select(pl.sum_horizontal(pl.all().is_null())).to_series()
     absent = pl.lit(None, pl.Float64)
