@@ -1,9 +1,11 @@
 """The folder that holds a hospital's settings, models, runs, risks and reports."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -18,11 +20,18 @@ from edrisk.workspace.versions.files import RULES
 _STAMP = "%Y%m%dT%H%M%SZ"
 _DAY = timedelta(days=1)
 _umask = 0o077
+# The last part of a tick's run id begins with this.
+TICK = "tick"
 
 
 def stamp(moment: datetime) -> str:
     """A moment as it stands in the names of runs and files: in UTC, to the second, and sorting by time."""
     return moment.astimezone(UTC).strftime(_STAMP)
+
+
+def is_tick(run_id: str) -> bool:
+    """Whether the run is one of `edrisk watch`."""
+    return run_id.rpartition("-")[2].startswith(TICK)
 
 
 def keep_files_private() -> None:
@@ -79,6 +88,16 @@ class Workspace:
         return self.root / "risk" / "risk_scores"
 
     @property
+    def tick_scores(self) -> Path:
+        """The risk tables that `edrisk watch` has published, in a folder per date."""
+        return self.root / "risk" / "ticks"
+
+    @property
+    def ticks(self) -> Path:
+        """Everything else that is kept of the ticks."""
+        return self.root / "ticks"
+
+    @property
     def upgrade_in_progress(self) -> Path:
         """Where an upgrade of the risk tables keeps its unfinished work."""
         return self.root / "risk" / "upgrade-in-progress"
@@ -128,21 +147,26 @@ class Workspace:
         """The folder of rules through which a stored model is fed."""
         return for_model(self.stored_rules(version))
 
+    def record_of(self, run_id: str) -> Path:
+        """The folder of a finished run's record. Only the latest ticks still have one."""
+        return (self.ticks / "records" if is_tick(run_id) else self.runs) / run_id
+
     def risk_file(self, site: str, as_of: datetime, timezone: str) -> Path:
         """Where a site's night is to be published, under the as-of's date in `timezone`."""
         score_date: date = as_of.astimezone(ZoneInfo(timezone)).date()
         return self.risk_scores / f"score_date={score_date}" / f"{site}.{stamp(as_of)}.parquet"
 
     def has_night(self, site: str, as_of: datetime, timezone: str) -> bool:
-        """Whether anything is published for the site on this as-of's date."""
+        """Whether a night is published for the site on this as-of's date. A tick is no night."""
         return any(self.risk_file(site, as_of, timezone).parent.glob(f"{site}.*.parquet"))
 
     def published_sites(self) -> list[str]:
         """The sites that have a published file, whether or not the settings still name them."""
-        return sorted({path.name.split(".")[0] for path in self.risk_scores.glob("*/[!.]*.parquet")})
+        files = (path for folder in (self.risk_scores, self.tick_scores) for path in folder.glob("*/[!.]*.parquet"))
+        return sorted({path.name.split(".")[0] for path in files})
 
     def published(self, site: str) -> dict[datetime, Path]:
-        """A site's published files, by as-of."""
+        """The files of a site's published nights, by as-of."""
         return _by_as_of(self.risk_scores.glob(f"*/{site}.*.parquet"))
 
     def published_at(self, site: str, as_of: datetime) -> Path | None:
@@ -151,17 +175,31 @@ class Workspace:
         return next(filter(Path.exists, paths), None)
 
     def published_before(self, site: str, as_of: datetime, most: int) -> dict[datetime, Path]:
-        """The latest files before this as-of, oldest first, found without looking into years of folders."""
-        found: dict[datetime, Path] = {}
-        last, first = _partition(as_of, 1), ""
-        for name in sorted((folder.name for folder in self.risk_scores.glob("*")), reverse=True):
-            if name < first:
-                break
-            if name <= last:
-                files = _by_as_of((self.risk_scores / name).glob(f"{site}.*.parquet"))
-                found |= {moment: path for moment, path in files.items() if moment < as_of}
-                first = _partition(sorted(found)[-most], -1) if len(found) >= most else ""
-        return dict(sorted(found.items())[-most:])
+        """The latest nights' files before this as-of, oldest first."""
+        return dict(sorted(islice(newest_files(self.risk_scores, site, as_of - timedelta.resolution), most)))
+
+
+def newest_files(root: Path, site: str, through: datetime | None = None) -> Iterator[tuple[datetime, Path]]:
+    """A site's files in the dated folders under `root`, newest first, each with the as-of in its name.
+
+    Folders are opened as they are needed, so the latest files are found without looking into years of them.
+    """
+    found: dict[datetime, Path] = {}
+    last = _partition(through, 1) if through else "~"
+    for name in sorted((name for name in _names_in(root) if name <= last), reverse=True):
+        # If the site's time zone was corrected, a file may lie a day before that of an earlier as-of.
+        while found and name < _partition(max(found), -1):
+            yield (newest := max(found)), found.pop(newest)
+        names = (each for each in _names_in(root / name) if each.startswith(f"{site}.") and each.endswith(".parquet"))
+        files = _by_as_of(root / name / each for each in names)
+        found |= {moment: path for moment, path in files.items() if through is None or moment <= through}
+    yield from sorted(found.items(), reverse=True)
+
+
+def _names_in(folder: Path) -> list[str]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return os.listdir(folder)
+    return []
 
 
 def _partition(as_of: datetime, days: int) -> str:
@@ -170,4 +208,4 @@ def _partition(as_of: datetime, days: int) -> str:
 
 
 def _by_as_of(paths: Iterable[Path]) -> dict[datetime, Path]:
-    return {datetime.strptime(path.name.split(".")[1], _STAMP).replace(tzinfo=UTC): path for path in paths}
+    return {datetime.fromisoformat(path.name.split(".")[1]): path for path in paths}

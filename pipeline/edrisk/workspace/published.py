@@ -1,22 +1,68 @@
-"""Reads the risks that stand published, whichever files hold them."""
+"""Reads the risks that stand published, whichever files hold them. A night stands in place of a tick of its as-of."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+from heapq import merge
+from itertools import groupby, takewhile
+from operator import itemgetter
 
 import polars as pl
 
 from edrisk.core import damage
-from edrisk.workspace.folder import Workspace
+from edrisk.workspace.folder import Workspace, newest_files
+from edrisk.workspace.ticks import segments
+
+Tables = Iterator[tuple[datetime, pl.DataFrame]]
 
 
-def tables(
-    workspace: Workspace, site: str, after: datetime | None = None, through: datetime | None = None
-) -> Iterator[tuple[datetime, pl.DataFrame]]:
-    """Each as-of in (after, through] with its rows of `risk_scores`, oldest first. A damaged file is a warning."""
-    for as_of, path in sorted(workspace.published(site).items()):
-        if (after is None or as_of > after) and (through is None or as_of <= through):
-            table = None
-            with damage.tolerated():
-                table = damage.read_parquet(path)
-            if table is not None:
-                yield as_of, table
+def tables(workspace: Workspace, site: str, after: datetime | None = None, through: datetime | None = None) -> Tables:
+    """Each as-of in (after, through] with its rows of `risk_scores`, oldest first. A damaged file is a warning.
+
+    The cost does not grow with what lies before `after`.
+    """
+    return _standing(_nights(workspace, site, after, through), _ticks(workspace, site, after, through))
+
+
+def tables_before(workspace: Workspace, site: str, as_of: datetime) -> Tables:
+    """As `tables`, for the as-ofs before this one and newest first. A damaged file raises DamagedFile when reached."""
+    through = as_of - timedelta.resolution
+    nights = ((moment, path, False) for moment, path in newest_files(workspace.risk_scores, site, through))
+    ticks = (
+        (moment, path, True)
+        for _, path in segments.newest_first(workspace, site, through)
+        for moment in reversed(segments.run_ids(path))
+        if moment <= through
+    )
+    for _, same in groupby(merge(nights, ticks, key=itemgetter(0), reverse=True), itemgetter(0)):
+        moment, path, is_tick = next(same)
+        yield moment, segments.read(path).table(moment) if is_tick else damage.read_parquet(path)
+
+
+def _standing(nights: Tables, ticks: Tables) -> Tables:
+    return (next(same) for _, same in groupby(merge(nights, ticks, key=itemgetter(0)), itemgetter(0)))
+
+
+def _nights(workspace: Workspace, site: str, after: datetime | None, through: datetime | None) -> Tables:
+    files = newest_files(workspace.risk_scores, site, through)
+    for as_of, path in sorted(takewhile(lambda file: after is None or file[0] > after, files)):
+        table = None
+        with damage.tolerated():
+            table = damage.read_parquet(path)
+        if table is not None:
+            yield as_of, table
+
+
+def _ticks(workspace: Workspace, site: str, after: datetime | None, through: datetime | None) -> Tables:
+    paths = []
+    for first, path in segments.newest_first(workspace, site, through):
+        paths.append(path)
+        if after and first <= after:
+            break
+    for path in reversed(paths):
+        wanted = []
+        with damage.tolerated():
+            if after is None or max(segments.run_ids(path)) > after:
+                segment = segments.read(path)
+                wanted = [at for at in segment.run_ids if (not after or at > after) and (not through or at <= through)]
+        for as_of in wanted:
+            yield as_of, segment.table(as_of)

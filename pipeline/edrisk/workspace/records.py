@@ -117,4 +117,4 @@ def _is_cut_short(path: Path) -> bool:
 
 def read_record(workspace: Workspace, run_id: str) -> Record:
     """A finished run's record. Raises DamagedFile, or OSError if it has none."""
-    return read_as(workspace.runs / run_id / RECORD, Record)
+    return read_as(workspace.record_of(run_id) / RECORD, Record)

@@ -14,7 +14,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.core.storage import read_as
 from edrisk.settings.config import Settings
 from edrisk.workspace import locks
-from edrisk.workspace.folder import Workspace, stamp
+from edrisk.workspace.folder import Workspace, is_tick, stamp
 from edrisk.workspace.versions.card import Card, read_card
 
 PLAN = "plan.json"
@@ -60,7 +60,12 @@ class Run:
     @property
     def record(self) -> Path:
         """The folder of the run's record, once it is sealed."""
-        return self.workspace.runs / self.id
+        return self.workspace.record_of(self.id)
+
+    @property
+    def is_tick(self) -> bool:
+        """Whether `edrisk watch` began it. A tick goes through a night's stages, and is only stored otherwise."""
+        return is_tick(self.id)
 
     @cached_property
     def sign_of_life(self) -> FileLock:
