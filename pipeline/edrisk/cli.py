@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import logging
+import os
 import signal
 import sys
 from enum import StrEnum
@@ -132,11 +133,39 @@ def run(
 
 
 @app.command()
+def watch(
+    workspace: Folder = HERE,
+    every: Annotated[
+        str | None, typer.Option(metavar="INTERVAL", help="As in 30s, 5m or 1h. Default: [watch] every, else 5m.")
+    ] = None,
+    sites: Sites = None,
+    first: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Replay the past from this as-of, without waiting.")
+    ] = None,
+    last: Annotated[str | None, typer.Option("--to", metavar="TIME", help="The replay's last as-of.")] = None,
+) -> None:
+    """Score again and again from one process, until SIGTERM or Ctrl-C."""
+    # The libraries take seconds to import, and until then there is nothing to wind down.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    from edrisk.commands.watch import watch
+
+    watch(workspace, every, sites or [], first, last)
+
+
+@app.command()
+def health(workspace: Folder = HERE, sites: Sites = None) -> None:
+    """Say whether `edrisk watch` is publishing. Exits with 1 if a site's last tick is stale, stopped or failed."""
+    from edrisk.commands.health import health
+
+    health(workspace, sites or [])
+
+
+@app.command()
 def explain(
     visit_id: str,
     workspace: Folder = HERE,
     as_of: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The night, or its date. Default: the latest.")
+        str | None, typer.Option(metavar="TIME", help="The night or tick, or its date. Default: the latest.")
     ] = None,
     site: Annotated[str | None, typer.Option(help="Needed where two sites use the same visit id.")] = None,
     run_id: Annotated[str | None, typer.Option("--run", help="An earlier run that a rerun has replaced.")] = None,

@@ -7,6 +7,11 @@ SELECT
     strptime(split_part(parse_filename(file), '.', 2), '%Y%m%dT%H%M%SZ') AT TIME ZONE 'UTC' AS as_of
 FROM glob(in_workspace('risk/risk_scores/*/*.parquet'));
 
+-- A segment of ticks is named likewise, for its first.
+CREATE VIEW files.segments AS
+SELECT file AS filename, split_part(parse_filename(file), '.', 1) AS site, parse_filename(file) AS name
+FROM glob(in_workspace('risk/ticks/*/*.parquet'));
+
 CREATE VIEW files.records AS
 SELECT
     record.run_id,
@@ -51,15 +56,26 @@ SELECT * EXCLUDE (is_marked) REPLACE (
         WHEN is_marked OR run_id IN (FROM unmarked) THEN 'published'
         ELSE 'failed'
     END AS status
-)
-FROM records;
+), false AS is_tick
+FROM records
+UNION ALL BY NAME
+SELECT * EXCLUDE (n_rows, failed_checks, filename), true AS is_tick FROM files.tick_lines;
 
 CREATE VIEW site_status AS
 WITH
-    newest AS (SELECT site, max(as_of) AS as_of FROM files.nights GROUP BY site),
-    -- Filling a gap does not mend the stopped night after it. A mistyped as-of in the future is no such night.
-    dated AS (SELECT *, max(as_of) FILTER (as_of <= started_at) OVER (PARTITION BY site) AS last_due FROM runs),
+    every_run AS MATERIALIZED (FROM runs),
+    newest AS (
+        SELECT site, max(as_of) AS as_of
+        FROM (SELECT site, as_of FROM files.nights UNION ALL SELECT site, as_of FROM every_run WHERE is_tick AND status = 'published')
+        GROUP BY site
+    ),
     -- A backfill of an older night says nothing about the current risks.
+    since AS (
+        SELECT runs.* FROM every_run AS runs LEFT JOIN newest USING (site)
+        WHERE site IS NOT NULL AND runs.as_of >= coalesce(newest.as_of, runs.as_of)
+    ),
+    -- Filling a gap does not mend the stopped night after it. A mistyped as-of in the future is no such night.
+    dated AS (SELECT *, max(as_of) FILTER (as_of <= started_at) OVER (PARTITION BY site) AS last_due FROM since),
     last_runs AS (
         SELECT
             site,
@@ -67,10 +83,9 @@ WITH
             runs.as_of,
             status,
             message,
-            arg_max(n_waived, started_at) FILTER (status = 'published' AND runs.as_of = newest.as_of)
+            arg_max(n_waived, (NOT is_tick, started_at)) FILTER (status = 'published' AND runs.as_of = newest.as_of)
                 OVER (PARTITION BY site) AS n_waived
         FROM dated AS runs LEFT JOIN newest USING (site)
-        WHERE site IS NOT NULL AND runs.as_of >= coalesce(newest.as_of, runs.as_of)
         QUALIFY row_number() OVER (
             PARTITION BY site ORDER BY coalesce(runs.as_of < last_due - INTERVAL 12 HOUR, false), started_at DESC
         ) = 1

@@ -1,9 +1,31 @@
+-- A night stands in place of a tick of its as-of.
 CREATE VIEW risk_scores AS
-SELECT * EXCLUDE (filename) FROM files.risk_scores;
+SELECT * EXCLUDE (filename) FROM files.risk_scores
+UNION ALL
+SELECT * EXCLUDE (filename) FROM files.tick_scores ANTI JOIN files.nights USING (site, as_of);
+
+-- The rows decide which tick is the newest, since a tick may be published while this is read. So may a new segment.
+CREATE VIEW files.current_scores AS
+WITH
+    latest AS MATERIALIZED (
+        FROM files.tick_scores
+        WHERE filename IN (SELECT unnest(arg_max(filename, name, 2)) FROM files.segments GROUP BY site UNION ALL SELECT '')
+    ),
+    last_nights AS MATERIALIZED (SELECT site, max(as_of) AS as_of, arg_max(filename, as_of) AS filename FROM files.nights GROUP BY site),
+    newest AS MATERIALIZED (
+        SELECT site, max(as_of) AS as_of FROM (
+            SELECT site, as_of FROM latest
+            UNION ALL SELECT site, as_of FROM last_nights
+            UNION ALL SELECT site, as_of FROM files.tick_lines WHERE status = 'published' AND n_rows = 0
+        ) GROUP BY site
+    )
+FROM (FROM files.risk_scores WHERE filename IN (SELECT filename FROM last_nights UNION ALL SELECT '')) SEMI JOIN newest USING (site, as_of)
+UNION ALL
+FROM latest SEMI JOIN newest USING (site, as_of) ANTI JOIN last_nights USING (site, as_of);
 
 CREATE VIEW current_risks AS
 SELECT scores.* EXCLUDE (filename), age_hours, last_run_status, last_run_id, n_waived
-FROM (FROM files.risk_scores WHERE filename IN (SELECT arg_max(filename, as_of) FROM files.nights GROUP BY site)) AS scores
+FROM files.current_scores AS scores
 LEFT JOIN site_status USING (site);
 
 CREATE VIEW visit_history AS
@@ -42,17 +64,17 @@ SELECT * EXCLUDE (filename) FROM files.outcomes;
 
 -- Every run keeps its scores; only those of the runs that stand published are shown.
 CREATE VIEW model_scores AS
-SELECT * EXCLUDE (filename) FROM files.model_scores WHERE run_id IN (SELECT run_id FROM risk_scores);
+SELECT * EXCLUDE (filename) FROM files.model_scores WHERE run_id IN (SELECT run_id FROM files.risk_scores);
 
 CREATE VIEW shadow_scores AS
-SELECT * EXCLUDE (filename) FROM files.shadow_scores WHERE run_id IN (SELECT run_id FROM risk_scores);
+SELECT * EXCLUDE (filename) FROM files.shadow_scores WHERE run_id IN (SELECT run_id FROM files.risk_scores);
 
 -- A record's files are matched by their names, so that those of other nights and of replaced runs are not opened.
 CREATE VIEW contributions AS
 WITH
     scores AS (
         SELECT site, as_of, visit_id, model, model_version, run_id, score_date, parse_dirpath(file) AS folder
-        FROM risk_scores JOIN glob(in_workspace('runs/*/contributions.parquet')) ON run_id = parse_path(file)[-2]
+        FROM files.risk_scores JOIN glob(in_workspace('runs/*/contributions.parquet')) ON run_id = parse_path(file)[-2]
     ),
     numbered AS (
         SELECT scores.*, snapshot FROM files.snapshots JOIN scores

@@ -10,13 +10,15 @@ from duckdb import DuckDBPyConnection
 from edrisk.core.resources import read_sql
 from edrisk.core.storage import atomically
 from edrisk.runtime import engine
-from edrisk.schemas.frames import Contributions, Frame, ModelScores, SnapshotRows, polars_schema
+from edrisk.schemas.frames import Contributions, Frame, ModelScores, SnapshotRows, TickLines, polars_schema
 from edrisk.schemas.views import VIEWS, DatedRiskScores, Outcomes
 from edrisk.workspace import artifacts
 from edrisk.workspace.folder import Workspace
 
 _FILES: dict[str, tuple[str, type[Frame]]] = {
     "risk_scores": ("risk/risk_scores/*/*.parquet", DatedRiskScores),
+    "tick_scores": ("risk/ticks/*/*.parquet", DatedRiskScores),
+    "tick_lines": ("ticks/log/*.parquet", TickLines),
     "model_scores": (f"runs/*/{artifacts.MODEL_SCORES.name}", ModelScores),
     "shadow_scores": (f"runs/*/{artifacts.SHADOW_SCORES.name}", ModelScores),
     "contributions": (f"runs/*/{artifacts.CONTRIBUTIONS.name}", Contributions),
@@ -25,7 +27,7 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
 }
 # DuckDB guesses one row for files that it has not opened, and would then read every night's into memory for a join.
 # Told that they are large, it reads them last, and only those that the join needs.
-_ROWS = {"contributions": 10**10, "snapshots": 10**8}
+_ROWS = {"contributions": 10**10, "snapshots": 10**8, "tick_scores": 10**8}
 # DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.
 # A filter on this date skips files only if it is made inside the union, where no files give the one column `empty`.
 _SCORE_DATE = "right(parse_dirpath(COLUMNS('^(filename|empty)$')::VARCHAR), 10)::DATE"

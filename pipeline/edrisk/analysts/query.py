@@ -27,7 +27,7 @@ def query(workspace: Workspace, text: str) -> pl.DataFrame:
         create_views(db, workspace)
         db.execute("SET TimeZone = ?", [timezone])
         readable = (workspace.risk_scores, workspace.upgrade_in_progress, workspace.runs, workspace.monitoring)
-        folders = list(map(str, readable))
+        folders = list(map(str, (*readable, workspace.tick_scores, workspace.ticks)))
         # DuckDB checks a view's pattern as it is written, and then each file that it matches.
         db.execute("SET allowed_directories = ?", [[*folders, *map(glob.escape, folders)]])
         db.execute("SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true")

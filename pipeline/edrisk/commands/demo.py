@@ -55,5 +55,5 @@ def _clear_previous_demo(workspace: Workspace) -> None:
         raise EdriskError(f"{workspace.root} is not empty and holds no earlier demo. Name a new folder.")
     log.info("Replacing the earlier demo in %s", workspace.root)
     made = (workspace.models, workspace.runs, workspace.staging, workspace.risk_scores, workspace.reports)
-    for path in (*made, workspace.monitoring, workspace.catalog):
+    for path in (*made, workspace.tick_scores, workspace.ticks, workspace.monitoring, workspace.catalog):
         remove(path)

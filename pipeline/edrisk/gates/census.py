@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 import numpy as np
-import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.small_counts import count_in_words
@@ -112,13 +111,15 @@ def _chance_of_so_few(present: int, expected: float, profile: Profile, stretch: 
 
 def _late_visits(db: DuckDBPyConnection, run: Run, site: str) -> float:
     """The chance that the last published night lacked so many of the visits now known to have been present then."""
-    for as_of, path in run.workspace.published_before(site, run.plan.as_of, 1).items():
-        if path in previous_risks(run, site, 1):
-            were_present = db.sql(
-                "SELECT visit_id FROM stays WHERE arrived_at < $arrived AND departed_at > $left AND left_out_at ISNULL",
-                params={"arrived": as_of - timedelta(hours=1), "left": as_of},
-            )
-            published = pl.read_parquet(path, columns=["visit_id"], glob=False)["visit_id"]
-            is_late = ~column(were_present).is_in(published.implode())
-            return float(rate("emg_visit", int(is_late.sum()), len(is_late), 0, "")["chance"])
-    return 1
+    tables = previous_risks(run, site, 2)
+    # A table of a few minutes ago can lack only the few who have left since, so the day before has a say.
+    recent = [as_of for as_of in tables if as_of == max(tables) or run.plan.as_of - as_of < timedelta(hours=36)]
+    chances = [1.0]
+    for as_of in recent:
+        were_present = db.sql(
+            "SELECT visit_id FROM stays WHERE arrived_at < $arrived AND departed_at > $left AND left_out_at ISNULL",
+            params={"arrived": as_of - timedelta(hours=1), "left": as_of},
+        )
+        is_late = ~column(were_present).is_in(tables[as_of]["visit_id"].implode())
+        chances.append(float(rate("emg_visit", int(is_late.sum()), len(is_late), 0, "")["chance"]))
+    return min(chances)

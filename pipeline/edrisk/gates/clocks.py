@@ -79,13 +79,14 @@ def future_facts(db: DuckDBPyConnection, run: Run) -> list[Fact]:
 
 
 def moved_facts(db: DuckDBPyConnection, run: Run, site: str) -> list[Fact]:
-    """How many of the last published night's visits now have an arrival an hour or more away.
+    """How many of the last published night's or tick's visits now have an arrival an hour or more away.
 
     Even a few show a shift of every table at once.
     """
-    if (previous := last_arrivals(run, site)) is None:
-        return []
-    tonight = db.sql("SELECT visit_id, arrived_at::TIMESTAMPTZ AS tonight FROM stays").pl()
-    both = previous.join(tonight, on="visit_id")
-    moved = int(((both["tonight"] - both["arrived_at"]).abs() >= timedelta(hours=1)).sum())
-    return [rate("emg_visit", moved, len(both), 0, "arrived_at has moved by an hour or more since the last night")]
+    tonight, facts = db.sql("SELECT visit_id, arrived_at::TIMESTAMPTZ AS tonight FROM stays").pl(), []
+    for previous in last_arrivals(run, site):
+        both = previous.join(tonight, on="visit_id")
+        moved = int(((both["tonight"] - both["arrived_at"]).abs() >= timedelta(hours=1)).sum())
+        what = "arrived_at has moved by an hour or more since the last night"
+        facts.append(rate("emg_visit", moved, len(both), 0, what))
+    return facts

@@ -99,8 +99,7 @@ def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stre
         for feed, baseline in profile.feeds.items():
             if feed in _BY_AGE and hours > stretch.hours:
                 continue
-            slots = ((_slot(stretch) - ago // STEP + near) % SLOTS for near in (-1, 0, 1))
-            factor = ease * min(baseline.lulls.get(f"{hours}h {slot}", 1) for slot in slots)
+            factor = ease * lull(baseline, stretch, hours, ago)
             observed, mean, variance = 0, 0.0, 0.0
             for kind, visits, hits in counts.get((feed, hours, ago), []):
                 if kind in baseline.chances:
@@ -118,6 +117,12 @@ def feed_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, stre
             seen = f"Visits with {what} in {when}: {count_in_words(observed)}, where about {mean:.0f} are usual."
             facts[feed].append(volume(feed, hours, observed, mean, chance_of_at_most(observed, mean, variance), seen))
     return facts
+
+
+def lull(baseline: FeedProfile, stretch: Stretch, hours: int, ago: int) -> float:
+    """The share of its usual rows that a feed has in this period of the week."""
+    slots = ((_slot(stretch) - ago // STEP + near) % SLOTS for near in (-1, 0, 1))
+    return min(baseline.lulls.get(f"{hours}h {slot}", 1) for slot in slots)
 
 
 def _ease_in_a_surge(times: np.ndarray, profile: Profile, stretch: Stretch, ago: int) -> float:

@@ -20,7 +20,7 @@ NIGHT: dict[str, Frames] = {
         **dict.fromkeys((*FEEDS, "source", "arrivals", "present", "repeats", "outlying_values"), _VOLUME),
         "key_inputs": (*_VOLUME, "is_routine"),
         **dict.fromkeys(("rejects", "duplicates", "orphans", "unfilled", "false_departures"), _RATE),
-        **dict.fromkeys(("constant_items", "constant_age", "half_days"), (*_AMOUNT, "chance")),
+        **dict.fromkeys(("constant_items", "constant_age", "half_days", "silences"), (*_AMOUNT, "chance")),
         **dict.fromkeys(("unclosed", "casualties"), _SHARE),
         **dict.fromkeys(("early_rows", "late_rows", "future_rows", "moved_arrivals"), _RATE),
         **dict.fromkeys(("other_units", "lost_values", "new_items", "new_categories"), _RATE),

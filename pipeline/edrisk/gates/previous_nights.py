@@ -1,6 +1,9 @@
 """The published nights that tonight is held against. A damaged one must not cost every night after it."""
 
-from datetime import timedelta
+import re
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import groupby, islice
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +12,9 @@ from edrisk.core import damage
 from edrisk.core.errors import DamagedFile
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
+from edrisk.workspace.folder import newest_files
 from edrisk.workspace.run import Run
+from edrisk.workspace.ticks import segments
 
 _MEND = "Restore it from a backup, or run that night again."
 _RISK_COLUMNS = dict.fromkeys(("visit_id", "status", "risk_band", "model_version", "run_id"), pl.String) | {
@@ -17,34 +22,69 @@ _RISK_COLUMNS = dict.fromkeys(("visit_id", "status", "risk_band", "model_version
 }
 
 
-def previous_risks(run: Run, site: str, most: int) -> dict[Path, pl.DataFrame]:
-    """The risk tables of up to `most` nights before the run's, oldest first. Damaged ones are left out."""
-    nights = {}
-    for path in run.workspace.published_before(site, run.plan.as_of, most).values():
+def previous_risks(run: Run, site: str, most: int) -> dict[datetime, pl.DataFrame]:
+    """A risk table for each of the last `most` dates with one, by as-of and oldest first. Damaged ones are left out.
+
+    It is the date's first night, or else its first tick. Were every run counted, the yardstick would be the same
+    patients a few minutes ago, and would follow a slow fault down.
+    """
+    through, firsts = run.plan.as_of - timedelta.resolution, {}
+    for root in (run.workspace.tick_scores, run.workspace.risk_scores):
+        dates = groupby(newest_files(root, site, through), lambda file: file[1].parent.name)
+        firsts |= {date: (*min(files), root) for date, files in islice(dates, most)}
+    tables = {}
+    for as_of, path, root in sorted(firsts.values())[-most:]:
         with damage.tolerated(run.id):
-            nights[path] = _read_risks(path)
-    return nights
+            tables[as_of] = _read_risks(path) if root == run.workspace.risk_scores else _first_tick(path, as_of)
+    return tables
 
 
-def last_arrivals(run: Run, site: str) -> pl.DataFrame | None:
-    """`visit_id` and `arrived_at` as the last published night saw them, if that can still be told."""
-    for risks in previous_risks(run, site, 1).values():
-        run_id = risks["run_id"].first()
-        # Retention may have removed that night's inputs, and a night without visits has none.
-        for record in (folder for folder in run.workspace.runs.glob("*") if folder.name == run_id):
+def last_arrivals(run: Run, site: str) -> list[pl.DataFrame]:
+    """`visit_id` and `arrived_at` as the last published night saw them, and any tick since, if that can be told."""
+    workspace, found, tables = run.workspace, [], []
+    night = workspace.published_before(site, run.plan.as_of, 1)
+    for path in night.values():
+        with damage.tolerated(run.id):
+            tables.append(_read_risks(path))
+    tick = segments.last_tick(workspace, site, run.plan.as_of - timedelta.resolution)
+    if tick and all(as_of < tick[0] for as_of in night) and (record := workspace.record_of(tick[1])).exists():
+        with damage.tolerated(run.id):
+            tables.append(_read_risks(artifacts.RISKS.kept_in(record)))
+    for risks in tables:
+        run_id = str(risks["run_id"].first())
+        # Retention may have removed that night's inputs, a night without visits has none, and the id may be damaged.
+        if re.fullmatch(r"[\w-]{1,200}", run_id) and (record := workspace.record_of(run_id)).exists():
             with damage.tolerated(run.id):
-                return _read_arrivals(Snapshots.files(artifacts.SNAPSHOTS.kept_in(record)).rows, risks)
-    return None
+                found.append(_read_arrivals(Snapshots.files(artifacts.SNAPSHOTS.kept_in(record)).rows, risks))
+    return found
+
+
+def _first_tick(path: Path, as_of: datetime) -> pl.DataFrame:
+    return _read_tick(path, as_of, segments.run_ids(path).get(as_of))
+
+
+# A watcher asks for the same few weeks at every tick. The last argument of each tells a changed table.
+@lru_cache(maxsize=256)
+def _read_tick(path: Path, as_of: datetime, _run_id: str | None) -> pl.DataFrame:
+    return _checked(damage.read_parquet(path, [*_RISK_COLUMNS, "scored_at", "as_of"]).filter(as_of=as_of), path)
+
+
+@lru_cache(maxsize=64)
+def _read_night(path: Path, _content: int) -> pl.DataFrame:
+    try:
+        return _checked(damage.read_parquet(path), path)
+    except DamagedFile:
+        raise DamagedFile.at(path, "cannot be read", _MEND) from None
 
 
 def _read_risks(path: Path) -> pl.DataFrame:
-    try:
-        risks = damage.read_parquet(path)
-    except DamagedFile:
-        raise DamagedFile.at(path, "cannot be read", _MEND) from None
+    return _read_night(path, hash(path.read_bytes()))
+
+
+def _checked(risks: pl.DataFrame, path: Path) -> pl.DataFrame:
     has_columns = all(risks.schema.get(name) == kind for name, kind in _RISK_COLUMNS.items())
     if not (has_columns and risks["risk"].is_between(0, 1).all() and risks["run_id"].n_unique() <= 1):
-        raise DamagedFile.at(path, "cannot be read", _MEND)
+        raise DamagedFile.at(path)
     return risks
 
 

@@ -12,6 +12,7 @@ from edrisk.reports.ledger import Ledger, Line, as_lines
 from edrisk.reports.page import write_page
 from edrisk.runtime import clock
 from edrisk.workspace.folder import Workspace
+from edrisk.workspace.ticks import health
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import versions
 
@@ -64,6 +65,17 @@ def _site_state(workspace: Workspace, site: str, nights: pl.DataFrame) -> SiteSt
     return SiteState(site, as_lines(since.tail(1))[0], published, read_summary(workspace, site))
 
 
+def _watched(workspace: Workspace, lines: pl.DataFrame) -> dict[str, tuple[bool, str]]:
+    """By site, whether `edrisk watch` is publishing, and a sentence that says so."""
+    zones = dict(lines.select("site", "timezone").rows())
+    # A training's line has no site, and the workspace's zone.
+    found = {
+        site: health.verdict(workspace, site, zones.get(site) or zones.get(None, "UTC"))
+        for site in health.sites(workspace)
+    }
+    return {site: verdict for site, verdict in found.items() if verdict}
+
+
 def _models(workspace: Workspace) -> dict[str, str]:
     """Each version's state, newest first."""
     states = dict.fromkeys(reversed(versions(workspace)), "not promoted")
@@ -95,6 +107,7 @@ def write_index(workspace: Workspace, ledger: Ledger) -> None:
         is_synthetic=is_synthetic,
         written_at=clock.show(clock.now(), lines["timezone"][-1] if len(lines) else "UTC"),
         sites=[_site_state(workspace, site, frame) for (site,), frame in by_site],
+        watched=_watched(workspace, lines),
         calendars=_calendars(as_lines(recent)),
         years=sorted(years),
         runs=as_lines(lines.sort("started_at").tail(_N_LISTED)),

@@ -4,7 +4,7 @@ import logging
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from edrisk.core.errors import EdriskError
@@ -14,8 +14,9 @@ from edrisk.runner.execute import refuse
 from edrisk.runtime import clock
 from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.settings.model_names import require_available
-from edrisk.workspace.folder import Workspace, keep_files_private, stamp
+from edrisk.workspace.folder import TICK, Workspace, keep_files_private, stamp
 from edrisk.workspace.run import PLAN, Plan, Run, require_sites
+from edrisk.workspace.ticks import segments
 from edrisk.workspace.versions import promotions
 
 log = logging.getLogger("edrisk")
@@ -44,13 +45,14 @@ def begin_night(
     replaces: bool = False,
     dag_run: str | None = None,
     after: datetime | None = None,
+    tick_by: Settings | None = None,
 ) -> Run:
     """Begin one site's night, with its window and models pinned. The caller must finish it.
 
     Where no model can serve, the night is recorded as failed and EdriskError is raised. `after` is an earlier night
-    that is still under way, and is expected to be published.
+    that is still under way, and is expected to be published. With `tick_by`, the watcher's settings, the run is a tick.
     """
-    settings = workspace.settings()
+    settings = tick_by or workspace.settings()
     require_sites(settings, [site])
     # Not refused, since de-identified data sets are dated in the future.
     if as_of > clock.now():
@@ -59,7 +61,11 @@ def begin_night(
             "their stops, until then. If that is a mistake, delete its file under risk/risk_scores/.",
             clock.show(as_of, settings.timezone_of(site)),
         )
+    # A night's window goes by the nights alone, since they are the record.
+    if tick_by and (last := segments.last_tick(workspace, site, as_of - timedelta.resolution)):
+        after = last[0]
     planned = {
+        "mark": TICK if tick_by else "",
         "kind": kind,
         "as_of": as_of,
         "sites": [site],
@@ -113,9 +119,9 @@ def refusal_recorded(run: Run) -> Iterator[None]:
         raise
 
 
-def _begin(workspace: Workspace, label: str, **planned: Any) -> Run:
+def _begin(workspace: Workspace, label: str, mark: str = "", **planned: Any) -> Run:
     keep_files_private()
-    run_id = f"{stamp(planned['as_of'])}-{label}-{secrets.token_hex(4)}"
+    run_id = f"{stamp(planned['as_of'])}-{label}-{mark}{secrets.token_hex(4)}"
     run = Run(workspace, run_id)
     # Before the folder exists, so that no other process can take it for a leftover.
     run.sign_of_life.acquire()

@@ -40,6 +40,10 @@ def end(run: Run) -> None:
             records.seal(run)
             for draft in run.record.glob(_DRAFTS):
                 remove(draft)
+            if run.is_tick:
+                from edrisk.runner.tick_records import close
+
+                close(run)
         _clear(run)
     finally:
         run.sign_of_life.release(force=True)
@@ -90,7 +94,7 @@ def _end_if_abandoned(run: Run, successor: Run) -> bool:
 def remove_old_drafts(workspace: Workspace) -> None:
     """Delete the drafts, over an hour old, of pages, catalogs and logs whose writer was killed."""
     cutoff = (clock.now() - _OLDEST_DRAFT).timestamp()
-    drafts = [*workspace.root.glob(_DRAFTS), *workspace.models.glob(_DRAFTS)]
+    drafts = [*workspace.root.glob(_DRAFTS), *workspace.models.glob(_DRAFTS), *workspace.ticks.glob(f"*/{_DRAFTS}")]
     for draft in (*drafts, *workspace.reports.rglob(_DRAFTS), *workspace.monitoring.rglob(_DRAFTS)):
         # A draft that is alive may be renamed at any moment.
         with suppress(FileNotFoundError):

@@ -13,8 +13,9 @@ from edrisk.core.progress import track
 from edrisk.runner import cleanup, retention
 from edrisk.runtime import clock, limits
 from edrisk.schemas.stage_order import Stage
+from edrisk.settings.config import Settings
 from edrisk.workspace import locks, records
-from edrisk.workspace.folder import Workspace, keep_files_private
+from edrisk.workspace.folder import Workspace, is_tick, keep_files_private
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.versions.card import verified_card
 
@@ -104,10 +105,15 @@ def recover(run: Run) -> None:
     """Clear what killed runs left and what is past its retention, which also frees their space for this run."""
     for run_id in cleanup.end_leftovers(run.workspace, run):
         _write_page(run.workspace, run_id)
-    if run.plan.kind != "backfill":
-        with _only_warning("Old files could not be removed."):
-            cleanup.remove_old_drafts(run.workspace)
-            retention.apply(run.workspace, run.settings.retention)
+    if run.plan.kind != "backfill" and not run.is_tick:
+        remove_old_files(run.workspace, run.settings)
+
+
+def remove_old_files(workspace: Workspace, settings: Settings) -> None:
+    """Delete dead drafts, and what is past its retention. A failure is only a warning."""
+    with only_warning("Old files could not be removed."):
+        cleanup.remove_old_drafts(workspace)
+        retention.apply(workspace, settings.retention)
 
 
 def complete(stages: Sequence[Stage], run: Run, *, refreshes: bool = True) -> None:
@@ -127,18 +133,18 @@ def complete(stages: Sequence[Stage], run: Run, *, refreshes: bool = True) -> No
         finish(run, refreshes=refreshes)
 
 
-def refuse(run: Run, error: Exception) -> None:
-    """End a run that cannot reach its first stage."""
-    _note_failure(run, records.Step(stage=BEGIN, site=None, started_at=clock.now()), error)
+def refuse(run: Run, error: Exception, stage: str = BEGIN, site: str | None = None) -> None:
+    """End a run that cannot reach its first stage, or that is stuck in the one named."""
+    _note_failure(run, records.Step(stage=stage, site=site, started_at=clock.now()), error)
     finish(run)
 
 
 def finish(run: Run, *, refreshes: bool = True) -> None:
     """Record the run, clear its staged rows and write its reports. What goes wrong here is only a warning."""
-    with _only_warning("The run could not be recorded; the next run will do that."):
+    with only_warning("The run could not be recorded; the next run will do that."):
         cleanup.end(run)
-    if run.record.exists() and refreshes:
-        with _only_warning(_STALE):
+    if run.record.exists() and refreshes and not run.is_tick:
+        with only_warning(_STALE):
             _reporting().report(run)
     elif run.record.exists():
         _write_page(run.workspace, run.id)
@@ -146,12 +152,14 @@ def finish(run: Run, *, refreshes: bool = True) -> None:
 
 def refresh_reports(workspace: Workspace) -> None:
     """Bring the index and the catalog up to date, after runs that were finished with `refreshes=False`."""
-    with _only_warning(_STALE):
+    with only_warning(_STALE):
         _reporting().refresh(workspace)
 
 
 def _write_page(workspace: Workspace, run_id: str) -> None:
-    with _only_warning(f"The page of run {run_id} could not be written."):
+    if is_tick(run_id):
+        return
+    with only_warning(f"The page of run {run_id} could not be written."):
         from edrisk.reports.run_page import write_run_page
 
         write_run_page(workspace, run_id)
@@ -165,7 +173,8 @@ def _reporting() -> ModuleType:
 
 
 @contextmanager
-def _only_warning(consequence: str) -> Iterator[None]:
+def only_warning(consequence: str) -> Iterator[None]:
+    """Leave the block with a warning that names the consequence, if it fails."""
     try:
         yield
     except Exception as error:

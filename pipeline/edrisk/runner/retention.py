@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 
 from edrisk.core import damage
@@ -11,6 +12,8 @@ from edrisk.runtime import clock
 from edrisk.settings.operations import Retention
 from edrisk.workspace import locks, records
 from edrisk.workspace.folder import Workspace, stamp
+from edrisk.workspace.ticks import segments
+from edrisk.workspace.ticks.shared_files import DAY
 from edrisk.workspace.versions import promotions, provenance
 from edrisk.workspace.versions.card import read_card, versions
 
@@ -24,15 +27,16 @@ def apply(workspace: Workspace, retention: Retention) -> None:
     with locks.lock(workspace, "retention"):
         remove(_bin(workspace))
         provenance.register_own_models(workspace)
-        published = {site: workspace.published(site) for site in workspace.published_sites()}
+        sites = workspace.published_sites()
+        published = {site: files for site in sites if (files := workspace.published(site))}
+        # A record holds its night's risks too, so it does not outlive them.
+        of_records = min(filter(None, (retention.risks, retention.run_records)), default=None)
         removed = {
             "risk files": _remove_risks(published, retention.risks),
-            # A record holds its night's risks too, so it does not outlive them.
             "run records": _remove_records(
-                workspace,
-                min(filter(None, (retention.risks, retention.run_records)), default=None),
-                latest={site: max(files) for site, files in published.items()},
+                workspace, of_records, latest={site: max(files) for site, files in published.items()}
             ),
+            "files of ticks": _remove_ticks(workspace, sites, retention.risks, of_records),
             "unpromoted models": _remove_models(workspace, retention.unpromoted_models),
         }
     if any(removed.values()):
@@ -43,7 +47,35 @@ def _remove_risks(published: dict[str, dict[datetime, Path]], age: timedelta | N
     if age is None:
         return 0
     cutoff = clock.now() - age
-    old = [files[as_of] for files in published.values() for as_of in sorted(files)[:-1] if as_of < cutoff]
+    return _remove_dated([files[at] for files in published.values() for at in sorted(files)[:-1] if at < cutoff])
+
+
+def _remove_ticks(workspace: Workspace, sites: list[str], risks: timedelta | None, age: timedelta | None) -> int:
+    """A file goes once all that it holds is too old. `age` is that of the log, the charts and the records."""
+    removed, latest = 0, {site: tick for site in sites if (tick := segments.last_tick(workspace, site))}
+    for site in latest if risks else ():
+        assert risks
+        files = list(segments.newest_first(workspace, site))
+        cutoff = clock.now() - risks
+        # A segment ends before the next begins, and within the day on which it began.
+        old = [path for (end, _), (first, path) in pairwise(files) if min(end, first + DAY) < cutoff]
+        removed += _remove_dated(old)
+    if age:
+        cutoff = clock.now() - age
+        paths = list(workspace.ticks.glob("*/[!.]*"))
+        in_use = {run_id for _, run_id in latest.values()} | {path.name for path in workspace.staging.glob("*")}
+        for path in paths:
+            site, _, day = path.stem.partition(".")
+            spared = min(cutoff, latest[site][0]) if site in latest else cutoff
+            if path.suffix == ".parquet" and day < str(spared.date()):
+                path.unlink()
+                removed += 1
+            elif path.is_dir() and path.name < stamp(cutoff) and path.name not in in_use:
+                _discard(workspace, path)
+    return removed
+
+
+def _remove_dated(old: list[Path]) -> int:
     for path in old:
         path.unlink()
         # Other sites' files may still be there.

@@ -11,6 +11,7 @@ from edrisk.runner import cleanup, execute
 from edrisk.runner.begin import begin_history, begin_night, refusal_recorded
 from edrisk.runtime import clock
 from edrisk.schemas.stage_order import NIGHT, TRAIN, WAIT, Stage
+from edrisk.settings.config import Settings
 from edrisk.workspace import records
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import PLAN, Counts, Run
@@ -42,7 +43,7 @@ def begin(
         run = begin_history(workspace, moment, dag_run=dag_run)
     else:
         assert site
-        if kind == "backfill" and not replace and workspace.has_night(site, moment, settings.timezone_of(site)):
+        if kind == "backfill" and not replace and _is_published(workspace, settings, site, moment):
             return None
         run = begin_night(workspace, site, moment, kind, replaces=replace, dag_run=dag_run)
     log.info("Run %s, as of %s", run.id, clock.show(moment, settings.timezone))
@@ -51,6 +52,13 @@ def begin(
         grant(run, waive, reason, until=until, by=by)
     run.sign_of_life.release()
     return run.id
+
+
+def _is_published(workspace: Workspace, settings: Settings, site: str, as_of: datetime) -> bool:
+    """With one run a day, a night that was made good at another hour counts too."""
+    if settings.schedule.has_several_runs_a_day:
+        return workspace.published_at(site, as_of) is not None
+    return workspace.has_night(site, as_of, settings.timezone_of(site))
 
 
 def stage(workspace: Workspace, run_id: str | None, name: str, site: str | None = None) -> Counts:

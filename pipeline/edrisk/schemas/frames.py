@@ -155,6 +155,23 @@ class RiskScores(Frame):
     data_through: Time = maybe("The time of the newest source row that the run saw.")
 
 
+class TickLines(Frame):
+    """A row per run of `edrisk watch`."""
+
+    run_id: str = always("The tick.")
+    kind: str = always("`live`, or `backfill` in a replay.")
+    site: str = always("The source's name in edrisk.toml.")
+    as_of: Time = always("The tick's as-of.")
+    status: str = always("`published`, `stopped` by a gate, or `failed`.")
+    message: str = maybe("Why it stopped or failed.")
+    model_version: str = maybe("The model that it pinned.")
+    started_at: Time = always("When it started.")
+    finished_at: Time = always("When its last stage before publishing ended.")
+    n_waived: pl.Int64 = always("Failed checks that were waived.")
+    n_rows: pl.Int64 = maybe("The visits that it listed.")
+    failed_checks: str = maybe("The checks that failed, whether they stop or warn.")
+
+
 class Notes(Frame):
     """A row per red flag and warning of a night. The last four columns are the entry behind it, as it was charted."""
 

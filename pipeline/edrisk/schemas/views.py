@@ -109,7 +109,7 @@ class PublishedContributions(Frame):
 
 
 class Runs(Frame):
-    """A row per night or training, also one that a rerun has replaced."""
+    """A row per night, tick or training, also one that a rerun has replaced."""
 
     run_id: str = always("The folder under runs/.")
     kind: str = always("`live`, `backfill` or `train`.")
@@ -121,6 +121,7 @@ class Runs(Frame):
     started_at: Time = always("When it started.")
     finished_at: Time = always("When its record was written.")
     n_waived: pl.Int64 = always("Failed checks that were waived, in the gates that it passed.")
+    is_tick: bool = always("Whether it is a run of `edrisk watch`, which has no folder under runs/.")
 
 
 class GateResults(Frame):

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from edrisk.settings.base import Duration, Section
 
 MANUAL = "manual"
+LONGEST_INTERVAL = timedelta(hours=12)
 
 
 def _cron(text: str) -> str:
@@ -40,6 +41,12 @@ class Schedule(Section):
     training_queue: str | None = None
     overlap_wait: Duration = timedelta(minutes=10)
 
+    @property
+    def has_several_runs_a_day(self) -> bool:
+        """Whether `nightly` names more than one time of day."""
+        times = self.nightly.split()[:2] if self.nightly and " " in self.nightly else []
+        return self.nightly == "@hourly" or not all(map(str.isdecimal, times))
+
     @field_validator("nightly_at")
     @classmethod
     def _is_on_the_local_clock(cls, at: time) -> time:
@@ -57,7 +64,7 @@ class Schedule(Section):
 class Watch(Section):
     """The table [watch]. `every` says that the site scores this often with `edrisk watch`, beside its nights."""
 
-    every: Annotated[Duration, Field(ge=timedelta(minutes=1), le=timedelta(hours=12))] | None = None
+    every: Annotated[Duration, Field(ge=timedelta(minutes=1), le=LONGEST_INTERVAL)] | None = None
 
 
 class Readiness(Section):

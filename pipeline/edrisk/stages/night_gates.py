@@ -18,6 +18,7 @@ from edrisk.gates.rates import count_faults, rate_facts
 from edrisk.gates.repeats import repeat_facts
 from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts, spread_facts
 from edrisk.gates.scope import Stretch, look_at
+from edrisk.gates.silence import silence_facts
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.schemas.profile import Profile
 from edrisk.settings.base import format_duration
@@ -59,6 +60,7 @@ def _source_facts(
 ) -> dict[str, list[Fact]]:
     """Casualties count as arrivals and as present. Everything else is judged on the other patients."""
     times, present, total = arrivals.arrival_times(db), census.count_present(db), len(db.table("stays"))
+    silences = silence_facts(db, times, profile, stretch)
     with set_aside(db, casualties, stretch):
         counted = count_faults(db, profile)
         rates, feeds = rate_facts(counted, profile), feed_facts(db, times, profile, stretch)
@@ -68,6 +70,7 @@ def _source_facts(
             **clocks.delay_facts(db, profile, stretch.hours),
             **item_shifts.presence_facts(counted["has_item"], profile, stretch.hours),
             "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch, arrivals.hours_of_silence(db)),
+            "silences": silences,
             "casualties": casualty_facts(casualties, total),
             "present": census.present_facts(db, run, site, profile, stretch, present, rates["orphans"]),
             "daily_rhythm": arrivals.rhythm_facts(times, profile.arrivals, stretch),

@@ -4,6 +4,7 @@ import logging
 from datetime import datetime
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -14,6 +15,8 @@ from edrisk.runtime import clock
 from edrisk.workspace import artifacts, locks, records
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.ticks import charts, segments
+from edrisk.workspace.ticks import log as tick_log
 from edrisk.workspace.upgrade.risk_tables import upgrade_once
 from edrisk.workspace.versions import checksums
 
@@ -30,8 +33,10 @@ def publish(run: Run, site: str) -> Counts:
     table = artifacts.RISKS.read(run)
     upgrade_once(workspace)
     with locks.lock(workspace, f"publish.{site}"):
-        existing = _settle(workspace, site, plan.as_of)
-        if not (run.record / records.PUBLISHED).exists():
+        existing = None if run.is_tick else _settle(workspace, site, plan.as_of)
+        if run.is_tick:
+            _publish_tick(run, site, table)
+        elif not (run.record / records.PUBLISHED).exists():
             if existing:
                 _refuse_to_replace(run, existing)
             records.seal_to_publish(run)
@@ -48,6 +53,20 @@ def publish(run: Run, site: str) -> Counts:
     return {"rows": len(table)}
 
 
+def _publish_tick(run: Run, site: str, table: pl.DataFrame) -> None:
+    """A tick replaces nothing. Should a night have its as-of, readers see the night."""
+    if other := segments.run_id_at(run.workspace, site, run.plan.as_of):
+        raise EdriskError(f"The tick {other} has published this as-of, so its risks stay.")
+    records.seal_to_publish(run)
+    charts.keep(run, table)
+    segments.add(run, table)
+    try:
+        _mark(run.workspace, run.id)
+        tick_log.enter(run)
+    except OSError as error:
+        log.warning("The tick is published, but not yet marked so. %s", redaction.describe(error))
+
+
 def _record_checksums(run: Run) -> None:
     """A model of release 0.1.0 has none. It has just passed every gate, so its files are taken as they stand."""
     folder = run.workspace.models / str(run.plan.model_version)
@@ -62,7 +81,10 @@ def settle(run: Run) -> None:
     """Mark a night as published if its rename happened, which a killed run may not have lived to say."""
     (site,) = run.plan.sites
     with locks.lock(run.workspace, f"publish.{site}"):
-        _settle(run.workspace, site, run.plan.as_of)
+        if run.is_tick:
+            _mark(run.workspace, segments.run_id_at(run.workspace, site, run.plan.as_of))
+        else:
+            _settle(run.workspace, site, run.plan.as_of)
 
 
 def _settle(workspace: Workspace, site: str, as_of: datetime) -> Path | None:
@@ -97,5 +119,5 @@ def _refuse_to_replace(run: Run, path: Path) -> None:
 
 
 def _mark(workspace: Workspace, run_id: str | None) -> None:
-    if run_id and (record := workspace.runs / run_id).exists() and not (record / records.PUBLISHED).exists():
+    if run_id and (record := workspace.record_of(run_id)).exists() and not (record / records.PUBLISHED).exists():
         write_json(record / records.PUBLISHED, {"published_at": clock.now().isoformat()})

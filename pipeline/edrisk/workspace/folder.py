@@ -198,7 +198,7 @@ def newest_files(root: Path, site: str, through: datetime | None = None) -> Iter
 
 def _names_in(folder: Path) -> list[str]:
     with suppress(FileNotFoundError, NotADirectoryError):
-        return os.listdir(folder)
+        return os.listdir(folder)  # noqa: PTH208 (a Path for each of years of folders is slow)
     return []
 
 

@@ -6,14 +6,15 @@ from typing import Any
 import polars as pl
 
 from edrisk.commands.explain.publications import Chart, earlier_score, read_chart
+from edrisk.core.errors import DamagedFile
 from edrisk.runtime import clock
 from edrisk.scoring.item_names import ItemNames
 from edrisk.scoring.wording import about_term, about_visit, result
 from edrisk.workspace import artifacts
-from edrisk.workspace.folder import Workspace
+from edrisk.workspace.folder import Workspace, is_tick
 
 MOST_CHANGES = 3
-_UNREADABLE = (OSError, pl.exceptions.PolarsError)
+_UNREADABLE = (DamagedFile, OSError, pl.exceptions.PolarsError)
 
 
 def risk_in_words(row: dict[str, Any]) -> str:
@@ -38,7 +39,8 @@ def changes(workspace: Workspace, row: dict[str, Any], chart: Chart | None, name
     if row["status"] != before["status"]:
         lines[0] += "; has left since" if row["status"] == "departed" else "; was listed as departed"
     # Nights of format 1 looked for no flags, and their records have no notes.
-    had_flags = before.get("red_flag") or artifacts.NOTES.kept_in(workspace.runs / before["run_id"]).exists()
+    has_notes = is_tick(before["run_id"]) or artifacts.NOTES.kept_in(workspace.runs / before["run_id"]).exists()
+    had_flags = before.get("red_flag") or has_notes
     if had_flags and row.get("red_flag") != before.get("red_flag"):
         lines.append(f"Red flag then: {before.get('red_flag') or 'none'}")
     try:

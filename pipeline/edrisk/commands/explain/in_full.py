@@ -2,17 +2,16 @@
 
 import math
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from edrisk.commands.explain.publications import Chart, Publication, published_at, read_chart, read_notes
+from edrisk.commands.explain.publications import Chart, Publication, published_at, read_chart, read_notes, why_not_kept
 from edrisk.core.output import print_table
 from edrisk.runtime import clock
 from edrisk.scoring.item_names import ItemNames
 from edrisk.settings.base import format_duration
-from edrisk.workspace import artifacts, records
+from edrisk.workspace import records
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions.card import Card
 
@@ -31,12 +30,12 @@ def print_in_full(workspace: Workspace, row: dict[str, Any], night: list[Publica
     elif row["risk"] is None:
         print("\nThe event had already happened, so the visit was not scored.")
     elif not (chart := read_chart(workspace, row)):
-        print("\nThe run's record has been deleted, so its values cannot be shown. See [retention] in edrisk.toml.")
+        print(f"\nIts values cannot be shown. {why_not_kept(row)}")
     else:
         names = ItemNames(card.items, workspace.stored_rules(card.version))
-        _print_inputs(chart, workspace.runs / row["run_id"], card, names)
-        mappings = records.read_record(workspace, row["run_id"]).settings.sources[row["site"]].item_mappings
-        if mappings:
+        _print_inputs(chart, card, names)
+        record = records.read_record(workspace, row["run_id"]) if workspace.record_of(row["run_id"]).exists() else None
+        if record and (mappings := record.settings.sources[row["site"]].item_mappings):
             print_table(pl.DataFrame([each.model_dump() for each in mappings]), "Item mappings in force")
     if len(night) > 1:
         history = [_summary(workspace, each, zone) for each in night]
@@ -44,7 +43,8 @@ def print_in_full(workspace: Workspace, row: dict[str, Any], night: list[Publica
 
 
 def _summary(workspace: Workspace, publication: Publication, zone: str) -> dict[str, Any]:
-    row, mark = publication.row or {"status": "not listed"}, workspace.runs / publication.run_id / records.PUBLISHED
+    row = publication.row or {"status": "not listed"}
+    mark = workspace.record_of(publication.run_id) / records.PUBLISHED
     return {
         "run": publication.run_id,
         "published": clock.show(published_at(mark), zone) if mark.exists() else None,
@@ -77,7 +77,7 @@ def _print_entries(notes: pl.DataFrame, zone: str) -> None:
         print_table(pl.DataFrame(rows, columns, orient="row"), "Behind the flags and warnings, as charted")
 
 
-def _print_inputs(chart: Chart, folder: Path, card: Card, names: ItemNames) -> None:
+def _print_inputs(chart: Chart, card: Card, names: ItemNames) -> None:
     visit, results = chart.visit, chart.values
     _print_contributions(chart.contributions, card.champion)
 
@@ -107,9 +107,8 @@ def _print_inputs(chart: Chart, folder: Path, card: Card, names: ItemNames) -> N
     else:
         print("\nNothing had been measured.")
 
-    completed = pl.read_parquet(artifacts.COMPLETED.kept_in(folder), glob=False).row(visit["snapshot"], named=True)
     imputed = []
-    for variable, value in completed.items():
+    for variable, value in chart.completed.items():
         item = variable.removeprefix("item:")
         if item == variable:
             seen = visit[variable]

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from edrisk.commands.explain.changes import changes, risk_in_words
-from edrisk.commands.explain.publications import Chart, Publication, read_chart, read_notes
+from edrisk.commands.explain.publications import Chart, Publication, read_chart, read_notes, why_not_kept
 from edrisk.core.output import printable
 from edrisk.runtime import clock
 from edrisk.scoring.item_names import ItemNames
@@ -90,7 +90,7 @@ def _entry(note: dict[str, Any], zone: str) -> str:
 
 def _vital_signs(row: dict[str, Any], chart: Chart | None) -> list[str]:
     if not chart:
-        return [] if row["risk"] is None else ["The run's record has been deleted. See [retention] in edrisk.toml."]
+        return [] if row["risk"] is None else [why_not_kept(row)]
     by_age: dict[str, list[str]] = {}
     for item, short in _ABBREVIATIONS.items():
         if value := chart.values.get(item):

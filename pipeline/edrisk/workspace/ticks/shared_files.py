@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +15,12 @@ from edrisk.core.storage import FORMAT_VERSION, atomically
 from edrisk.workspace.run import Run
 
 log = logging.getLogger("edrisk")
+DAY = timedelta(days=1)
+
+
+def of_the_day(folder: Path, site: str, as_of: datetime) -> Path:
+    """The site's file for the as-of's date in UTC."""
+    return folder / f"{site}.{as_of.astimezone(UTC).date()}.parquet"
 
 
 @contextmanager

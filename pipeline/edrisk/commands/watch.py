@@ -1,0 +1,86 @@
+"""edrisk watch."""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from edrisk.core.errors import EdriskError
+from edrisk.runner.begin import model_for
+from edrisk.runner.watcher import Watcher
+from edrisk.runtime import clock
+from edrisk.settings.base import parse_duration
+from edrisk.settings.config import Settings
+from edrisk.settings.operations import LONGEST_INTERVAL
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import require_sites
+
+
+def watch(
+    folder: Path, every: str | None = None, sites: Sequence[str] = (), first: str | None = None, last: str | None = None
+) -> None:
+    """Score again and again until SIGTERM or Ctrl-C, or replay the as-ofs from `first` to `last` inclusive.
+
+    Only a replay raises its ticks' faults, once it is done.
+    """
+    workspace = Workspace(folder)
+    settings = workspace.settings()
+    require_sites(settings, sites)
+    interval, replay = _parse_interval(every) if every is not None else None, _parse_range(first, last, settings)
+    # So that a mistyped range leaves no failed ticks.
+    for site in (sites or settings.sources) if replay else ():
+        assert replay
+        model_for(workspace, settings, site, replay[0])
+    watcher, received = Watcher(workspace, sites, interval, replay), []
+
+    def end(number: int, _: object) -> None:
+        received.append(number)
+        watcher.end()
+
+    handlers = {number: signal.signal(number, end) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        have_threads_ended = watcher.watch()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    for name, site in watcher.sites.items():
+        print(f"{name}: " + (", ".join(f"{count:,} {status}" for status, count in site.tally.items()) or "no ticks"))
+    code = 128 + signal.SIGINT if signal.SIGINT in received else 0
+    if received and not have_threads_ended:
+        # Python would wait for the database's driver, or tear it down under its thread.
+        sys.stdout.flush()
+        os._exit(code)
+    if code:
+        sys.exit(code)
+    if replay and watcher.errors and not received:
+        raise max(watcher.errors.values(), key=lambda error: error.exit_code)
+
+
+def _parse_interval(text: str) -> timedelta:
+    try:
+        seconds = re.fullmatch(r"(\d{1,6}) ?s", text.strip())
+        interval = timedelta(seconds=int(seconds[1])) if seconds else parse_duration(text)
+    except ValueError:
+        interval = timedelta(0)
+    if not timedelta(0) < interval <= LONGEST_INTERVAL:
+        raise EdriskError(f"--every {text[:100]!r} is not an interval from 1s to 12h. Write it as 30s, 5m or 1h.")
+    return interval
+
+
+def _parse_range(first: str | None, last: str | None, settings: Settings) -> tuple[datetime, datetime] | None:
+    if first is None and last is None:
+        return None
+    if first is None or last is None:
+        raise EdriskError("A replay needs both --from and --to.")
+    start, end = (
+        clock.parse_time(text, settings, option).replace(microsecond=0)
+        for text, option in ((first, "--from"), (last, "--to"))
+    )
+    if start > end:
+        raise EdriskError(f"--from {first} is after --to {last}.")
+    if end > clock.resolve_as_of(None, settings):
+        raise EdriskError(f"--to {last} has not come yet. Give an earlier time, or leave out --from and --to.")
+    return start, end
