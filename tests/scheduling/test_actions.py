@@ -35,6 +35,17 @@ def test_a_backfill_leaves_a_published_night_unless_asked(workspace):
     assert Run(workspace, begin(workspace, "backfill", replace=True)).plan.replaces
 
 
+@pytest.mark.parametrize(
+    ("cron", "is_skipped"),
+    [("*/30 * * * *", False), ("0 2,14 * * *", False), ("@hourly", False), ("30 2 * * *", True), ("@daily", True)],
+)
+def test_a_backfill_of_several_runs_a_day_skips_only_the_published_as_of(workspace, cron, is_skipped):
+    toys.configure(workspace, f'[schedule]\nnightly = "{cron}"')
+    toys.night(workspace)
+    assert begin(workspace, "backfill") is None
+    assert (begin(workspace, "backfill", as_of="2026-03-01T02:30") is None) == is_skipped
+
+
 def test_a_refused_waiver_is_recorded(workspace):
     with pytest.raises(EdriskError, match="no check 'nonesuch'"):
         begin(workspace, waive=["nonesuch"], reason="Known.")

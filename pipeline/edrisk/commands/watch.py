@@ -12,6 +12,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.runner.begin import model_for
 from edrisk.runner.watcher import Watcher
 from edrisk.runtime import clock
+from edrisk.schemas.stage_order import NIGHT
 from edrisk.settings.base import parse_duration
 from edrisk.settings.config import Settings
 from edrisk.settings.operations import LONGEST_INTERVAL
@@ -34,7 +35,7 @@ def watch(
     for site in (sites or settings.sources) if replay else ():
         assert replay
         model_for(workspace, settings, site, replay[0])
-    watcher, received = Watcher(workspace, sites, interval, replay), []
+    watcher, received = Watcher(NIGHT, workspace, sites, interval, replay), []
 
     def end(number: int, _: object) -> None:
         received.append(number)

@@ -1,6 +1,7 @@
 """One run of `edrisk watch`: a night's stages for one site and as-of, in a thread of its own."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from edrisk.core import redaction
 from edrisk.core.errors import EdriskError, GateStop
 from edrisk.runner import cleanup, execute
 from edrisk.runner.begin import begin_night
-from edrisk.schemas.stage_order import NIGHT, PUBLISH
+from edrisk.schemas.stage_order import PUBLISH, Stage
 from edrisk.settings.config import Settings
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Run
@@ -18,15 +19,15 @@ from edrisk.workspace.ticks import segments
 
 # Sites wait for their sources and destinations side by side. They take turns at the stages between, whose libraries
 # keep state, and which wait for nothing outside.
-_READING, _SCORING = NIGHT[:1], NIGHT[: NIGHT.index(PUBLISH)]
 _TURN = threading.Lock()
 
 
 class Tick:
-    """`fault` is why it must fail without reading anything, such as a broken edrisk.toml."""
+    """The first of `stages` reads the source. `fault`, such as a broken edrisk.toml, fails the tick before that."""
 
     def __init__(
         self,
+        stages: Sequence[Stage],
         workspace: Workspace,
         settings: Settings,
         site: str,
@@ -35,7 +36,7 @@ class Tick:
         fault: EdriskError | None = None,
     ) -> None:
         self.workspace, self.settings, self.site, self.as_of = workspace, settings, site, as_of
-        self._kind, self._fault = kind, fault
+        self._stages, self._kind, self._fault = stages, kind, fault
         self._run: Run | None = None
         self.error: EdriskError | None = None
         self.is_given_up = False
@@ -67,7 +68,7 @@ class Tick:
             raise self._fault
         with redaction.collected(failures):
             execute.recover(run)
-            execute.execute_all(_READING, run)
+            execute.execute_all(self._stages[:1], run)
         if not self._ending.acquire(blocking=False):
             cleanup.withdraw(run)
             return None
@@ -75,8 +76,8 @@ class Tick:
             if not failures:
                 with redaction.collected(failures):
                     with _TURN:
-                        execute.execute_all(_SCORING, run)
-                    execute.execute_all(NIGHT, run)
+                        execute.execute_all(self._stages[: self._stages.index(PUBLISH)], run)
+                    execute.execute_all(self._stages, run)
         finally:
             execute.finish(run)
         return tick_log.line_of(run).row(0, named=True)
@@ -91,7 +92,7 @@ class Tick:
         self.is_given_up = True
         with suppress(OSError):
             if reason:
-                execute.refuse(self._run, reason, stage=_READING[-1].name, site=self.site)
+                execute.refuse(self._run, reason, stage=self._stages[0].name, site=self.site)
             else:
                 cleanup.withdraw(self._run)
         return True

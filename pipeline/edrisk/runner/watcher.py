@@ -18,7 +18,7 @@ from edrisk.core.errors import Busy, EdriskError, SourceUnavailable
 from edrisk.runner import execute
 from edrisk.runner.tick import Tick
 from edrisk.runtime import clock, limits
-from edrisk.schemas.stage_order import NIGHT
+from edrisk.schemas.stage_order import Stage
 from edrisk.settings.base import format_duration
 from edrisk.workspace import locks
 from edrisk.workspace.folder import Workspace, keep_files_private
@@ -51,13 +51,14 @@ class Watcher:
 
     def __init__(
         self,
+        stages: Sequence[Stage],
         workspace: Workspace,
         sites: Sequence[str] = (),
         every: timedelta | None = None,
         replay: tuple[datetime, datetime] | None = None,
     ) -> None:
         self._workspace, self._chosen, self._every, self._replay = workspace, sites, every, replay
-        self._settings = workspace.settings()
+        self._stages, self._settings = stages, workspace.settings()
         self._fault: EdriskError | None = None
         self.sites: dict[str, _Site] = {}
         # Of a replay, the first error of each kind.
@@ -83,7 +84,7 @@ class Watcher:
         with self._held, _stages_quietened():
             for name in self._names():
                 self._claim(name)
-            _warm_up()
+            _warm_up(self._stages)
             while not self._is_ending and self._start_due_ticks():
                 self._has_news.wait(min(_LOOK_AGAIN, (self._due() + self.every - clock.now()).total_seconds()))
                 self._has_news.clear()
@@ -134,7 +135,7 @@ class Watcher:
                 threading.Thread(target=self._give_up, args=(site, limit), daemon=True).start()
             elif not site.is_busy and (as_of := self._next_as_of(site)):
                 kind: Any = "backfill" if self._replay else "live"
-                site.tick = Tick(self._workspace, self._settings, name, as_of, kind, self._fault)
+                site.tick = Tick(self._stages, self._workspace, self._settings, name, as_of, kind, self._fault)
                 site.thread = threading.Thread(target=self._run, args=(site, site.tick), daemon=True)
                 site.began, site.is_busy = time.monotonic(), True
                 site.thread.start()
@@ -224,9 +225,9 @@ class Watcher:
         return not any(thread.is_alive() for thread in (last, *(site.thread for site in self.sites.values())) if thread)
 
 
-def _warm_up() -> None:
+def _warm_up(stages: Sequence[Stage]) -> None:
     """Import the stages before any thread does, and spare the collector the libraries' objects from then on."""
-    for stage in NIGHT:
+    for stage in stages:
         stage.load()
     gc.freeze()
 

@@ -15,8 +15,8 @@ from edrisk.runtime import clock
 from edrisk.workspace import artifacts, locks, records
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.ticks import charts, segments
 from edrisk.workspace.ticks import log as tick_log
+from edrisk.workspace.ticks import segments
 from edrisk.workspace.upgrade.risk_tables import upgrade_once
 from edrisk.workspace.versions import checksums
 
@@ -58,7 +58,6 @@ def _publish_tick(run: Run, site: str, table: pl.DataFrame) -> None:
     if other := segments.run_id_at(run.workspace, site, run.plan.as_of):
         raise EdriskError(f"The tick {other} has published this as-of, so its risks stay.")
     records.seal_to_publish(run)
-    charts.keep(run, table)
     segments.add(run, table)
     try:
         _mark(run.workspace, run.id)

@@ -45,7 +45,7 @@ def folder(workspace: Workspace) -> Path:
 
 
 def keep(run: Run, table: pl.DataFrame) -> None:
-    """Keep the charts that a tick is about to alert on. Hold the site's publishing lock."""
+    """Keep the charts behind a published tick's alerts, unless that is done. Hold the site's publishing lock."""
     (site,), as_of = run.plan.sites, run.plan.as_of
     if (raised := table.filter(_IS_RAISED)).is_empty():
         return
@@ -64,7 +64,7 @@ def keep(run: Run, table: pl.DataFrame) -> None:
         .join(last.select("visit_id", highest="risk"), on="visit_id", how="left")
         .filter(pl.col("risk") > pl.col("highest").fill_null(0))
     )
-    if changed.is_empty() and peaks.is_empty():
+    if run.id in kept["run_id"] or (changed.is_empty() and peaks.is_empty()):
         return
     outdone = last.filter("is_only_a_peak").join(peaks, on="visit_id", how="semi")
     new = pl.concat(
