@@ -22,14 +22,12 @@ from edrisk.workspace.folder import Workspace, is_tick
 from edrisk.workspace.run import Run
 from edrisk.workspace.ticks import shared_files
 
-# The columns of `completed` are the model's own variables.
 _PARTS = {
     "rows": frames.SnapshotRows,
     "values": frames.SnapshotValues,
     "terms": frames.SnapshotTerms,
     "contributions": frames.Contributions,
     "notes": frames.Notes,
-    "completed": None,
 }
 _SCHEMA = pl.Schema(
     {"run_id": pl.String, "visit_id": pl.String, "risk": pl.Float64, "is_only_a_peak": pl.Boolean, "chart": pl.Binary}
@@ -118,8 +116,10 @@ def find(workspace: Workspace, row: dict[str, Any]) -> Parts | None:
                     texts = json.loads(zlib.decompress(chart))
                 except zlib.error:
                     raise DamagedFile.at(path) from None
-                return {
-                    name: pl.read_json(StringIO(texts[name]), schema=shape and frames.polars_schema(shape))
+                parts = {
+                    name: pl.read_json(StringIO(texts[name]), schema=frames.polars_schema(shape))
                     for name, shape in _PARTS.items()
                 }
+                # Its columns are the model's own variables, whose order `read_json` would not keep.
+                return parts | {"completed": pl.DataFrame(json.loads(texts["completed"]))}
     return None
