@@ -84,24 +84,43 @@ def _free_port() -> int:
         return probe.getsockname()[1]
 
 
-@contextmanager
-def _running(command: Sequence[object], url: str, log: Path, stop: int, user: str | None = None) -> Iterator[None]:
-    with log.open("w") as output:
-        server = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, user=user, cwd=log.parent)
-    try:
+class Process:
+    """A server's process, which a drill may crash and start again. `stop` is the signal that ends it at once."""
+
+    def __init__(self, command: Sequence[object], url: str, log: Path, stop: int, user: str | None = None) -> None:
+        self._command, self._url, self._log, self._stop, self._user = list(map(str, command)), url, log, stop, user
+
+    def start(self) -> None:
+        with self._log.open("w") as output:
+            self.running = subprocess.Popen(
+                self._command, stdout=output, stderr=output, user=self._user, cwd=self._log.parent
+            )
         deadline = time.monotonic() + 60
         while True:
             try:
-                execute(url, "SELECT 1")
-                break
+                return execute(self._url, "SELECT 1")
             except sa.exc.OperationalError:
-                if server.poll() is not None or time.monotonic() > deadline:
-                    pytest.fail(f"{command[0]} did not start:\n{log.read_text()}")
+                if self.running.poll() is not None or time.monotonic() > deadline:
+                    pytest.fail(f"{self._command[0]} did not start:\n{self._log.read_text()}")
                 time.sleep(0.1)
+
+    def crash(self) -> None:
+        self.running.send_signal(self._stop)
+        self.running.wait()
+
+
+# By port.
+PROCESSES: dict[int | None, Process] = {}
+
+
+@contextmanager
+def _running(command: Sequence[object], url: str, log: Path, stop: int, user: str | None = None) -> Iterator[None]:
+    server = PROCESSES[sa.make_url(url).port] = Process(command, url, log, stop, user)
+    try:
+        server.start()
         yield
     finally:
-        server.send_signal(stop)
-        server.wait()
+        server.crash()
 
 
 @contextmanager

@@ -163,6 +163,19 @@ def backfill(
 
 
 @app.command()
+def deliver(
+    workspace: Folder = HERE,
+    names: Annotated[list[str] | None, typer.Option("--to", metavar="NAME", help="Only this. May be repeated.")] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Compare a database's whole history, and mend it.")] = False,
+    skip: Annotated[str | None, typer.Option(metavar="ID", help="Give up a message that a webhook refuses.")] = None,
+) -> None:
+    """Bring the databases and webhooks under [deliver] up to date. Exits with 4 while one is behind."""
+    from edrisk.commands.deliver import deliver
+
+    deliver(workspace, names or [], verify, skip)
+
+
+@app.command()
 def models(
     action: Annotated[Action | None, typer.Argument(help="Without one, the versions are listed.")] = None,
     version: Annotated[str | None, typer.Argument(help="The version to promote, or to claim as trained here.")] = None,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from edrisk.core import progress, redaction
 from edrisk.core.errors import EdriskError, GateStop
+from edrisk.runner.deliver import deliver_after_run
 from edrisk.runner.execute import complete, refresh_reports
 from edrisk.runner.prefetch import Prefetcher
 from edrisk.runtime import clock
@@ -39,6 +40,8 @@ def backfill(folder: Path, first: str, last: str, sites: Sequence[str] = (), rep
             print(f"{site}: " + ", ".join(f"{number:,} {outcome}" for outcome, number in tally.items()))
     finally:
         refresh_reports(workspace)
+    if settings.deliver:
+        deliver_after_run(workspace)
     if failures:
         raise type(max(failures, key=lambda error: error.exit_code))("\n".join(map(str, failures)))
 

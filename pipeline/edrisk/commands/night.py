@@ -10,6 +10,7 @@ from edrisk.core import progress, redaction
 from edrisk.core.errors import EdriskError
 from edrisk.gates.waivers import grant
 from edrisk.runner.begin import begin_night, refusal_recorded
+from edrisk.runner.deliver import deliver_after_run
 from edrisk.runner.execute import complete
 from edrisk.runtime import clock
 from edrisk.schemas.frames import BANDS
@@ -42,6 +43,8 @@ def night(
             with progress.shown():
                 complete(NIGHT, run)
             _print_summary(workspace, settings, site, moment)
+    if settings.deliver:
+        deliver_after_run(workspace)
     if failures:
         worst = max(failures, key=lambda error: error.exit_code)
         raise type(worst)("\n".join(dict.fromkeys(map(str, failures))))

@@ -36,6 +36,12 @@ class Busy(EdriskError):
     """Another run is doing the same work. Trying again later may work."""
 
 
+class Behind(EdriskError):
+    """A destination has not got all that is published. Trying again later may work."""
+
+    exit_code = 4
+
+
 class Crash(EdriskError):
     """A fault of the machine or of edrisk itself, such as a full disk."""
 

@@ -11,6 +11,7 @@ from edrisk.monitoring.summary import Summary, read_summary
 from edrisk.reports.ledger import Ledger, Line, as_lines
 from edrisk.reports.page import write_page
 from edrisk.runtime import clock
+from edrisk.workspace import deliveries
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import versions
@@ -89,11 +90,14 @@ def write_index(workspace: Workspace, ledger: Ledger) -> None:
     nights = lines.drop_nulls("site")
     recent = nights.filter(pl.col("day") >= (pl.col("day").max() - _RECENT).dt.month_start())
     by_site = sorted(nights.partition_by("site", as_dict=True).items())
+    timezone = lines["timezone"][-1] if len(lines) else "UTC"
     write_page(
         workspace.reports / "index.html",
         "index.html",
         is_synthetic=is_synthetic,
-        written_at=clock.show(clock.now(), lines["timezone"][-1] if len(lines) else "UTC"),
+        timezone=timezone,
+        written_at=clock.show(clock.now(), timezone),
+        destinations=deliveries.statuses(workspace),
         sites=[_site_state(workspace, site, frame) for (site,), frame in by_site],
         calendars=_calendars(as_lines(recent)),
         years=sorted(years),

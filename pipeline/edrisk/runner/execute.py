@@ -105,7 +105,7 @@ def recover(run: Run) -> None:
     for run_id in cleanup.end_leftovers(run.workspace, run):
         _write_page(run.workspace, run_id)
     if run.plan.kind != "backfill":
-        with _only_warning("Old files could not be removed."):
+        with only_warning("Old files could not be removed."):
             cleanup.remove_old_drafts(run.workspace)
             retention.apply(run.workspace, run.settings.retention)
 
@@ -135,10 +135,10 @@ def refuse(run: Run, error: Exception) -> None:
 
 def finish(run: Run, *, refreshes: bool = True) -> None:
     """Record the run, clear its staged rows and write its reports. What goes wrong here is only a warning."""
-    with _only_warning("The run could not be recorded; the next run will do that."):
+    with only_warning("The run could not be recorded; the next run will do that."):
         cleanup.end(run)
     if run.record.exists() and refreshes:
-        with _only_warning(_STALE):
+        with only_warning(_STALE):
             _reporting().report(run)
     elif run.record.exists():
         _write_page(run.workspace, run.id)
@@ -146,12 +146,12 @@ def finish(run: Run, *, refreshes: bool = True) -> None:
 
 def refresh_reports(workspace: Workspace) -> None:
     """Bring the index and the catalog up to date, after runs that were finished with `refreshes=False`."""
-    with _only_warning(_STALE):
+    with only_warning(_STALE):
         _reporting().refresh(workspace)
 
 
 def _write_page(workspace: Workspace, run_id: str) -> None:
-    with _only_warning(f"The page of run {run_id} could not be written."):
+    with only_warning(f"The page of run {run_id} could not be written."):
         from edrisk.reports.run_page import write_run_page
 
         write_run_page(workspace, run_id)
@@ -165,7 +165,8 @@ def _reporting() -> ModuleType:
 
 
 @contextmanager
-def _only_warning(consequence: str) -> Iterator[None]:
+def only_warning(consequence: str) -> Iterator[None]:
+    """Leave the block with a warning, which starts with `consequence`, if it fails."""
     try:
         yield
     except Exception as error:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-from edrisk.core.errors import EdriskError
+from edrisk.core.errors import Behind, EdriskError
 from edrisk.runner import cleanup, execute
 from edrisk.runner.begin import begin_history, begin_night, refusal_recorded
 from edrisk.runtime import clock
@@ -107,6 +107,16 @@ def report(workspace: Workspace, run_id: str) -> str:
     write_run_page(workspace, run_id)
     refresh(workspace)
     return str(workspace.reports / "index.html")
+
+
+def deliver(workspace: Workspace) -> Counts:
+    """Bring every destination up to date and count them. Raises Behind if one is not."""
+    from edrisk.runner.deliver import TIME_LIMIT, deliver_and_report, faults
+
+    statuses = deliver_and_report(workspace, time_limit=TIME_LIMIT)
+    if behind := faults(statuses):
+        raise Behind("\n".join(behind))
+    return {"destinations": len(statuses)}
 
 
 def monitor(workspace: Workspace, site: str, started: str, as_of: str | None = None) -> Counts:

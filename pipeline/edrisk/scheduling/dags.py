@@ -79,7 +79,9 @@ def _nightly(tasks: Tasks, defaults: dict[str, Any]) -> DAG:
             stages = [_stage(tasks, stage, site) for stage in NIGHT if stage is not PUBLISH]
             publish = _stage(tasks, PUBLISH, site, outlets=[RISK_SCORES])
             # A teardown runs whatever happened, and its own outcome is not the run's.
-            chain(begin, *waits, *stages, publish, _task("report", tasks.report, site).as_teardown())
+            report = _task("report", tasks.report, site).as_teardown()
+            delivers = [_deliver(tasks, site)] if outline.deliver else []
+            chain(begin, *waits, *stages, publish, report, *delivers)
 
         night.expand(site=list(outline.sources))
         _announce_model(tasks)
@@ -159,6 +161,12 @@ def _task(name: str, body: Callable[..., Any], site: str | None = None, kind: An
 
 def _stage(tasks: Tasks, stage: Stage, site: str | None = None, **options: Any) -> Any:
     return _task(stage.name, partial(tasks.stage, stage.name), site, **options)
+
+
+def _deliver(tasks: Tasks, site: str) -> Any:
+    # Runs that wait to retry would use up max_active_runs, and so keep a frequent schedule from publishing.
+    options = {"retries": min(tasks.outline.schedule.retries, 3), "max_retry_delay": timedelta(minutes=1)}
+    return _task("deliver", tasks.deliver, site, **options).as_teardown()
 
 
 def _announce_model(tasks: Tasks) -> Any:

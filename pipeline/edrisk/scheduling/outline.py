@@ -24,8 +24,9 @@ class SiteOutline(_Place):
 
 
 class Outline(BaseModel):
-    """The time zone, sites and schedule in edrisk.toml. Every other setting is ignored."""
+    """The time zone, sites, schedule and destinations in edrisk.toml. Every other setting is ignored."""
 
     timezone: Zone = "UTC"
     sources: dict[str, SiteOutline] = Field(min_length=1)
     schedule: Schedule = Schedule()
+    deliver: dict[str, _Place] = Field(default_factory=dict)

@@ -11,6 +11,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from edrisk.scheduling.launcher import Launcher, PassingFault
 from edrisk.scheduling.outline import Outline
 from edrisk.schemas.stage_order import PUBLISH, WAIT
+from edrisk.settings.connections import connection_id
 
 log = logging.getLogger("airflow.task")
 
@@ -82,6 +83,11 @@ class Tasks:
         if not (run_id := _run_id()):
             raise AirflowSkipException("No run began.")
         return self.launch("report", run_id=run_id)
+
+    def deliver(self, site: str) -> dict[str, int]:
+        """Bring every destination up to date, after the site's night has ended in any way, and count them."""
+        places = self.outline.deliver.values()
+        return self.launch("deliver", {name for place in places if (name := connection_id(place.location))})
 
     def announce_model(self) -> None:
         """Emit the model's asset event if the model in service has changed, and otherwise skip.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from edrisk.core import redaction
-from edrisk.core.errors import Busy, Crash, SourceUnavailable
+from edrisk.core.errors import Behind, Busy, Crash, SourceUnavailable
 from edrisk.core.interrupts import reraise_interrupt
 from edrisk.runtime import limits, process
 
@@ -66,7 +66,7 @@ def main() -> None:
         if redaction.is_debugging():
             raise
         ours = redaction.as_ours(error)
-        relay.send(error=str(ours), may_pass=isinstance(ours, SourceUnavailable | Busy | Crash))
+        relay.send(error=str(ours), may_pass=isinstance(ours, SourceUnavailable | Busy | Behind | Crash))
     # Unloading the modelling libraries would add a good part of a second to every task.
     os._exit(0)
 

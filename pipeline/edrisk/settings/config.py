@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from edrisk.core.storage import FormatVersion
 from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
+from edrisk.settings.destinations import Destination
 from edrisk.settings.model_names import MODELS, PUBLISHED, STANDARD
 from edrisk.settings.operations import Readiness, Retention, Schedule, Watch
 from edrisk.settings.resources import Resources
@@ -153,8 +154,17 @@ class Settings(Section):
     monitoring: Monitoring = Monitoring()
     schedule: Schedule = Schedule()
     watch: Watch = Watch()
+    # Left out of runs' records, since a webhook's address may hold a token.
+    deliver: dict[Name, Destination] = Field(default_factory=dict, exclude=True)
     retention: Retention = Retention()
     resources: Resources = Resources()
+
+    @model_validator(mode="after")
+    def _destinations_suit_the_sources(self) -> Self:
+        for name, destination in self.deliver.items():
+            destination.require_known_fields(name, self.shown_columns)
+            destination.require_own_login(name, self.sources.values())
+        return self
 
     def timezone_of(self, site: str) -> str:
         """The site's own time zone, or else the workspace's."""

@@ -118,6 +118,11 @@ class Workspace:
         return self.root / "monitoring"
 
     @property
+    def delivery(self) -> Path:
+        """How far each destination has got, in a folder of its name."""
+        return self.root / "delivery"
+
+    @property
     def check(self) -> Path:
         """The lists that `edrisk check` writes, which hold ids and source text."""
         return self.root / "check"

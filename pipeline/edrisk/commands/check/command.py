@@ -6,6 +6,7 @@ from pathlib import Path
 from edrisk.clean.rules import Rules
 from edrisk.commands.check import advice, survey
 from edrisk.commands.check import tables as output
+from edrisk.commands.check.destinations import check_destinations
 from edrisk.commands.check.files import write_files
 from edrisk.core import progress, redaction
 from edrisk.core.errors import EdriskError
@@ -23,7 +24,7 @@ from edrisk.workspace.training_data import landmarks_of
 
 
 def check(folder: Path, as_of: str | None) -> None:
-    """Check every site, whatever happens to the others. Only a site that cannot be read is an error."""
+    """Check every site, whatever happens to the others. A site or a destination that cannot be used is an error."""
     workspace = Workspace(folder)
     run = begin_history(workspace, clock.resolve_as_of(as_of, workspace.settings()), "check")
     failures = {}
@@ -37,6 +38,7 @@ def check(folder: Path, as_of: str | None) -> None:
                 reraise_interrupt(error)
                 failures[site] = redaction.as_ours(error)
                 print("\nThis site cannot be used; the error is at the end.")
+        faults = check_destinations(workspace)
         if sites := [site for site in run.plan.sites if site not in failures]:
             output.heading(f"Training on {', '.join(sites)}")
             if _can_train(run, sites) and not failures:
@@ -44,7 +46,7 @@ def check(folder: Path, as_of: str | None) -> None:
                 print(f"Next: edrisk train {shlex.join(options)}")
     finally:
         finish(run)
-    if failures:
+    if failures := failures | faults:
         worst = max(failures.values(), key=lambda error: error.exit_code)
         raise type(worst)("\n".join(f"{site}: {error}" for site, error in failures.items()))
 

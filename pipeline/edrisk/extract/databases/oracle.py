@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import oracledb
+from sqlalchemy import URL
 from sqlalchemy.dialects.oracle.oracledb import dialect
 from typing_extensions import override
 
@@ -27,6 +28,19 @@ _FAULTS: dict[str, Fault] = {
 _ROWS_PER_ROUND_TRIP = 10_000
 
 
+def address(location: URL) -> URL:
+    """The URL as SQLAlchemy's dialect must get it. With ?thick_mode=true, this loads Oracle's client."""
+    url = location.difference_update_query(["thick_mode"])
+    if location.query.get("thick_mode") == "true":
+        oracledb.init_oracle_client()
+    if url.database:
+        # As in Oracle's own host:port/service. SQLAlchemy would take it for an SID.
+        url = url._replace(database=None).update_query_dict({"service_name": url.database})
+    elif sid := url.query.get("sid"):
+        url = url.difference_update_query(["sid"]).set(database=str(sid))
+    return url
+
+
 class Oracle(RowServer):
     """An Oracle database. The URL's path names a service; `?sid=` names an SID instead."""
 
@@ -35,15 +49,7 @@ class Oracle(RowServer):
 
     @override
     def _begin(self) -> None:
-        url = self._url.difference_update_query(["thick_mode"])
-        if self._url.query.get("thick_mode") == "true":
-            oracledb.init_oracle_client()
-        if url.database:
-            # As in Oracle's own host:port/service. SQLAlchemy would take it for an SID.
-            url = url._replace(database=None).update_query_dict({"service_name": url.database})
-        elif sid := url.query.get("sid"):
-            url = url.difference_update_query(["sid"]).set(database=str(sid))
-        _, options = dialect(dbapi=oracledb).create_connect_args(url)
+        _, options = dialect(dbapi=oracledb).create_connect_args(address(self._url))
         self._connection = oracledb.connect(**options)
         self._run("SET TRANSACTION READ ONLY")
 

@@ -91,7 +91,7 @@ class Server(Store):
         except self.errors as error:
             fault, code = self._classify(error)
             # Once rows flow, a server's message may quote them.
-            detail = f"code {code}" if self._has_read or fault == "login" else self._without_password(error)
+            detail = f"code {code}" if self._has_read or fault == "login" else without_password(error, self._url)
             what = f"{doing} failed for [{self._section}] at {self._url.host or self._url.database} ({detail})."
             if fault == "passing":
                 raise SourceUnavailable(f"{what} Check that the server is up and can be reached.") from None
@@ -101,8 +101,10 @@ class Server(Store):
                 f"{what} Check location, schemas and the table's select, by running it in a database client."
             ) from None
 
-    def _without_password(self, error: Exception) -> str:
-        message = str(error)
-        if password := self._url.password:
-            message = message.replace(quote(password, safe=""), "***").replace(password, "***")
-        return message.strip().partition("\n")[0][:300]
+
+def without_password(error: BaseException, url: URL) -> str:
+    """The first line of a driver's message, with the URL's password blanked."""
+    message = str(error)
+    if password := url.password:
+        message = message.replace(quote(password, safe=""), "***").replace(password, "***")
+    return message.strip().partition("\n")[0][:300]

@@ -1,10 +1,11 @@
 """From a database URL to an open connection."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import make_url
+from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from edrisk.core.errors import EdriskError
@@ -42,13 +43,10 @@ def _server(extra: str) -> type[Server]:
     raise NotImplementedError(f"No class reads the databases of the extra {extra}.")
 
 
-def open_database(
-    location: str, password_env: str | None, *, base: Path, schemas: Sequence[str], timezone: str, section: str
-) -> Server:
-    """Connect to the URL, with the password in the environment variable `password_env`. The caller closes it.
+def parse_url(location: str, password_env: str | None, *, base: Path, section: str) -> tuple[URL, str]:
+    """The URL with the password in the environment variable `password_env`, and the extra that installs its driver.
 
-    A SQLite path is relative to `base`. Raises EdriskError, naming the settings' `section`, if the URL, the password or
-    the driver is at fault, and SourceUnavailable if the server cannot be reached.
+    A SQLite path is relative to `base`. Raises EdriskError, naming the settings' `section`, if either is at fault.
     """
     try:
         url = make_url(location)
@@ -65,13 +63,30 @@ def open_database(
         url = url.set(password=os.environ[password_env])
     if extra == "sqlite":
         url = url.set(database=str((base / (url.database or "")).absolute()))
+    return url, extra
+
+
+@contextmanager
+def driver_faults(extra: str, section: str) -> Iterator[None]:
+    """Raise EdriskError if the block cannot load the driver, or the driver refuses the URL's options."""
     try:
-        server = _server(extra)
+        yield
     except ImportError as error:
         raise EdriskError(
             f'[{section}] needs a database driver, which did not load ({error}). Run: pip install "edrisk[{extra}]"'
         ) from None
-    try:
-        return server(url, schemas=schemas, timezone=timezone, section=section)
     except (TypeError, ValueError):
         raise EdriskError(f"location under [{section}] has an option that the driver refuses. Correct it.") from None
+
+
+def open_database(
+    location: str, password_env: str | None, *, base: Path, schemas: Sequence[str], timezone: str, section: str
+) -> Server:
+    """Connect to a source's URL, as `parse_url` reads it. The caller closes it.
+
+    Raises EdriskError if the URL, the password or the driver is at fault, and SourceUnavailable if the server cannot
+    be reached.
+    """
+    url, extra = parse_url(location, password_env, base=base, section=section)
+    with driver_faults(extra, section):
+        return _server(extra)(url, schemas=schemas, timezone=timezone, section=section)

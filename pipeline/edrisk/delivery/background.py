@@ -1,0 +1,58 @@
+"""Delivers beside `edrisk watch`, which must never wait for a destination."""
+
+import logging
+import subprocess
+import sys
+from threading import Condition, Thread
+
+from edrisk.workspace.folder import Workspace
+
+log = logging.getLogger("edrisk")
+_GRACE_SECONDS = 5
+_PROGRAM = "import os; os.nice(5); from edrisk.cli import main; main()"
+
+
+class Courier:
+    """Runs `edrisk deliver` for each destination, one process at a time.
+
+    In a thread, a long catch-up would hold the interpreter's lock against the ticks, and keep its memory.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._changed = Condition()
+        self._due: set[str] = set()
+        self._running: dict[str, subprocess.Popen[bytes]] = {}
+
+    def wake(self, names: list[str]) -> None:
+        """Start a delivery to each, or have one follow that which is under way. It returns at once."""
+        with self._changed:
+            self._due |= set(names)
+            self._start_due()
+
+    def close(self) -> None:
+        """Give what is under way a few seconds, and then end it. The next delivery repeats what was not confirmed."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._running, _GRACE_SECONDS)
+            self._due.clear()
+            for process in self._running.values():
+                process.kill()
+            self._changed.wait_for(lambda: not self._running)
+
+    def _start_due(self) -> None:
+        for name in self._due - set(self._running):
+            command = [sys.executable, "-P", "-c", _PROGRAM, "deliver", "-w", str(self._workspace.root), "--to", name]
+            try:
+                self._running[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+            except OSError as error:
+                log.warning("The delivery to %s could not be started: %s.", name, error.strerror)
+            else:
+                self._due.remove(name)
+                Thread(target=self._follow, args=[name], daemon=True).start()
+
+    def _follow(self, name: str) -> None:
+        self._running[name].wait()
+        with self._changed:
+            del self._running[name]
+            self._start_due()
+            self._changed.notify_all()

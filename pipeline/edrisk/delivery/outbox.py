@@ -1,0 +1,90 @@
+"""Each webhook's queue: the sites' notices and stops that come after its cursor. Nothing here touches the network."""
+
+import logging
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from edrisk.core import damage
+from edrisk.core.errors import DamagedFile
+from edrisk.core.storage import read_as, remove, write_json
+from edrisk.delivery import stops
+from edrisk.settings.config import Settings
+from edrisk.workspace import locks, published, records
+from edrisk.workspace.folder import Workspace
+from edrisk.workspace.run import Run
+
+log = logging.getLogger("edrisk")
+_CURSOR = "sent.json"
+
+
+class Position(BaseModel):
+    """The last notice's `sequence` and the last stop's `number` that the receiver has taken of a site."""
+
+    notice: int = 0
+    stop: int = 0
+
+
+class Cursor(BaseModel):
+    """How far a webhook has got, and when each message that was given up was."""
+
+    sites: dict[str, Position] = Field(default_factory=dict)
+    skipped: dict[str, datetime] = Field(default_factory=dict)
+
+    def of(self, site: str) -> Position:
+        """A site that is newer than the webhook starts at its beginning."""
+        return self.sites.setdefault(site, Position())
+
+
+def _path(workspace: Workspace, name: str) -> Path:
+    return workspace.delivery / name / _CURSOR
+
+
+def _enrolled(workspace: Workspace) -> list[str]:
+    return sorted(path.parent.name for path in workspace.delivery.glob(f"*/{_CURSOR}"))
+
+
+def read_cursor(workspace: Workspace, name: str) -> Cursor:
+    """Raises DamagedFile, since any guess would lose alerts or repeat the history."""
+    path = _path(workspace, name)
+    try:
+        return read_as(path, Cursor)
+    except DamagedFile:
+        raise DamagedFile.at(path, remedy="Restore it, or delete it to give up the messages that wait.") from None
+
+
+def write_cursor(workspace: Workspace, name: str, cursor: Cursor) -> None:
+    """Store what the receiver has taken."""
+    write_json(_path(workspace, name), cursor.model_dump(mode="json"))
+
+
+def enrol(workspace: Workspace, settings: Settings) -> None:
+    """Begin an empty queue for each new webhook, and drop the queue of one that has left the settings."""
+    wanted = {name for name, destination in settings.deliver.items() if destination.is_webhook}
+    if wanted == set(_enrolled(workspace)):
+        return
+    with locks.lock(workspace, "outbox"):
+        enrolled = set(_enrolled(workspace))
+        for name in enrolled - wanted:
+            log.warning("The webhook %s has left edrisk.toml. Any messages that waited for it are dropped.", name)
+            remove(workspace.delivery / name)
+        for name in wanted - enrolled:
+            ends = {site: Position(notice=stops.last_notice(workspace, site)) for site in settings.sources}
+            write_cursor(workspace, name, Cursor(sites=ends))
+
+
+def note_end(run: Run) -> None:
+    """Queue a recorded run's stop or recovery for each webhook, if it is live and that is news."""
+    workspace = run.workspace
+    if run.plan.kind != "live" or not (names := _enrolled(workspace)):
+        return
+    record, (site,) = records.read_record(workspace, run.id), run.plan.sites
+    # As in site_status, a run for an earlier as-of says nothing about the current risks.
+    if record.status != "done" and next(published.tables(workspace, site, record.as_of, record.started_at), None):
+        return
+    with locks.lock(workspace, "outbox"):
+        for name in names:
+            with damage.tolerated():
+                sent = read_cursor(workspace, name).of(site)
+                stops.add(workspace, name, record, sent.notice, sent.stop)
