@@ -8,7 +8,6 @@ from threading import Condition, Thread
 from edrisk.workspace.folder import Workspace
 
 log = logging.getLogger("edrisk")
-_GRACE_SECONDS = 5
 _PROGRAM = "import os; os.nice(5); from edrisk.cli import main; main()"
 
 
@@ -30,10 +29,10 @@ class Courier:
             self._due |= set(names)
             self._start_due()
 
-    def close(self) -> None:
-        """Give what is under way a few seconds, and then end it. The next delivery repeats what was not confirmed."""
+    def close(self, seconds: float) -> None:
+        """Give what is under way this long, and then end it. The next delivery repeats what was not confirmed."""
         with self._changed:
-            self._changed.wait_for(lambda: not self._running, _GRACE_SECONDS)
+            self._changed.wait_for(lambda: not self._running, seconds)
             self._due.clear()
             for process in self._running.values():
                 process.kill()

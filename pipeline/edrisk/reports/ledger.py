@@ -91,7 +91,7 @@ def as_lines(frame: pl.DataFrame) -> list[Line]:
 
 def read_checks(workspace: Workspace, run_id: str) -> list[dict[str, Any]]:
     """Every check's result in a run's record, each with its gate and site. Raises DamagedFile."""
-    gates = (read_as(path, Gate) for path in artifacts.GATE_RESULTS.all_kept_in(workspace.runs / run_id))
+    gates = (read_as(path, Gate) for path in artifacts.GATE_RESULTS.all_kept_in(workspace.record_of(run_id)))
     return [{**result.model_dump(), "gate": gate.gate, "site": gate.site} for gate in gates for result in gate.results]
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from edrisk.core.errors import EdriskError
 from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import write_json
-from edrisk.runner.execute import refuse
+from edrisk.runner.execute import only_warning, refuse
 from edrisk.runtime import clock
 from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.settings.model_names import require_available
@@ -54,6 +54,12 @@ def begin_night(
     """
     settings = tick_by or workspace.settings()
     require_sites(settings, [site])
+    if settings.deliver or workspace.delivery.exists():
+        from edrisk.delivery.outbox import enrol
+
+        # Before the run, so that a new webhook gets its alerts and none of the earlier ones.
+        with only_warning("A new webhook could not be given its queue."):
+            enrol(workspace, settings)
     # Not refused, since de-identified data sets are dated in the future.
     if as_of > clock.now():
         log.warning(

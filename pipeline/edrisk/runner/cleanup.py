@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from edrisk.core import redaction
+from edrisk.core import damage, redaction
 from edrisk.core.errors import DamagedFile
 from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
@@ -40,6 +40,11 @@ def end(run: Run) -> None:
             records.seal(run)
             for draft in run.record.glob(_DRAFTS):
                 remove(draft)
+            if run.workspace.delivery.exists():
+                from edrisk.delivery.outbox import note_end
+
+                with damage.tolerated():
+                    note_end(run)
             if run.is_tick:
                 from edrisk.runner.tick_records import close
 

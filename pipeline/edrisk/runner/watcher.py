@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 from filelock import Timeout
 
 from edrisk.core.errors import Busy, EdriskError, SourceUnavailable
+from edrisk.delivery.background import Courier
 from edrisk.runner import execute
 from edrisk.runner.tick import Tick
 from edrisk.runtime import clock, limits
@@ -30,6 +31,7 @@ log = logging.getLogger("edrisk.watch")
 DEFAULT_EVERY = timedelta(minutes=5)
 # In seconds. Docker kills a container 10 seconds after asking it to end.
 _GRACE, _LOOK_AGAIN, _BETWEEN_CHORES, _BETWEEN_WARNINGS = 8, 0.5, 900, 3600
+_LAST_DELIVERY = 60
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -64,6 +66,7 @@ class Watcher:
         self.errors: dict[type, EdriskError] = {}
         self._is_ending, self._has_news = False, threading.Event()
         self._held, self._chores_at, self._chores = ExitStack(), -float("inf"), threading.Lock()
+        self._courier = Courier(workspace)
 
     @property
     def every(self) -> timedelta:
@@ -180,6 +183,8 @@ class Watcher:
             finished_at=clock.now(),
             every_seconds=int(self.every.total_seconds()),
         )
+        if not self._fault:
+            self._courier.wake(list(self._settings.deliver))
         last, site.last_word = site.last_word, word
         is_news = not last or (last.status, last.failed_checks) != (word.status, word.failed_checks)
         log.info("%s", _in_a_line(tick, line, time.monotonic() - site.began))
@@ -220,6 +225,7 @@ class Watcher:
         # In a thread, since another process may be writing the pages.
         last = threading.Thread(target=execute.refresh_reports, args=(self._workspace,), daemon=True)
         last.start()
+        self._courier.close(deadline + 2 - time.monotonic() if self._is_ending else _LAST_DELIVERY)
         last.join(max(deadline + 2 - time.monotonic(), 0) if self._is_ending else None)
         return not any(thread.is_alive() for thread in (last, *(site.thread for site in self.sites.values())) if thread)
 
