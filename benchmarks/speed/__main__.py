@@ -23,6 +23,7 @@ BENCHMARKS = (
     "extraction",
     "nights",
     "views",
+    "delivery",
     "training",
     "dags",
     "million",

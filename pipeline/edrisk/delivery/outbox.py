@@ -13,7 +13,6 @@ from edrisk.delivery import stops
 from edrisk.settings.config import Settings
 from edrisk.workspace import locks, published, records
 from edrisk.workspace.folder import Workspace
-from edrisk.workspace.run import Run
 
 log = logging.getLogger("edrisk")
 _CURSOR = "sent.json"
@@ -74,12 +73,11 @@ def enrol(workspace: Workspace, settings: Settings) -> None:
             write_cursor(workspace, name, Cursor(sites=ends))
 
 
-def note_end(run: Run) -> None:
+def note_end(workspace: Workspace, run_id: str) -> None:
     """Queue a recorded run's stop or recovery for each webhook, if it is live and that is news."""
-    workspace = run.workspace
-    if run.plan.kind != "live" or not (names := _enrolled(workspace)):
+    if not (names := _enrolled(workspace)) or (record := records.read_record(workspace, run_id)).kind != "live":
         return
-    record, (site,) = records.read_record(workspace, run.id), run.plan.sites
+    (site,) = record.sites
     # As in site_status, a run for an earlier as-of says nothing about the current risks.
     if record.status != "done" and next(published.tables(workspace, site, record.as_of, record.started_at), None):
         return

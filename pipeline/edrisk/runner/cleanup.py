@@ -44,7 +44,7 @@ def end(run: Run) -> None:
                 from edrisk.delivery.outbox import note_end
 
                 with damage.tolerated():
-                    note_end(run)
+                    note_end(run.workspace, run.id)
             if run.is_tick:
                 from edrisk.runner.tick_records import close
 
