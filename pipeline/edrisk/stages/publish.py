@@ -1,6 +1,7 @@
 """Commits a night: its record first, then one rename."""
 
 import logging
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.runtime import clock
-from edrisk.workspace import artifacts, locks, records
+from edrisk.schemas.alerts import Patients
+from edrisk.schemas.frames import polars_schema
+from edrisk.workspace import alerts, artifacts, locks, records
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Counts, Run
 from edrisk.workspace.ticks import log as tick_log
@@ -30,12 +33,12 @@ def publish(run: Run, site: str) -> Counts:
     a backfill that was not asked to.
     """
     workspace, plan = run.workspace, run.plan
-    table = artifacts.RISKS.read(run)
+    table, patients = artifacts.RISKS.read(run), _patients(run, site)
     upgrade_once(workspace)
     with locks.lock(workspace, f"publish.{site}"):
         existing = None if run.is_tick else _settle(workspace, site, plan.as_of)
         if run.is_tick:
-            _publish_tick(run, site, table)
+            _publish_tick(run, site, table, patients)
         elif not (run.record / records.PUBLISHED).exists():
             if existing:
                 _refuse_to_replace(run, existing)
@@ -43,7 +46,10 @@ def publish(run: Run, site: str) -> Counts:
             # The file of an earlier run keeps its place, even if the site's time zone has been corrected since.
             target = existing or workspace.risk_file(site, plan.as_of, run.settings.timezone_of(site))
             origin = {"run_id": run.id, "run_kind": plan.kind, "started_at": plan.started_at.isoformat()}
-            with atomically(target, scratch=run.folder) as draft:
+            with (
+                alerts.publishing(workspace, site, plan.as_of, run.id, patients),
+                atomically(target, scratch=run.folder) as draft,
+            ):
                 table.write_parquet(draft, metadata={"format_version": str(FORMAT_VERSION), **origin})
             try:
                 _mark(workspace, run.id)
@@ -53,17 +59,25 @@ def publish(run: Run, site: str) -> Counts:
     return {"rows": len(table)}
 
 
-def _publish_tick(run: Run, site: str, table: pl.DataFrame) -> None:
+def _publish_tick(run: Run, site: str, table: pl.DataFrame, patients: pl.DataFrame) -> None:
     """A tick replaces nothing. Should a night have its as-of, readers see the night."""
     if other := segments.run_id_at(run.workspace, site, run.plan.as_of):
         raise EdriskError(f"The tick {other} has published this as-of, so its risks stay.")
     records.seal_to_publish(run)
-    segments.add(run, table)
+    with alerts.publishing(run.workspace, site, run.plan.as_of, run.id, patients):
+        segments.add(run, table)
     try:
         _mark(run.workspace, run.id)
         tick_log.enter(run)
     except OSError as error:
         log.warning("The tick is published, but not yet marked so. %s", redaction.describe(error))
+
+
+def _patients(run: Run, site: str) -> pl.DataFrame:
+    """Risks are published even without their patient columns."""
+    with suppress(FileNotFoundError):
+        return artifacts.PATIENTS.read(run, site)
+    return polars_schema(Patients).to_frame()
 
 
 def _record_checksums(run: Run) -> None:
