@@ -24,9 +24,13 @@ UNION ALL
 FROM latest SEMI JOIN newest USING (site, as_of) ANTI JOIN last_nights USING (site, as_of);
 
 CREATE VIEW current_risks AS
-SELECT scores.* EXCLUDE (filename), age_hours, last_run_status, last_run_id, n_waived
+SELECT scores.* EXCLUDE (filename), age_hours, last_run_status, last_run_id, n_waived, patients.* EXCLUDE (run_id, visit_id)
 FROM files.current_scores AS scores
-LEFT JOIN site_status USING (site);
+LEFT JOIN site_status USING (site)
+LEFT JOIN files.patients USING (run_id, visit_id);
+
+CREATE VIEW alerts AS
+FROM files.alerts;
 
 CREATE VIEW visit_history AS
 SELECT

@@ -10,7 +10,7 @@ from edrisk.core import damage
 from edrisk.core.storage import remove
 from edrisk.runtime import clock
 from edrisk.settings.operations import Retention
-from edrisk.workspace import locks, records
+from edrisk.workspace import alerts, locks, records
 from edrisk.workspace.folder import Workspace, stamp
 from edrisk.workspace.ticks import segments
 from edrisk.workspace.ticks.shared_files import DAY
@@ -21,7 +21,7 @@ log = logging.getLogger("edrisk")
 
 
 def apply(workspace: Workspace, retention: Retention) -> None:
-    """Delete the risk files, run records and unpromoted models that are older than `retention` allows."""
+    """Delete the risk files, alerts, run records and unpromoted models that are older than `retention` allows."""
     if retention == Retention():
         return
     with locks.lock(workspace, "retention"):
@@ -33,6 +33,7 @@ def apply(workspace: Workspace, retention: Retention) -> None:
         of_records = min(filter(None, (retention.risks, retention.run_records)), default=None)
         removed = {
             "risk files": _remove_risks(published, retention.risks),
+            "alerts and notices": _remove_alerts(workspace, retention.risks),
             "run records": _remove_records(
                 workspace, of_records, latest={site: max(files) for site, files in published.items()}
             ),
@@ -82,6 +83,11 @@ def _remove_dated(old: list[Path]) -> int:
         with suppress(OSError):
             path.parent.rmdir()
     return len(old)
+
+
+def _remove_alerts(workspace: Workspace, age: timedelta | None) -> int:
+    sites = [folder.name for folder in workspace.alerts.glob("[!.]*/")]
+    return sum(alerts.remove_before(workspace, site, clock.now() - age) for site in sites) if age else 0
 
 
 def _remove_records(workspace: Workspace, age: timedelta | None, latest: dict[str, datetime]) -> int:

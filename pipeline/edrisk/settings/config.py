@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from edrisk.core.storage import FormatVersion
 from edrisk.settings.base import Duration, Section, Zone, format_duration, parse_duration
+from edrisk.settings.destinations import Destination
 from edrisk.settings.model_names import MODELS, PUBLISHED, STANDARD
 from edrisk.settings.operations import Readiness, Retention, Schedule, Watch
 from edrisk.settings.resources import Resources
@@ -132,6 +133,12 @@ class Scoring(Section):
     window: Annotated[PositiveDuration, Field(le=LONGEST_WINDOW)] = timedelta(hours=24)
 
 
+class Alerting(Section):
+    """The table [alerts]: an episode has settled once the risk has been clearly below `high` for `settle`."""
+
+    settle: Annotated[Duration, Field(le=LONGEST_WINDOW)] = timedelta(hours=1)
+
+
 class Monitoring(Section):
     """`late_outcomes` is how long after a score has matured its outcome is still read again."""
 
@@ -150,11 +157,26 @@ class Settings(Section):
     training: Training = Training()
     bands: Bands = Bands()
     scoring: Scoring = Scoring()
+    alerts: Alerting = Alerting()
     monitoring: Monitoring = Monitoring()
     schedule: Schedule = Schedule()
     watch: Watch = Watch()
+    # Left out of runs' records, since a webhook's address may hold a token.
+    deliver: dict[Name, Destination] = Field(default_factory=dict, exclude=True)
     retention: Retention = Retention()
     resources: Resources = Resources()
+
+    @model_validator(mode="after")
+    def _destinations_suit_the_sources(self) -> Self:
+        for name, destination in self.deliver.items():
+            destination.require_known_fields(name, self.shown_columns)
+            destination.require_own_login(name, self.sources.values())
+        return self
+
+    @property
+    def shown_columns(self) -> list[str]:
+        """Every site's `show_columns`, each once."""
+        return list(dict.fromkeys(name for site in self.sources.values() for name in site.show_columns))
 
     def timezone_of(self, site: str) -> str:
         """The site's own time zone, or else the workspace's."""

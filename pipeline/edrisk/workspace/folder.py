@@ -103,6 +103,11 @@ class Workspace:
         return self.root / "risk" / "upgrade-in-progress"
 
     @property
+    def alerts(self) -> Path:
+        """Each site's episodes, its outbox of notices, and its newest patient columns."""
+        return self.root / "alerts"
+
+    @property
     def catalog(self) -> Path:
         """The DuckDB file of the analysts' views."""
         return self.root / "risk.duckdb"
@@ -116,6 +121,11 @@ class Workspace:
     def monitoring(self) -> Path:
         """Each site's outcomes and monitoring state."""
         return self.root / "monitoring"
+
+    @property
+    def delivery(self) -> Path:
+        """How far each destination has got, in a folder of its name."""
+        return self.root / "delivery"
 
     @property
     def check(self) -> Path:

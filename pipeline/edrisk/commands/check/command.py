@@ -6,14 +6,16 @@ from pathlib import Path
 from edrisk.clean.rules import Rules
 from edrisk.commands.check import advice, survey
 from edrisk.commands.check import tables as output
+from edrisk.commands.check.destinations import check_destinations
 from edrisk.commands.check.files import write_files
 from edrisk.core import progress, redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
+from edrisk.extract.shown import require_shown
 from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute, finish
-from edrisk.runtime import clock
+from edrisk.runtime import clock, engine
 from edrisk.schemas.stage_order import CHECK
 from edrisk.training.split import assign_parts, count_cases, masks_of, shortage
 from edrisk.workspace import artifacts
@@ -23,7 +25,7 @@ from edrisk.workspace.training_data import landmarks_of
 
 
 def check(folder: Path, as_of: str | None) -> None:
-    """Check every site, whatever happens to the others. Only a site that cannot be read is an error."""
+    """Check every site, whatever happens to the others. A site or a destination that cannot be used is an error."""
     workspace = Workspace(folder)
     run = begin_history(workspace, clock.resolve_as_of(as_of, workspace.settings()), "check")
     failures = {}
@@ -37,6 +39,7 @@ def check(folder: Path, as_of: str | None) -> None:
                 reraise_interrupt(error)
                 failures[site] = redaction.as_ours(error)
                 print("\nThis site cannot be used; the error is at the end.")
+        faults = check_destinations(workspace)
         if sites := [site for site in run.plan.sites if site not in failures]:
             output.heading(f"Training on {', '.join(sites)}")
             if _can_train(run, sites) and not failures:
@@ -44,7 +47,7 @@ def check(folder: Path, as_of: str | None) -> None:
                 print(f"Next: edrisk train {shlex.join(options)}")
     finally:
         finish(run)
-    if failures:
+    if failures := failures | faults:
         worst = max(failures.values(), key=lambda error: error.exit_code)
         raise type(worst)("\n".join(f"{site}: {error}" for site, error in failures.items()))
 
@@ -62,6 +65,7 @@ def _check_site(run: Run, site: str, rules: Rules) -> None:
             for stage in later_stages:
                 execute(stage, run, site)
             found = survey.cleaned(run, site, source, rules)
+            _check_shown(run, site)
     except EdriskError:
         if source:
             output.source(source, source.tables)
@@ -75,6 +79,14 @@ def _check_site(run: Run, site: str, rules: Rules) -> None:
     output.cleaning(found, run.settings.training.landmarks)
     output.files(target, run.workspace.rules)
     output.advice([*advice.on_joins(source), *advice.on_cleaning(found)])
+
+
+def _check_shown(run: Run, site: str) -> None:
+    source, zone = run.settings.sources[site], run.settings.timezone_of(site)
+    if source.show_columns:
+        with artifacts.STAGED.connect(run, site) as db:
+            ids = engine.column(db.sql("SELECT visit_id FROM visits ORDER BY visit DESC LIMIT 500"))
+        require_shown(source, ids, run.folder, site=site, base=run.workspace.root, timezone=zone)
 
 
 def _can_train(run: Run, sites: list[str]) -> bool:
