@@ -86,7 +86,9 @@ class Database:
                     writer.replace("current_risks", site, present.current_risks.filter(site=site))
                     if len(alerts := changed[site]):
                         writer.merge_alerts(site, alerts)
-                        cursor.site(site).revision, cursor.site(site).last_alert = alerts["revision", "alert_id"].row(-1)
+                        cursor.site(site).revision, cursor.site(site).last_alert = alerts["revision", "alert_id"].row(
+                            -1
+                        )
                 for (day, site), runs in days.items():
                     # A run that was published a moment ago comes with its current risks, in the next delivery.
                     shown = {as_of: rows for as_of, rows in runs.items() if present.has_reached(site, as_of)}
@@ -107,7 +109,10 @@ class Database:
     def _opened(self) -> Iterator[tuple[Writer, Present]]:
         with engines.connected(self._name, self._destination, self._workspace.root) as connection:
             present = read_present(self._workspace)
-            yield Writer(connection, *tables.prepare(connection, present.shapes, self._destination.schema_name)), present
+            yield (
+                Writer(connection, *tables.prepare(connection, present.shapes, self._destination.schema_name)),
+                present,
+            )
 
     def _read_cursor(self) -> _Cursor:
         with damage.tolerated():

@@ -90,7 +90,11 @@ class Receiver:
 def _key(secret: str) -> bytes:
     secret = secret.strip()
     try:
-        key = base64.b64decode(secret[len(_ENCODED) :], validate=True) if secret.startswith(_ENCODED) else os.fsencode(secret)
+        key = (
+            base64.b64decode(secret[len(_ENCODED) :], validate=True)
+            if secret.startswith(_ENCODED)
+            else os.fsencode(secret)
+        )
     except (binascii.Error, ValueError):
         raise EdriskError(f"The signing secret starts with {_ENCODED}, and the rest is not base64.") from None
     if not key:

@@ -1,6 +1,7 @@
 """Boosted trees on each item's course."""
 
 from abc import abstractmethod
+from copy import copy
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +14,7 @@ from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.protocol import RiskModel, by_subject
 from edrisk.models.recent_rows import RecentRows
+from edrisk.snapshots.frames import Snapshots
 
 # Controls beyond some tens per case add time and no accuracy; where cases are many, a handful each is enough.
 CONTROLS_PER_CASE, FEWEST_CONTROLS_PER_CASE, ENOUGH_CONTROLS = 30, 4, 8_000
@@ -54,6 +56,12 @@ class TrendModel(RiskModel):
         else:
             by_feature = self._feature_contributions(matrix := self.features_.transform(inputs.snapshots))
         return by_subject(by_feature, *self.features_.subjects_of(inputs.snapshots, matrix))
+
+    @override
+    def for_site(self, history: Snapshots, is_new: bool) -> Self:
+        model = copy(self)
+        model.features_ = self.features_.for_site(history, is_new)
+        return model
 
     @cached_property
     def _recent_contributions(self) -> RecentRows:

@@ -49,7 +49,7 @@ class Folding:
     def is_up_to_date(self) -> bool:
         """Whether the last run that announced itself has been folded in."""
         self.cursor, announced = files.read_header(self.state, Cursor), self.patients.announcement()
-        return bool(announced and announced.run_id == self.cursor.announced)
+        return bool(announced and announced.attempt == self.cursor.announced)
 
     def advance(self) -> None:
         """Fold in what was published since the cursor, and the announced run wherever it lies."""
@@ -65,11 +65,11 @@ class Folding:
                 raise DamagedFile.at(self.state, "follows a run that is no longer published")
             if _run_id(first[1]) != before.run_id:
                 tables = chain([first], tables)
-            if announced and announced.run_id != before.announced and announced.as_of < before.as_of:
+            if announced and announced.attempt != before.announced and announced.as_of < before.as_of:
                 self._fill(announced)
         for batch in _batches(tables):
             self._fold(batch, pl.lit(True), pl.lit(True))
-        self.cursor.announced = announced.run_id if announced else None
+        self.cursor.announced = announced.attempt if announced else None
         if self.cursor != before:
             self._save()
 
@@ -90,7 +90,7 @@ class Folding:
         )
         # Without a cursor, the outbox shows whether the announced run has given its notices.
         if announced and (
-            announced.run_id != before.announced if before else files.month_of(announced.as_of) not in lost_months
+            announced.attempt != before.announced if before else files.month_of(announced.as_of) not in lost_months
         ):
             is_told |= pl.col("run_id") == announced.run_id
         beginning = self.ledger.outbox.beginning()
@@ -98,7 +98,7 @@ class Folding:
         for batch in _batches(self._tables(None, _horizon(announced))):
             self._fold(batch, may_notify, is_told)
         self.ledger.end_all_but(self.followed["visit_id"], self.cursor.as_of)
-        self.cursor.announced = announced.run_id if announced else None
+        self.cursor.announced = announced.attempt if announced else None
         self._save()
 
     def remove_before(self, cutoff: datetime) -> int:
