@@ -23,6 +23,7 @@ BENCHMARKS = (
     "extraction",
     "nights",
     "views",
+    "watch",
     "delivery",
     "training",
     "dags",

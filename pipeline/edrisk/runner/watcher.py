@@ -218,7 +218,10 @@ class Watcher:
             if site.thread and site.tick:
                 site.thread.join(max(deadline - time.monotonic(), 0))
                 if site.thread.is_alive():
-                    site.tick.give_up()
+                    # In a thread, since closing its database waits for a query that hangs.
+                    dropping = threading.Thread(target=site.tick.give_up, daemon=True)
+                    dropping.start()
+                    dropping.join(_LOOK_AGAIN)
         for name, site in self.sites.items():
             if site.last_word and not self._replay:
                 with execute.only_warning("The health file could not be written."):

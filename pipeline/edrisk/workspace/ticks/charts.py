@@ -1,7 +1,7 @@
 """What a tick's alerts rested on, kept after its record has gone: the visit's snapshot, contributions and notes.
 
 A chart is kept where a visit at `high` or above is new, or has another band, flags or status than at the publication
-before. So is the score before such a rise, and the highest risk until the next change.
+before. So is the score before such a rise, and each episode's peak.
 """
 
 import json
@@ -15,9 +15,11 @@ import polars as pl
 
 from edrisk.core import damage
 from edrisk.core.errors import DamagedFile
+from edrisk.safety.episodes import IS_HIGH
 from edrisk.schemas import frames
 from edrisk.snapshots.frames import Snapshots
-from edrisk.workspace import artifacts, published
+from edrisk.workspace import alerts, artifacts, published
+from edrisk.workspace.alerts.ledger import LONGEST_EPISODE
 from edrisk.workspace.folder import Workspace, is_tick
 from edrisk.workspace.run import Run
 from edrisk.workspace.ticks import shared_files
@@ -30,10 +32,10 @@ _PARTS = {
     "notes": frames.Notes,
 }
 _SCHEMA = pl.Schema(
-    {"run_id": pl.String, "visit_id": pl.String, "risk": pl.Float64, "is_only_a_peak": pl.Boolean, "chart": pl.Binary}
+    {"run_id": str, "visit_id": str, "as_of": pl.Datetime("us", "UTC"), "is_only_a_peak": bool, "chart": bytes}
 )
+_KEY = ("run_id", "visit_id")
 _STATE = ("visit_id", "risk_band", "red_flag", "status", "model_version")
-_IS_RAISED = pl.col("risk_band").is_in(("high", "very_high")).fill_null(False) | pl.col("red_flag").is_not_null()
 Parts = dict[str, pl.DataFrame]
 
 
@@ -45,34 +47,27 @@ def folder(workspace: Workspace) -> Path:
 def keep(run: Run, table: pl.DataFrame) -> None:
     """Keep the charts behind a published tick's alerts, unless that is done. Hold the site's publishing lock."""
     (site,), as_of = run.plan.sites, run.plan.as_of
-    if (raised := table.filter(_IS_RAISED)).is_empty():
-        return
+    path = shared_files.of_the_day(folder(run.workspace), site, as_of)
     before = table.clear()
     with damage.tolerated(run.id):
         before = next((rows for _, rows in published.tables_before(run.workspace, site, as_of)), before)
     # Release 0.1.0 had no flags.
     before = before.match_to_schema(table.schema, missing_columns="insert", extra_columns="ignore")
-    path = shared_files.of_the_day(folder(run.workspace), site, as_of)
-    kept = shared_files.read_or_begin(path, _SCHEMA)
-    # A run's id begins with its as-of, and a replay can come after later ticks.
-    last = kept.filter(pl.col("run_id") < run.id).sort("run_id").unique("visit_id", keep="last")
-    changed = raised.join(before, on=_STATE, how="anti", nulls_equal=True)
-    peaks = (
-        raised.join(changed, on="visit_id", how="anti")
-        .join(last.select("visit_id", highest="risk"), on="visit_id", how="left")
-        .filter(pl.col("risk") > pl.col("highest").fill_null(0))
-    )
-    if run.id in kept["run_id"] or (changed.is_empty() and peaks.is_empty()):
+    changed = table.filter(IS_HIGH).join(before, on=_STATE, how="anti", nulls_equal=True)
+    episodes = alerts.episodes(run.workspace, site, as_of - LONGEST_EPISODE, as_of).filter(peak_at=as_of)
+    peaks = table.join(episodes, on="visit_id", how="semi").join(changed, on="visit_id", how="anti")
+    if changed.is_empty() and peaks.is_empty():
         return
-    outdone = last.filter("is_only_a_peak").join(peaks, on="visit_id", how="semi")
-    new = pl.concat(
-        rows.select("run_id", "visit_id", "risk", is_only_a_peak=rows is peaks) for rows in (changed, peaks)
-    )
-    lines = [kept.join(outdone, on=["run_id", "visit_id"], how="anti"), _with_charts(new, run.record)]
-    risen = before.remove(_IS_RAISED).join(changed, on="visit_id", how="semi")
+    if run.id in (kept := shared_files.read_or_begin(path, _SCHEMA))["run_id"]:
+        return
+    outdone = kept.filter("is_only_a_peak").join(episodes["visit_id", "opened_at"], on="visit_id")
+    outdone = outdone.filter(pl.col("as_of") >= pl.col("opened_at"))
+    new = pl.concat(rows.select(*_KEY, "as_of", is_only_a_peak=rows is peaks) for rows in (changed, peaks))
+    lines = [kept.join(outdone, on=_KEY, how="anti"), _with_charts(new, run.record)]
+    risen = before.remove(IS_HIGH).join(changed, on="visit_id", how="semi")
     if len(risen) and is_tick(run_id := risen["run_id"][0]) and (record := run.workspace.record_of(run_id)).exists():
         with damage.tolerated(run.id):
-            lines.append(_with_charts(risen.select("run_id", "visit_id", "risk", is_only_a_peak=False), record))
+            lines.append(_with_charts(risen.select(*_KEY, "as_of", is_only_a_peak=False), record))
     shared_files.write(run, pl.concat(lines), path)
 
 
