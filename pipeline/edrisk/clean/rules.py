@@ -1,13 +1,15 @@
 """The editable rules by which raw rows are read. A model keeps its own copy and is always fed through that."""
 
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edrisk.core.by_contents import by_contents
 from edrisk.text.events import EventRules
 from edrisk.text.terms import TermRules
 from edrisk.values.results import ValueRules
 from edrisk.values.vocabulary import Vocabulary
+
+VALUE_FILES = ("values.toml", "items.toml")
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Rules:
 
         Compiling takes a second, so every site and night whose files have the same contents shares the result.
         """
-        return Rules(*_for_text(_Files.of(folder, "events.toml", "terms.toml", "synonyms.csv")), *value_rules(folder))
+        return Rules(*_text_rules(folder), *value_rules(folder))
 
     def with_values_of(self, folder: Path) -> "Rules":
         """These rules, with the values.toml and items.toml of another folder."""
@@ -33,27 +35,13 @@ class Rules:
         return replace(self, values=values, items=items)
 
 
-@dataclass(frozen=True)
-class _Files:
-    folder: Path = field(compare=False)
-    contents: tuple[bytes | None, ...]
-
-    @classmethod
-    def of(cls, folder: Path, *names: str) -> "_Files":
-        return cls(folder, tuple((folder / name).read_bytes() if (folder / name).exists() else None for name in names))
+@by_contents("events.toml", "terms.toml", "synonyms.csv")
+def _text_rules(folder: Path) -> tuple[EventRules, TermRules]:
+    events = EventRules.load(folder)
+    return events, TermRules(folder, events)
 
 
-@lru_cache(maxsize=4)
-def _for_text(files: _Files) -> tuple[EventRules, TermRules]:
-    events = EventRules.load(files.folder)
-    return events, TermRules(files.folder, events)
-
-
+@by_contents(*VALUE_FILES)
 def value_rules(folder: Path) -> tuple[ValueRules, Vocabulary]:
     """A folder's values.toml and items.toml, compiled. Folders with the same contents share the cached objects."""
-    return _compile_values(_Files.of(folder, "values.toml", "items.toml"))
-
-
-@lru_cache(maxsize=4)
-def _compile_values(files: _Files) -> tuple[ValueRules, Vocabulary]:
-    return ValueRules.load(files.folder), Vocabulary.load(files.folder)
+    return ValueRules.load(folder), Vocabulary.load(folder)

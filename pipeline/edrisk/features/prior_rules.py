@@ -7,7 +7,8 @@ from typing import Any, Self
 import polars as pl
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from edrisk.clean.rules import value_rules
+from edrisk.clean.rules import VALUE_FILES, value_rules
+from edrisk.core.by_contents import by_contents
 from edrisk.core.errors import EdriskError
 from edrisk.features.prior import Prior
 from edrisk.settings.base import Section, read_toml
@@ -76,6 +77,7 @@ class _File(Section):
         return self
 
 
+@by_contents(PRIORS, *VALUE_FILES)
 def load_prior(folder: Path) -> Prior:
     """Read a folder's priors.toml. Raises EdriskError if it is faulty or does not fit the items.toml there."""
     path, (_, vocabulary) = folder / PRIORS, value_rules(folder)

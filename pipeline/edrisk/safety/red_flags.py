@@ -8,9 +8,11 @@ from typing import Annotated, Literal, Self
 import polars as pl
 from pydantic import Field, PositiveFloat, model_validator
 
-from edrisk.clean.rules import value_rules
+from edrisk.clean.rules import VALUE_FILES, value_rules
+from edrisk.core.by_contents import by_contents
 from edrisk.core.errors import EdriskError
 from edrisk.settings.base import Section, read_toml
+from edrisk.values.item_keys import split_key
 from edrisk.values.word_lists import Word
 
 RED_FLAGS = "red_flags.toml"
@@ -76,8 +78,9 @@ class RedFlags:
     # A row per `watched` item and usual unit: the `factor` and `offset` that give the standard unit.
     units: pl.DataFrame
 
-    @classmethod
-    def load(cls, folder: Path) -> Self:
+    @staticmethod
+    @by_contents(RED_FLAGS, *VALUE_FILES)
+    def load(folder: Path) -> "RedFlags":
         """Read a folder's red_flags.toml. Raises EdriskError if it is faulty or does not fit the items.toml there."""
         path, (_, vocabulary) = folder / RED_FLAGS, value_rules(folder)
         file = read_toml(path, _File)
@@ -88,7 +91,7 @@ class RedFlags:
         for key, item in file.items.items():
             own, *usual = (found[key, unit][0] for unit in (item.unit, *item.usual_units))
             _require_convertible(path, key, item, [own, *usual])
-            keys[key] = watched = _stem(own["item"])
+            keys[key] = watched = split_key(own["item"]).without_unit
             for band in (*file.ages, ADULT):
                 low, high = (limit * own["factor"] + own["offset"] for limit in item.at(band))
                 about = (own["name"], own["standard_unit"], own["lowest"], own["highest"])
@@ -100,7 +103,7 @@ class RedFlags:
         schema = {"watched": pl.String, "band": pl.String, "low": pl.Float64, "high": pl.Float64}
         schema |= {"words": pl.List(pl.String), "title": pl.String, "standard": pl.String}  # type: ignore[dict-item]
         table = pl.DataFrame(limits, schema | {"lowest": pl.Float64, "highest": pl.Float64}, orient="row")
-        return cls(
+        return RedFlags(
             dict(sorted(file.ages.items(), key=lambda band: band[1])),
             {
                 name: rule.model_copy(update={"ended_by": [keys[key] for key in rule.ended_by]})
@@ -122,14 +125,10 @@ class RedFlags:
         return pl.coalesce(*(pl.when(age < end).then(pl.lit(name)) for name, end in self.ages.items()), pl.lit(ADULT))
 
 
-def _stem(item: str) -> str:
-    return item.partition(" [")[0]
-
-
 def _require_convertible(path: Path, key: str, item: _Item, found: list[dict]) -> None:
     if not found[0]["is_known"]:
         raise EdriskError(f"{path}: items.{key} is not an item of items.toml. Correct it, or add the item there.")
-    stem = _stem(found[0]["item"])
+    stem = split_key(found[0]["item"]).without_unit
     has_limits = any(math.isfinite(limit) for band in (ADULT, *item.ages) for limit in item.at(band))
     if has_limits and item.unit is None and (found[0]["standard_unit"] or found[0]["item"] != stem):
         raise EdriskError(f"{path}: items.{key} needs a unit for its limits.")
