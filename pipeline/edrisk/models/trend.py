@@ -57,12 +57,6 @@ class TrendModel(RiskModel):
             by_feature = self._feature_contributions(matrix := self.features_.transform(inputs.snapshots))
         return by_subject(by_feature, *self.features_.subjects_of(inputs.snapshots, matrix))
 
-    @override
-    def for_site(self, history: Snapshots, is_new: bool) -> Self:
-        model = copy(self)
-        model.features_ = self.features_.for_site(history, is_new)
-        return model
-
     @cached_property
     def _recent_contributions(self) -> RecentRows:
         return RecentRows(self._feature_contributions)
@@ -71,6 +65,12 @@ class TrendModel(RiskModel):
         """The matrix of a whole night's patients, which serves both their risks and their contributions."""
         snapshots = inputs.snapshots
         return snapshots.once(self.features_, lambda: self.features_.for_one_night(snapshots).transform(snapshots))
+
+    @override
+    def for_site(self, history: Snapshots, is_new: bool) -> Self:
+        model = copy(self)
+        model.features_ = self.features_.for_site(history, is_new)
+        return model
 
     def _features(self, inputs: Inputs) -> TrendFeatures:
         """The features, still to be fitted."""
