@@ -56,12 +56,15 @@ WITH
             site,
             score_date,
             visit_id,
-            arg_max({'status': status, 'band': risk_band, 'risk': risk}, as_of) AS last,
+            arg_max({'status': status, 'band': risk_band, 'risk': risk}, 2 * epoch_us(as_of) + is_night::INTEGER) AS last,
             -- An alert must not vanish behind its event, or behind a recovery.
             max(risk_band) FILTER (risk_band IN ('high', 'very_high')) AS alert_band,
             max(risk) FILTER (risk_band IN ('high', 'very_high')) AS alert_risk,
             count(red_flag) > 0 AS has_red_flag
-        FROM risk_scores
+        FROM (
+            SELECT site, score_date, visit_id, as_of, status, risk, risk_band, red_flag, true AS is_night FROM files.risk_scores
+            UNION ALL SELECT * EXCLUDE (filename), false FROM files.tick_days
+        )
         GROUP BY site, score_date, visit_id
     ),
     opened AS (SELECT site, opened_on AS score_date, visit_id, count(*) AS n_opened FROM alerts GROUP BY ALL)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from edrisk.analysts.query import query
 from edrisk.commands.explain import explain
 from edrisk.gates.waivers import grant
 from edrisk.runner import cleanup
@@ -84,6 +85,9 @@ def test_ticks_give_the_risks_of_runs_and_an_alert_stays_explainable(workspace, 
         explain(workspace.root, VISIT, as_of and as_of.isoformat(), None, None, **options)
         return capsys.readouterr().out
 
+    ((opened, peak),) = query(workspace, f"SELECT opened_at, peak_at FROM alerts WHERE visit_id = '{VISIT}'").rows()
+    assert opened == peak == at(FIRST + 1)
+    assert_frame_equal(*(query(each, "FROM daily_summary ORDER BY risk_band") for each in (workspace, twin)))
     assert "SBP 130" in explained(None)
     alert, in_full = explained(at(FIRST + 1) + timedelta(minutes=2)), explained(at(FIRST + 1), in_full=True)
     assert "SBP 60" in alert

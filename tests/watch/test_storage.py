@@ -46,6 +46,7 @@ def test_ticks_share_files_and_come_back_whole(workspace, monkeypatch):
     ]
     assert rows(workspace, "SELECT as_of, risk, last_run_status FROM current_risks") == [(at(4), 0.4, "published")]
     assert rows(workspace, "SELECT count(*) FROM runs WHERE is_tick AND status = 'published'") == [(5,)]
+    assert rows(workspace, "SELECT n_visits, round(expected_events, 9) FROM daily_summary") == [(2, 0.7)]
     assert not workspace.has_night("main", at(0), "UTC")
     assert not list(workspace.runs.glob("*-main-*"))
 

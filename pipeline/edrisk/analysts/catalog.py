@@ -20,6 +20,7 @@ from edrisk.schemas.frames import (
     ReplayedScores,
     SnapshotRows,
     TestScores,
+    TickDays,
     TickLines,
     polars_schema,
 )
@@ -31,6 +32,7 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "risk_scores": ("risk/risk_scores/*/*.parquet", DatedRiskScores),
     "tick_scores": ("risk/ticks/*/*.parquet", DatedRiskScores),
     "tick_lines": ("ticks/log/*.parquet", TickLines),
+    "tick_days": ("ticks/days/*.parquet", TickDays),
     "model_scores": (f"runs/*/{artifacts.MODEL_SCORES.name}", ModelScores),
     "shadow_scores": (f"runs/*/{artifacts.SHADOW_SCORES.name}", ModelScores),
     "contributions": (f"runs/*/{artifacts.CONTRIBUTIONS.name}", Contributions),

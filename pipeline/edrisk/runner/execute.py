@@ -40,8 +40,8 @@ def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
     try:
         # This entry stands if the process is killed.
         records.note(run, _failed(step, f"The run was interrupted during {stage.name}."))
-        # Under Airflow, hours can pass between two stages.
-        if run.plan.model_version:
+        # Under Airflow, hours can pass between two stages. A tick's model was verified a moment ago.
+        if run.plan.model_version and not run.is_tick:
             verified_card(run.workspace, run.plan.model_version)
         function = stage.load()
         step.counts = function(run, site) if stage.is_per_site else function(run)

@@ -12,7 +12,8 @@ from edrisk.runtime import clock
 from edrisk.settings.operations import Retention
 from edrisk.workspace import alerts, locks, records
 from edrisk.workspace.folder import Workspace, stamp
-from edrisk.workspace.ticks import segments
+from edrisk.workspace.ticks import charts, days, segments
+from edrisk.workspace.ticks import log as tick_log
 from edrisk.workspace.ticks.shared_files import DAY
 from edrisk.workspace.versions import promotions, provenance
 from edrisk.workspace.versions.card import read_card, versions
@@ -37,7 +38,13 @@ def apply(workspace: Workspace, retention: Retention) -> None:
             "run records": _remove_records(
                 workspace, of_records, latest={site: max(files) for site, files in published.items()}
             ),
-            "files of ticks": _remove_ticks(workspace, sites, retention.risks, of_records),
+            "files of ticks": sum(
+                _remove_segments(workspace, site, retention.risks)
+                + _remove_daily(workspace, site, [days.folder(workspace)], retention.risks)
+                + _remove_daily(workspace, site, [tick_log.folder(workspace), charts.folder(workspace)], of_records)
+                for site in sites
+            ),
+            "records of ticks": _remove_tick_records(workspace, sites, of_records),
             "unpromoted models": _remove_models(workspace, retention.unpromoted_models),
         }
     if any(removed.values()):
@@ -51,29 +58,35 @@ def _remove_risks(published: dict[str, dict[datetime, Path]], age: timedelta | N
     return _remove_dated([files[at] for files in published.values() for at in sorted(files)[:-1] if at < cutoff])
 
 
-def _remove_ticks(workspace: Workspace, sites: list[str], risks: timedelta | None, age: timedelta | None) -> int:
-    """A file goes once all that it holds is too old. `age` is that of the log, the charts and the records."""
-    removed, latest = 0, {site: tick for site in sites if (tick := segments.last_tick(workspace, site))}
-    for site in latest if risks else ():
-        assert risks
-        files = list(segments.newest_first(workspace, site))
-        cutoff = clock.now() - risks
-        # A segment ends before the next begins, and within the day on which it began.
-        old = [path for (end, _), (first, path) in pairwise(files) if min(end, first + DAY) < cutoff]
-        removed += _remove_dated(old)
-    if age:
-        cutoff = clock.now() - age
-        paths = list(workspace.ticks.glob("*/[!.]*"))
-        in_use = {run_id for _, run_id in latest.values()} | {path.name for path in workspace.staging.glob("*")}
-        for path in paths:
-            site, _, day = path.stem.partition(".")
-            spared = min(cutoff, latest[site][0]) if site in latest else cutoff
-            if path.suffix == ".parquet" and day < str(spared.date()):
-                path.unlink()
-                removed += 1
-            elif path.is_dir() and path.name < stamp(cutoff) and path.name not in in_use:
-                _discard(workspace, path)
-    return removed
+def _remove_segments(workspace: Workspace, site: str, age: timedelta | None) -> int:
+    """A segment ends before the next begins, and within a day."""
+    files = pairwise(segments.newest_first(workspace, site))
+    old = [path for (end, _), (first, path) in files if age and min(end, first + DAY) < clock.now() - age]
+    return _remove_dated(old)
+
+
+def _remove_daily(workspace: Workspace, site: str, folders: list[Path], age: timedelta | None) -> int:
+    """The files of ticks that are named for their date. A date may be a day off that in UTC."""
+    if age is None:
+        return 0
+    latest, _ = segments.last_tick(workspace, site) or (clock.now(), None)
+    first_kept = f"{site}.{(min(clock.now() - age, latest) - DAY).date()}"
+    old = [path for folder in folders for path in folder.glob(f"{site}.*") if path.name < first_kept]
+    for path in old:
+        path.unlink()
+    return len(old)
+
+
+def _remove_tick_records(workspace: Workspace, sites: list[str], age: timedelta | None) -> int:
+    """Those that are left where watching has ended."""
+    if age is None:
+        return 0
+    old = [path for path in workspace.ticks.glob("records/*") if path.name < stamp(clock.now() - age)]
+    spared = {tick[1] for site in sites if (tick := segments.last_tick(workspace, site))}
+    old = [path for path in old if path.name not in spared and not (workspace.staging / path.name).exists()]
+    for path in old:
+        _discard(workspace, path)
+    return len(old)
 
 
 def _remove_dated(old: list[Path]) -> int:

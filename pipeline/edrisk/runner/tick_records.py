@@ -5,7 +5,7 @@ from edrisk.core.storage import remove
 from edrisk.workspace import artifacts, locks
 from edrisk.workspace.records import PUBLISHED
 from edrisk.workspace.run import Run
-from edrisk.workspace.ticks import charts, segments
+from edrisk.workspace.ticks import charts, days, segments
 from edrisk.workspace.ticks import log as tick_log
 
 # They are counted apart, so that a long outage does not cost the current risks their record.
@@ -13,13 +13,15 @@ PUBLISHED_KEPT, OTHERS_KEPT = 24, 3
 
 
 def close(run: Run) -> None:
-    """Enter a tick that has a record in the log, keep its charts, and delete the records that it makes too old."""
+    """Enter a tick that has a record in the shared files, and delete the records that it makes too old."""
     (site,) = run.plan.sites
     with locks.lock(run.workspace, f"publish.{site}"):
         tick_log.enter(run)
         if (run.record / PUBLISHED).exists():
             with damage.tolerated():
-                charts.keep(run, damage.read_parquet(artifacts.RISKS.kept_in(run.record)))
+                table = damage.read_parquet(artifacts.RISKS.kept_in(run.record))
+                charts.keep(run, table)
+                days.enter(run, table)
         # Such as that of a tick killed before it could end, or the current one while the past is replayed.
         spared = {path.name for path in run.workspace.staging.iterdir()}
         spared |= set((segments.last_tick(run.workspace, site) or ())[1:])

@@ -173,6 +173,19 @@ class TickLines(Frame):
     failed_checks: str = maybe("The checks that failed, whether they stop or warn.")
 
 
+class TickDays(Frame):
+    """Of a visit's ticks of one day, the last, and that of the highest risk in each band, with a flag and without."""
+
+    site: str = always("The source's name in edrisk.toml.")
+    day: pl.Date = always("The as-of's date at the site.")
+    visit_id: str = always("The source's visit id.")
+    as_of: Time = always("The tick's as-of.")
+    status: str = always("As published.")
+    risk: float = maybe("As published.")
+    risk_band: str = maybe("As published.")
+    red_flag: str = maybe("As published.")
+
+
 class Notes(Frame):
     """A row per red flag and warning of a night. The last four columns are the entry behind it, as it was charted."""
 
