@@ -94,7 +94,9 @@ def test_ticks_give_the_risks_of_runs_and_an_alert_stays_explainable(workspace, 
     assert "(new)" in alert
     shutil.rmtree(workspace.ticks / "records")
     assert explained(at(FIRST + 1)) == alert
-    assert explained(at(FIRST + 1), in_full=True) == in_full
+    kept = explained(at(FIRST + 1), in_full=True)
+    # Only the smallest contributions are no longer listed one by one.
+    assert kept.partition("Sum, which")[2].split() == in_full.partition("Sum, which")[2].split() != []
     assert "only where an alert began" in explained(None)
 
 

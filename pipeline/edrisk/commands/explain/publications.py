@@ -160,12 +160,14 @@ def read_chart(workspace: Workspace, row: dict[str, Any]) -> Chart | None:
 
 def read_notes(workspace: Workspace, row: dict[str, Any]) -> pl.DataFrame | None:
     """The row's flags and warnings with their entries. None if its run recorded none, or they are no longer kept."""
-    return (_recorded(workspace, row) or {}).get("notes")
+    if (path := artifacts.NOTES.kept_in(workspace.record_of(row["run_id"]))).exists():
+        return read_rows(path, visit_id=row["visit_id"])
+    return (_recorded(workspace, row) or {}).get("notes") if is_tick(row["run_id"]) else None
 
 
 def _recorded(workspace: Workspace, row: dict[str, Any]) -> charts.Parts | None:
     if (folder := workspace.record_of(row["run_id"])).exists():
-        return charts.of_visit(charts.read_parts(folder), row["visit_id"])
+        return charts.read_parts(folder, [row["visit_id"]])[0]
     return charts.find(workspace, row) if is_tick(row["run_id"]) else None
 
 

@@ -6,6 +6,7 @@ before. So is the score before such a rise, and each episode's peak.
 
 import json
 import zlib
+from contextlib import suppress
 from datetime import datetime
 from io import StringIO
 from pathlib import Path
@@ -34,6 +35,8 @@ _PARTS = {
 _SCHEMA = pl.Schema(
     {"run_id": str, "visit_id": str, "as_of": pl.Datetime("us", "UTC"), "is_only_a_peak": bool, "chart": bytes}
 )
+MOST_CONTRIBUTIONS = 50
+_NEVER_SHOWN = ("mean", "spread", "slope", "mean_6h", "mean_24h")
 _KEY = ("run_id", "visit_id")
 _STATE = ("visit_id", "risk_band", "red_flag", "status", "model_version")
 Parts = dict[str, pl.DataFrame]
@@ -66,38 +69,47 @@ def keep(run: Run, table: pl.DataFrame) -> None:
     lines = [kept.join(outdone, on=_KEY, how="anti"), _with_charts(new, run.record)]
     risen = before.remove(IS_HIGH).join(changed, on="visit_id", how="semi")
     if len(risen) and is_tick(run_id := risen["run_id"][0]) and (record := run.workspace.record_of(run_id)).exists():
-        with damage.tolerated(run.id):
+        # A damaged record of the tick before must not cost this one its charts.
+        with suppress(OSError, pl.exceptions.PolarsError):
             lines.append(_with_charts(risen.select(*_KEY, "as_of", is_only_a_peak=False), record))
     shared_files.write(run, pl.concat(lines), path)
 
 
 def _with_charts(lines: pl.DataFrame, record: Path) -> pl.DataFrame:
-    whole = read_parts(record)
-    charts = [
-        zlib.compress(json.dumps({name: part.write_json() for name, part in of_visit(whole, visit).items()}).encode())
-        for visit in lines["visit_id"]
-    ]
+    charts = [_packed(parts) for parts in read_parts(record, lines["visit_id"].to_list())]
     return lines.with_columns(chart=pl.Series(charts, dtype=pl.Binary))
 
 
-def read_parts(record: Path) -> Parts:
-    """The tables of a whole record that explain its scores. Raises DamagedFile. Release 0.1.0 kept no notes."""
-    paths = Snapshots.files(artifacts.SNAPSHOTS.kept_in(record))._asdict() | {
-        "contributions": artifacts.CONTRIBUTIONS.kept_in(record),
-        "completed": artifacts.COMPLETED.kept_in(record),
-    }
-    if (notes := artifacts.NOTES.kept_in(record)).exists():
-        paths["notes"] = notes
-    return {name: damage.read_parquet(path) for name, path in paths.items()}
+def _packed(parts: Parts) -> bytes:
+    """A long stay has over a thousand contributions. The small ones become one row, so that the sum still holds."""
+    is_baseline, amount = pl.col("subject") == "baseline", pl.col("contribution")
+    ranked = parts["contributions"].sort(is_baseline, amount.abs(), descending=True)
+    if len(rest := ranked[MOST_CONTRIBUTIONS:]):
+        summed = {"description": pl.lit(f"{len(rest):,} smaller inputs together"), "contribution": amount.sum()}
+        ranked = pl.concat([ranked[:MOST_CONTRIBUTIONS], rest.with_columns(subject=pl.lit("rest"), **summed).head(1)])
+    smaller = parts | {"contributions": ranked, "values": parts["values"].drop(_NEVER_SHOWN)}
+    return zlib.compress(json.dumps({name: part.write_json() for name, part in smaller.items()}).encode())
 
 
-def of_visit(whole: Parts, visit_id: str) -> Parts:
-    """One visit's rows of each part. A visit without a risk has only notes."""
-    numbers = whole["rows"].filter(visit_id=visit_id)["snapshot"].to_list()
-    parts = {name: whole[name].filter(visit_id=visit_id) for name in ("rows", "notes") if name in whole}
-    for name in ("values", "terms", "contributions"):
-        parts[name] = whole[name].filter(pl.col("snapshot").is_in(numbers))
-    return parts | {"completed": whole["completed"].slice(numbers[0] if numbers else 0, len(numbers))}
+def read_parts(record: Path, visit_ids: list[str]) -> list[Parts]:
+    """Each visit's rows of a record's tables. A visit without a risk has only notes, which release 0.1.0 lacks."""
+
+    def rows_with(path: Path, column: str, wanted: list[Any]) -> pl.DataFrame:
+        return pl.scan_parquet(path, glob=False).filter(pl.col(column).is_in(wanted)).collect()
+
+    files, notes = Snapshots.files(artifacts.SNAPSHOTS.kept_in(record)), artifacts.NOTES.kept_in(record)
+    by_visit = {"rows": rows_with(files.rows, "visit_id", visit_ids)}
+    by_visit |= {"notes": rows_with(notes, "visit_id", visit_ids)} if notes.exists() else {}
+    paths = {"values": files.values, "terms": files.terms, "contributions": artifacts.CONTRIBUTIONS.kept_in(record)}
+    numbers = dict(by_visit["rows"].select("visit_id", "snapshot").rows())
+    by_number = {name: rows_with(path, "snapshot", list(numbers.values())) for name, path in paths.items()}
+    completed = pl.read_parquet(artifacts.COMPLETED.kept_in(record), glob=False)
+    return [
+        {name: rows.filter(visit_id=visit) for name, rows in by_visit.items()}
+        | {name: rows.filter(snapshot=numbers.get(visit, -1)) for name, rows in by_number.items()}
+        | {"completed": completed.slice(numbers.get(visit, 0), int(visit in numbers))}
+        for visit in visit_ids
+    ]
 
 
 def find(workspace: Workspace, row: dict[str, Any]) -> Parts | None:
