@@ -22,7 +22,7 @@ from edrisk.workspace.run import Run
 from edrisk.workspace.ticks import shared_files
 
 # Each tick writes its segment anew, so more rows cost the tick time. Fewer cost the views, which open every file.
-FULL = 80_000
+FULL = 60_000
 _SCHEMA = polars_schema(RiskScores)
 _last_used: dict[tuple[Path, int, int], "Segment"] = {}
 
