@@ -184,7 +184,11 @@ def test_a_locked_table_costs_one_timeout(ward, url):
     add_destination(ward, "bi", url, "timeout_seconds = 1")
     deliver(ward)
     run(ward, day(1))
-    lock = {"sqlite": "BEGIN EXCLUSIVE", "postgresql": "BEGIN; LOCK edrisk_alerts", "mariadb": "LOCK TABLE edrisk_alerts WRITE"}
+    lock = {
+        "sqlite": "BEGIN EXCLUSIVE",
+        "postgresql": "BEGIN; LOCK edrisk_alerts",
+        "mariadb": "LOCK TABLE edrisk_alerts WRITE",
+    }
     with engine_for(url).connect() as other:
         other.exec_driver_sql(lock[url.partition(":")[0]])
         assert "holds a lock" in deliver(ward)["bi"]

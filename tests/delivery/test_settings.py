@@ -20,7 +20,10 @@ def settings(folder, text):
         (SECRET + 'location = "http://localhost@pager.example/in"', "no user name"),
         (SECRET + 'location = "https://pager.example:port/in"', "https://host:port/path"),
         (SECRET + 'location = "https://u:s3cret@pager.example"', "a password must not be written here"),
-        (SECRET + 'location = "https://pager.example"\nfields = ["risk", "ward"]', "deliver.x.fields: there is no 'ward'"),
+        (
+            SECRET + 'location = "https://pager.example"\nfields = ["risk", "ward"]',
+            "deliver.x.fields: there is no 'ward'",
+        ),
         (SECRET + 'location = "https://pager.example"\nschema = "ed"', "schema is a setting of a database only"),
         ('location = "https://pager.example"', "secret_env"),
         ('location = "https://pager.example"\nsecret_env = "whsec_s3cret+="', "the name of an environment variable"),

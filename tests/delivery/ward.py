@@ -30,7 +30,9 @@ def run(workspace, as_of, visits=None, *, site="north", patients=None, **options
     run_id = store_night(workspace, as_of, visits, site=site, renamed=False, **options)
     if options.get("status", "done") == "done":
         table = pl.read_parquet(workspace.runs / run_id / "risk_scores.parquet")
-        known = table.select("visit_id", arrived_at=as_of, age=54.3, complaint=pl.lit("胸痛 'x' 100%"), **patients or {})
+        known = table.select(
+            "visit_id", arrived_at=as_of, age=54.3, complaint=pl.lit("胸痛 'x' 100%"), **patients or {}
+        )
         known = pl.concat([polars_schema(Patients).to_frame(), known], how="diagonal")
         with alerts.publishing(workspace, site, as_of, run_id, known):
             target = workspace.risk_file(site, as_of, "UTC")

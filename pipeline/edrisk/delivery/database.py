@@ -26,7 +26,7 @@ from edrisk.workspace.published_days import SiteDay
 
 # A catch-up commits after about this many rows or days, so that it outlives a kill and the current risks keep coming.
 _ROWS_A_TRANSACTION, _DAYS_A_TRANSACTION = 50_000, 400
-_N_WITNESSES = 3
+_N_WITNESSES, _MOST_RESTARTS = 3, 3
 
 
 class _Site(BaseModel):
@@ -52,6 +52,11 @@ class _Cursor(BaseModel):
     def site(self, name: str) -> _Site:
         return self.sites.setdefault(name, _Site())
 
+    def lacks(self, fingerprints: dict[SiteDay, str]) -> list[SiteDay]:
+        """The days that wait, newest first."""
+        days = sorted(fingerprints, reverse=True)
+        return [(day, site) for day, site in days if self.site(site).days.get(str(day)) != fingerprints[day, site]]
+
 
 class Database:
     """A database under [deliver]. Only rows of this workspace's sites are touched, so workspaces can share tables."""
@@ -59,6 +64,7 @@ class Database:
     def __init__(self, workspace: Workspace, name: str, destination: Destination) -> None:
         self._workspace, self._name, self._destination = workspace, name, destination
         self._path = workspace.delivery / name / CURSOR
+        self._n_restarts = 0
 
     def check(self) -> str:
         """Create what is missing, and try each right on no row."""
@@ -69,31 +75,29 @@ class Database:
 
     def advance(self) -> bool:
         """Write the present state and the newest days that wait, in one transaction."""
-        stored = self._read_cursor()
+        cursor, fingerprints = self._read_cursor(), published_days.fingerprints(self._workspace)
         with self._opened() as (writer, present):
             with writer.connection.begin():
-                cursor = self._confirmed(stored.model_copy(deep=True), writer)
+                cursor = self._confirmed(cursor, writer)
             # The cursor must forget what the database has lost before anything is mended.
-            self._save(cursor, stored)
-            stored = cursor.model_copy(deep=True)
-            waiting = self._days_that_wait(cursor)
-            days = dict(self._read_days(list(waiting)))
-            changed = {site: present.alerts(site, cursor.site(site).revision) for site in present.sites}
+            self._save(cursor)
+            waiting = cursor.lacks(fingerprints)
+            days = dict(self._read_days(waiting))
+            alerts = {site: present.alerts(site, cursor.site(site).revision) for site in present.sites}
+            # What was read while a run published is part old and part new.
+            if self._n_restarts < _MOST_RESTARTS and fingerprints != published_days.fingerprints(self._workspace):
+                self._n_restarts += 1
+                return True
+            self._n_restarts = 0
             with writer.connection.begin():
                 for site in present.sites:
-                    # Its key makes a second writer wait or fail before it can double anything.
-                    writer.replace("site_status", site, present.site_status.filter(site=site))
-                    writer.replace("current_risks", site, present.current_risks.filter(site=site))
-                    if len(alerts := changed[site]):
-                        writer.merge_alerts(site, alerts)
-                        cursor.site(site).revision, cursor.site(site).last_alert = alerts["revision", "alert_id"].row(-1)
+                    _write_present(writer, present, site, alerts[site], cursor.site(site))
                 for (day, site), runs in days.items():
-                    # A run that was published a moment ago comes with its current risks, in the next delivery.
                     shown = {as_of: rows for as_of, rows in runs.items() if present.has_reached(site, as_of)}
                     cursor.site(site).witness(shown, writer.merge_runs(site, shown))
                     if len(shown) == len(runs):
-                        cursor.site(site).days[str(day)] = waiting[day, site]
-        self._save(cursor, stored)
+                        cursor.site(site).days[str(day)] = fingerprints[day, site]
+        self._save(cursor)
         if len(days) < len(waiting):
             return True
         writer.require_every_column()
@@ -101,21 +105,23 @@ class Database:
 
     def waiting(self) -> Status:
         """The days whose risks have changed since the database last confirmed them."""
-        return Status(n_days=len({day for day, _ in self._days_that_wait(self._read_cursor())}))
+        lacking = self._read_cursor().lacks(published_days.fingerprints(self._workspace))
+        return Status(n_days=len({day for day, _ in lacking}))
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Writer, Present]]:
         with engines.connected(self._name, self._destination, self._workspace.root) as connection:
             present = read_present(self._workspace)
-            yield Writer(connection, *tables.prepare(connection, present.shapes, self._destination.schema_name)), present
+            prepared = tables.prepare(connection, present.shapes, self._destination.schema_name)
+            yield Writer(connection, *prepared), present
 
     def _read_cursor(self) -> _Cursor:
         with damage.tolerated():
             return read_as(self._path, _Cursor) if self._path.exists() else _Cursor()
         return _Cursor()
 
-    def _save(self, cursor: _Cursor, stored: _Cursor) -> None:
-        if cursor != stored:
+    def _save(self, cursor: _Cursor) -> None:
+        if cursor != self._read_cursor():
             write_json(self._path, cursor.model_dump(mode="json"))
 
     def _confirmed(self, cursor: _Cursor, writer: Writer) -> _Cursor:
@@ -131,11 +137,6 @@ class Database:
                 site.revision = 0
         return cursor
 
-    def _days_that_wait(self, cursor: _Cursor) -> dict[SiteDay, str]:
-        """Their fingerprints, newest first."""
-        days = sorted(published_days.fingerprints(self._workspace).items(), reverse=True)
-        return {(day, site): mark for (day, site), mark in days if cursor.site(site).days.get(str(day)) != mark}
-
     def _read_days(self, waiting: Sequence[SiteDay]) -> Iterator[tuple[SiteDay, dict[datetime, pl.DataFrame]]]:
         """Each site's newest day, since its current risks are in it, and as many others as a transaction takes."""
         n_rows, sites = 0, set()
@@ -145,3 +146,12 @@ class Database:
                 n_rows += sum(map(len, runs.values()))
                 sites.add(site)
                 yield (day, site), runs
+
+
+def _write_present(writer: Writer, present: Present, site: str, alerts: pl.DataFrame, confirmed: _Site) -> None:
+    # First, since its key makes a second writer wait or fail before it can double anything.
+    writer.replace("site_status", site, present.site_status.filter(site=site))
+    writer.replace("current_risks", site, present.current_risks.filter(site=site))
+    if len(alerts):
+        writer.merge_alerts(site, alerts)
+        confirmed.revision, confirmed.last_alert = alerts["revision", "alert_id"].row(-1)

@@ -112,7 +112,9 @@ def skip(workspace: Workspace, name: str, destination: Destination, message_id: 
     with locks.lock(workspace, f"deliver.{name}"):
         status = read_status(workspace, name)
         if not (destination.is_webhook and status and status.blocked_by == message_id):
-            raise EdriskError(f"Message {message_id} does not block [deliver.{name}]. The front page names one that does.")
+            raise EdriskError(
+                f"Message {message_id} does not block [deliver.{name}]. The front page names one that does."
+            )
         Webhook(workspace, name, destination).skip(message_id)
 
 

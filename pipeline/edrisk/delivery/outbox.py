@@ -10,6 +10,7 @@ from edrisk.core import damage
 from edrisk.core.errors import DamagedFile
 from edrisk.core.storage import read_as, remove, write_json
 from edrisk.delivery import stops
+from edrisk.runtime import clock
 from edrisk.settings.config import Settings
 from edrisk.workspace import locks, published, records
 from edrisk.workspace.folder import Workspace
@@ -79,7 +80,7 @@ def note_end(workspace: Workspace, run_id: str) -> None:
         return
     (site,) = record.sites
     # As in site_status, a run for an earlier as-of says nothing about the current risks.
-    if record.status != "done" and next(published.tables(workspace, site, record.as_of, record.started_at), None):
+    if record.status != "done" and next(published.tables(workspace, site, record.as_of, clock.now()), None):
         return
     with locks.lock(workspace, "outbox"):
         for name in names:

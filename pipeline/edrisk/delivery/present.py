@@ -32,7 +32,10 @@ class Present:
 
     def has_reached(self, site: str, as_of: datetime) -> bool:
         """Whether the site's current risks are of this as-of or a later one."""
-        return any(len(rows.filter(pl.col("as_of") >= as_of, site=site)) for rows in (self.site_status, self.current_risks))
+        # The status follows a tick's rows by a moment.
+        return any(
+            len(rows.filter(pl.col("as_of") >= as_of, site=site)) for rows in (self.site_status, self.current_risks)
+        )
 
 
 def read_present(workspace: Workspace) -> Present:

@@ -1,7 +1,6 @@
 """Posts a message to a webhook, signed as the Standard Webhooks specification says."""
 
 import base64
-import binascii
 import hmac
 import os
 import ssl
@@ -16,7 +15,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.delivery.protocol import Unreachable
 from edrisk.settings.destinations import Destination
 
-_ENCODED = "whsec_"
+_ENCODED = b"whsec_"
 _TRY_LATER = (408, 425, 429)
 
 
@@ -88,11 +87,12 @@ class Receiver:
 
 
 def _key(secret: str) -> bytes:
-    secret = secret.strip()
-    try:
-        key = base64.b64decode(secret[len(_ENCODED) :], validate=True) if secret.startswith(_ENCODED) else os.fsencode(secret)
-    except (binascii.Error, ValueError):
-        raise EdriskError(f"The signing secret starts with {_ENCODED}, and the rest is not base64.") from None
+    key = os.fsencode(secret.strip())
+    if key.startswith(_ENCODED):
+        try:
+            key = base64.b64decode(key.removeprefix(_ENCODED), validate=True)
+        except ValueError:
+            raise EdriskError("The signing secret starts with whsec_, and the rest is not base64.") from None
     if not key:
         # The name is not repeated, in case the secret itself was written there.
         raise EdriskError("The environment variable that secret_env names is not set. Set it.")

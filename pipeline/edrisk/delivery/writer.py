@@ -71,7 +71,9 @@ class Writer:
         table = self.tables["alerts"]
         for batch in alerts.iter_slices(_ROWS_A_STATEMENT):
             of_site = table.c.site == site
-            found = self.connection.execute(table.select().where(of_site, table.c.alert_id.in_(batch["alert_id"].to_list())))
+            found = self.connection.execute(
+                table.select().where(of_site, table.c.alert_id.in_(batch["alert_id"].to_list()))
+            )
             stored = set(map(tuple, found))
             news = batch.filter([row not in stored for row in storable(batch, table, self.connection.dialect).rows()])
             if len(news):

@@ -44,7 +44,9 @@ class Destination(Section):
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         if not is_url(self.location):
-            raise ValueError("location must be a URL, such as postgresql://writer@dwh/reporting or https://pager/edrisk")
+            raise ValueError(
+                "location must be a URL, such as postgresql://writer@dwh/reporting or https://pager/edrisk"
+            )
         if misplaced := sorted(self.model_fields_set & (_OF_A_DATABASE if self.is_webhook else _OF_A_WEBHOOK)):
             kind = "a database" if self.is_webhook else "a webhook"
             raise ValueError(f"{misplaced[0].removesuffix('_name')} is a setting of {kind} only")
