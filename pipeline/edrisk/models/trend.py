@@ -1,6 +1,7 @@
 """Boosted trees on each item's course."""
 
 from abc import abstractmethod
+from copy import copy
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +14,7 @@ from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.protocol import RiskModel, by_subject
 from edrisk.models.recent_rows import RecentRows
+from edrisk.snapshots.frames import Snapshots
 
 # Controls beyond some tens per case add time and no accuracy; where cases are many, a handful each is enough.
 CONTROLS_PER_CASE, FEWEST_CONTROLS_PER_CASE, ENOUGH_CONTROLS = 30, 4, 8_000
@@ -63,6 +65,12 @@ class TrendModel(RiskModel):
         """The matrix of a whole night's patients, which serves both their risks and their contributions."""
         snapshots = inputs.snapshots
         return snapshots.once(self.features_, lambda: self.features_.for_one_night(snapshots).transform(snapshots))
+
+    @override
+    def for_site(self, history: Snapshots, is_new: bool) -> Self:
+        model = copy(self)
+        model.features_ = self.features_.for_site(history, is_new)
+        return model
 
     def _features(self, inputs: Inputs) -> TrendFeatures:
         """The features, still to be fitted."""

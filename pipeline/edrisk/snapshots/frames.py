@@ -67,6 +67,10 @@ class Snapshots:
     def _remembered(self) -> dict[Hashable, Any]:
         return {}
 
+    def with_patients(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A frame that has `snapshot`, with the number of each one's `patient`."""
+        return frame.with_columns(patient=self.patients[frame["snapshot"].to_numpy()])
+
     def take(self, positions: np.ndarray) -> Self:
         """The snapshots at these distinct positions, or where a mask is true."""
         positions = np.arange(len(self))[positions]

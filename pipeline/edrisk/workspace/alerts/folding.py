@@ -7,6 +7,7 @@ last, so an update that is killed is simply done again.
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import chain
 
 import polars as pl
@@ -14,7 +15,7 @@ import polars as pl
 from edrisk.core.errors import DamagedFile
 from edrisk.runtime import clock
 from edrisk.safety.episodes import GONE, IS_HIGH, mark
-from edrisk.settings.config import LONGEST_WINDOW
+from edrisk.settings.config import LONGEST_WINDOW, Settings
 from edrisk.workspace import published
 from edrisk.workspace.alerts import files, rows
 from edrisk.workspace.alerts.ledger import Ledger
@@ -43,13 +44,25 @@ class Folding:
         self.workspace, self.site, self.folder = workspace, site, workspace.alerts / site
         self.state = self.folder / "state.parquet"
         self.patients = PatientFile(self.folder / "patients.parquet")
-        self.ledger = Ledger(self.folder, site)
         self.cursor, self.followed = Cursor(), rows.SCHEMA.to_frame()
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Those of edrisk.toml now."""
+        return self.workspace.settings()
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """The episodes and the outbox."""
+        is_listed = self.site in self.settings.sources
+        return Ledger(
+            self.folder, self.site, self.settings.timezone_of(self.site) if is_listed else self.settings.timezone
+        )
 
     def is_up_to_date(self) -> bool:
         """Whether the last run that announced itself has been folded in."""
         self.cursor, announced = files.read_header(self.state, Cursor), self.patients.announcement()
-        return bool(announced and announced.run_id == self.cursor.announced)
+        return bool(announced and announced.attempt == self.cursor.announced)
 
     def advance(self) -> None:
         """Fold in what was published since the cursor, and the announced run wherever it lies."""
@@ -65,11 +78,11 @@ class Folding:
                 raise DamagedFile.at(self.state, "follows a run that is no longer published")
             if _run_id(first[1]) != before.run_id:
                 tables = chain([first], tables)
-            if announced and announced.run_id != before.announced and announced.as_of < before.as_of:
+            if announced and announced.attempt != before.announced and announced.as_of < before.as_of:
                 self._fill(announced)
         for batch in _batches(tables):
             self._fold(batch, pl.lit(True), pl.lit(True))
-        self.cursor.announced = announced.run_id if announced else None
+        self.cursor.announced = announced.attempt if announced else None
         if self.cursor != before:
             self._save()
 
@@ -90,7 +103,7 @@ class Folding:
         )
         # Without a cursor, the outbox shows whether the announced run has given its notices.
         if announced and (
-            announced.run_id != before.announced if before else files.month_of(announced.as_of) not in lost_months
+            announced.attempt != before.announced if before else files.month_of(announced.as_of) not in lost_months
         ):
             is_told |= pl.col("run_id") == announced.run_id
         beginning = self.ledger.outbox.beginning()
@@ -98,7 +111,7 @@ class Folding:
         for batch in _batches(self._tables(None, _horizon(announced))):
             self._fold(batch, may_notify, is_told)
         self.ledger.end_all_but(self.followed["visit_id"], self.cursor.as_of)
-        self.cursor.announced = announced.run_id if announced else None
+        self.cursor.announced = announced.attempt if announced else None
         self._save()
 
     def remove_before(self, cutoff: datetime) -> int:
@@ -115,7 +128,7 @@ class Folding:
         return published.tables(self.workspace, self.site, first and first - timedelta.resolution, last)
 
     def _rows(self, tables: list[rows.Table], followed: pl.DataFrame, may_notify: pl.Expr) -> pl.DataFrame:
-        return rows.of_tables(self.workspace, tables, followed, self.workspace.settings().alerts.settle, may_notify)
+        return rows.of_tables(self.workspace, tables, followed, self.settings.alerts.settle, may_notify)
 
     def _fold(self, tables: list[rows.Table], may_notify: pl.Expr, is_told: pl.Expr) -> None:
         """A rerun's rows come after those that it replaced, so an alert that was raised stays."""
