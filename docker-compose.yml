@@ -155,6 +155,21 @@ services:
       <<: *airflow-environment
       WORKER: worker-2
 
+  # Scores between the nights. It needs no Airflow, and so gets none of its secrets.
+  watch:
+    <<: *airflow
+    command: ["edrisk", "watch"]
+    environment:
+      EDRISK_WORKSPACE: /srv/workspace
+      EDRISK_CONNECTION_WAREHOUSE: postgresql://reader:${WAREHOUSE_READER_PASSWORD:?run docker/generate_secrets.py}@warehouse:5432/warehouse
+    volumes:
+      - workspace:/srv/workspace
+    healthcheck:
+      <<: *checked
+      test: ["CMD-SHELL", "edrisk health"]
+    depends_on:
+      set-up: { condition: service_completed_successfully }
+
 volumes:
   airflow:
   postgres:

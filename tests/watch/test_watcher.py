@@ -1,6 +1,7 @@
 import logging
 import os
 import signal
+import socket
 import subprocess
 import sys
 from datetime import timedelta
@@ -140,9 +141,9 @@ def test_wrong_options_are_refused_and_leave_nothing(trained, options, words):
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
 def test_a_signal_ends_the_real_command_cleanly(workspace, cli, number, code):
     # The lag brings the present to where the warehouse ends.
-    lag = (clock.now() - LAST_NIGHT) // timedelta(minutes=1) + 60
+    lag = (clock.now() - LAST_NIGHT) // timedelta(minutes=1)
     workspace.config.write_text(f'[sources.main]\nlocation = "warehouse"\nlag = "{lag}m"')
-    command = [Path(sys.executable).with_name("edrisk"), "watch", "-w", workspace.root, "--every", "2s"]
+    command = [Path(sys.executable).with_name("edrisk"), "watch", "-w", workspace.root, "--every", "12h"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ) as process:
         try:
             comes_to(workspace, "published")
@@ -154,4 +155,20 @@ def test_a_signal_ends_the_real_command_cleanly(workspace, cli, number, code):
         assert "Traceback" not in process.stderr.read()
     assert "was ended" in cli("health", "-w", workspace.root, code=1).stdout
     assert query(workspace, "SELECT DISTINCT status FROM runs WHERE is_tick").rows() == [("published",)]
+    assert not list(workspace.staging.iterdir())
+
+
+@pytest.mark.drill
+def test_sigterm_does_not_wait_for_a_database_that_never_answers(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        location = f"postgresql://reader@127.0.0.1:{silent.getsockname()[1]}/warehouse?connect_timeout=600"
+        workspace.config.write_text(f'[sources.main]\nlocation = "{location}"')
+        silent.settimeout(120)
+        with subprocess.Popen([Path(sys.executable).with_name("edrisk"), "watch", "-w", workspace.root]) as process:
+            try:
+                with silent.accept()[0]:
+                    process.terminate()
+                    assert process.wait(60) == 0
+            finally:
+                process.kill()
     assert not list(workspace.staging.iterdir())

@@ -51,7 +51,7 @@ class SiteStatus(Frame):
 
 
 class VisitHistory(Frame):
-    """A visit's risk over time: a row per visit and night."""
+    """A visit's risk over time: a row per visit and night or tick."""
 
     site: str = always("The source's name in edrisk.toml.")
     visit_id: str = always("The source's visit id.")
@@ -59,7 +59,7 @@ class VisitHistory(Frame):
     status: str = always("`in_department`, `departed`, `event_recorded` or `unscored`.", isin=STATUSES)
     scored_at: Time = maybe("The as-of, or departure.")
     risk: float = maybe("The published risk.")
-    risk_change: float = maybe("The risk, less that of the visit's previous night.")
+    risk_change: float = maybe("The risk, less that of the visit's previous run.")
     risk_band: str = maybe("The published band.", isin=BANDS)
     reason_1: str = maybe("The finding that raised the risk most.")
     model_version: str = always("The folder under models/. A new model can move a risk too.")
