@@ -24,7 +24,7 @@ TOTAL = "system:whole patient"
 USUAL_SHARE, _BY_CHANCE = 0.5, 0.01
 # Where a site measures a usual item less than half as often as the model has learned, its absence says nothing.
 _MUCH_RARER = 0.5
-# In log-odds of the prior. A deadly value's weight is fixed, so what lies well short of one is left to the site's events.
+# In the prior's log-odds. A deadly value has a fixed weight, so what lies well short of one is left to the events.
 DEADLY_RAMP = 0.25
 _MOST_SAMPLED = 2_500
 _SUBJECT, _ASPECT = pl.col("subject"), pl.col("aspect")
@@ -65,6 +65,13 @@ def _shares(snapshots: Snapshots) -> pl.DataFrame:
     shared = counts.agg(n=pl.len(), is_shared=IS_SHARED).filter("is_shared")
     sized = shared.join(snapshots.rows["site"].value_counts(), on="site")
     return sized.select("site", subject="item:" + pl.col("item"), share=pl.col("n") / pl.col("count")).sort("*")
+
+
+def _is_lost(night: Snapshots) -> pl.Expr:
+    """Whether a row of `supply_` is of an item that this night's site has stopped supplying."""
+    is_absent = ~_SUBJECT.is_in(("item:" + night.values["item"].unique()).implode())
+    is_expected = (pl.col("share") >= USUAL_SHARE) & ((1 - pl.col("share")) ** len(night) < _BY_CHANCE)
+    return is_absent & is_expected & pl.col("site").is_in(night.rows["site"].unique().implode())
 
 
 class SeverityFeatures(TrendFeatures, stored_as="severities"):
@@ -145,9 +152,12 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
 
     @override
     def for_one_night(self, snapshots: Snapshots) -> Self:
-        is_absent = ~_SUBJECT.is_in(("item:" + snapshots.values["item"].unique()).implode())
-        is_lost = is_absent & (pl.col("share") >= USUAL_SHARE) & ((1 - pl.col("share")) ** len(snapshots) < _BY_CHANCE)
-        return self._supplied(self.supply_.with_columns(pl.col("is_unknown") | is_lost))
+        return self._supplied(self.supply_.with_columns(pl.col("is_unknown") | _is_lost(snapshots)))
+
+    @override
+    def usually_unmeasured(self, snapshots: Snapshots) -> float:
+        lost = self.supply_.filter(_is_lost(snapshots), ~pl.col("is_unknown"))
+        return float(lost.select((1 - pl.mean("share")).fill_null(0)).item())
 
     @override
     def for_site(self, history: Snapshots, is_new: bool) -> Self:

@@ -123,6 +123,10 @@ class TrendFeatures(Estimator, stored_as="trends"):
         """The features for all of a night's patients, who together can show that an item is no longer supplied."""
         return self
 
+    def usually_unmeasured(self, snapshots: Snapshots) -> float:
+        """The share of patients who usually lack the items that this night has lost. It is 0 if it has lost none."""
+        return 0.0
+
     def for_site(self, history: Snapshots, is_new: bool) -> Self:
         """The features at the one site of `history`. Unless it `is_new`, they were fitted on its rows too."""
         changed = copy(self)

@@ -47,7 +47,7 @@ class TrendModel(RiskModel):
     @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
         if inputs.is_one_night:
-            log_odds = inputs.snapshots.once((self, self.features_), lambda: self._log_odds(self._night(inputs)))
+            log_odds = inputs.snapshots.once((self, self.features_), lambda: self._night_log_odds(inputs))
         else:
             log_odds = np.concatenate([self._log_odds(rows) for rows in self.features_.in_batches(inputs.snapshots)])
         return log_odds.astype(float) + self.offset_
@@ -63,6 +63,14 @@ class TrendModel(RiskModel):
     @cached_property
     def _recent_contributions(self) -> RecentRows:
         return RecentRows(self._feature_contributions)
+
+    def _night_log_odds(self, inputs: Inputs) -> np.ndarray:
+        """Of a lost item it is also unknown whether it would have been measured, so the odds allow for both."""
+        measured = self._log_odds(self._night(inputs))
+        if not (share := self.features_.usually_unmeasured(inputs.snapshots)):
+            return measured
+        unmeasured = self._log_odds(self.features_.transform(inputs.snapshots))
+        return np.logaddexp(measured + np.log1p(-share), unmeasured + np.log(share))
 
     def _night(self, inputs: Inputs) -> np.ndarray:
         """The matrix of a whole night's patients, which serves both their risks and their contributions."""
