@@ -89,9 +89,11 @@ def test_drift_and_miscalibration_reach_the_page(workspace):
             {} if is_late else {dropped: 1}
         )
         values = pl.concat(
-            pl.DataFrame({"item": item, "number": scale * random.lognormal(4, 0.5, n)}) for item, scale in items.items()
+            pl.DataFrame({"snapshot": range(n), "item": item, "number": scale * random.lognormal(4, 0.5, n)})
+            for item, scale in items.items()
         )
         rows = pl.DataFrame({name: random.uniform(1, 5, n) for name in ("age", "triage_level", "hours_since_arrival")})
+        rows = rows.with_columns(night["visit_id"], snapshot=pl.int_range(n))
         for name, frame in vars(Snapshots(rows, values, rows)).items():
             frame.write_parquet(workspace.runs / run_id / "snapshots" / f"{name}.parquet", mkdir=True)
         last = published_nights(workspace, "main")[-1]
@@ -107,8 +109,8 @@ def test_drift_and_miscalibration_reach_the_page(workspace):
     assert {name for name, row in shifts.items() if row["has_drifted"]} == {rescaled, dropped, "in_department"}
     assert shifts[rescaled]["shift"] == pytest.approx(np.log(3) / 0.5, abs=0.15)
     assert shifts[rescaled]["typical"] == pytest.approx(3 * np.exp(4), rel=0.05)
-    assert findings.current["in_department"].overall.n_scores == 3200
-    assert find(workspace, "main", nights, nights[1].matured_at).current["in_department"].overall.n_scores == 800
+    assert findings.current["in_department"].overall.n_patients == 3200
+    assert find(workspace, "main", nights, nights[1].matured_at).current["in_department"].overall.n_patients == 800
 
     page = write_monitoring_page(workspace, workspace.settings(), "main", findings.summary, findings, None).read_text()
     assert "Retraining is due." in page

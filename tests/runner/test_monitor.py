@@ -157,7 +157,7 @@ def test_backdated_rows_are_found_and_later_ones_are_not(site):
 
     found = measure_backdating(site.reader, published_nights(site.workspace, "main"), MATURE)
     assert list(found.kinds.values()) == [1, 0, 0, 1, 1]
-    assert (found.n_scores, found.n_different, found.n_missed, found.n_band_changed) == (len(site.scores), 3, 1, 1)
+    assert (found.n_patients, found.n_different, found.n_missed, found.n_band_changed) == (len(site.scores), 3, 1, 1)
 
 
 def test_the_command_judges_live_nights_only_and_rebuilds_lost_pages(site, capsys):

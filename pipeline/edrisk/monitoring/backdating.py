@@ -1,6 +1,6 @@
 """Rebuilds recent nights from the source as it is now. What differs was entered later, under an earlier time."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -10,13 +10,13 @@ import polars as pl
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.monitoring.nights import Night, read_risks
+from edrisk.monitoring.performance import PERSON
 from edrisk.monitoring.rereading import Rereader
 from edrisk.safety.bands import by_risk, in_force
 from edrisk.settings.config import Settings
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
-from edrisk.workspace.folder import Workspace
 from edrisk.workspace.records import read_record
 from edrisk.workspace.versions.card import Card, read_card
 from edrisk.workspace.versions.store import load_scorer
@@ -29,25 +29,28 @@ _NOT_INPUTS = ("snapshot", "has_event", "event_at", "departed_at", "moment", "la
 
 @dataclass
 class Backdating:
-    """How many scores of the rebuilt nights differ from what was seen then. One can differ in several `kinds`."""
+    """How many patients of the rebuilt nights differ from what was seen then. One can differ in several `kinds`."""
 
     n_nights: int = 0
-    n_scores: int = 0
+    n_patients: int = 0
     n_different: int = 0
     n_missed: int = 0
     n_band_changed: int = 0
-    kinds: Counter[str] = field(default_factory=Counter)
+    kinds: dict[str, int] = field(default_factory=dict)
 
 
 def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime) -> Backdating:
     """Rebuild the last week's live nights that still have their snapshots, and count what differs."""
-    workspace, site, found = reader.workspace, reader.site, Backdating()
+    workspace, site = reader.workspace, reader.site
     recent = (night for night in live if night.as_of >= as_of - RECENT)
     nights = [night for night in recent if (artifacts.SNAPSHOTS.kept_in(workspace.runs / night.run_id)).exists()][
         -_MOST_NIGHTS:
     ]
     if not nights:
-        return found
+        return Backdating()
+    # A patient who is on several nights counts once.
+    counted: defaultdict[str, set[str]] = defaultdict(set)
+    by_kind: defaultdict[str, set[str]] = defaultdict(set)
     records = [read_record(workspace, night.run_id) for night in nights]
     cards = {version: read_card(workspace, version) for version in {night.version for night in nights}}
     most_lenient = max(cards.values(), key=lambda card: card.sites[site].conventions.longest_stay or timedelta(0))
@@ -62,14 +65,21 @@ def measure_backdating(reader: Rereader, live: Sequence[Night], as_of: datetime)
             seen = Snapshots.load(artifacts.SNAPSHOTS.kept_in(workspace.runs / night.run_id))
             kinds = differences(seen, rebuilt)
             different = set().union(*kinds.values())
-            found.n_nights += 1
-            found.n_scores += len(seen)
-            found.n_different += len(different)
-            found.n_missed += len(set(rebuilt.rows["visit_id"]) - set(seen.rows["visit_id"]))
             changed = rebuilt.take(rebuilt.rows["visit_id"].is_in(list(different)).to_numpy())
-            found.n_band_changed += _changed_bands(workspace, night, cards[night.version], record.settings, changed)
-            found.kinds.update({kind: len(visits) for kind, visits in kinds.items()})
-    return found
+            visits = {
+                "n_patients": set(seen.rows["visit_id"]),
+                "n_different": different,
+                "n_missed": set(rebuilt.rows["visit_id"]) - set(seen.rows["visit_id"]),
+                "n_band_changed": _changed_bands(reader, night, cards[night.version], record.settings, changed),
+            }
+            person = dict(
+                pair for rows in (rebuilt.rows, seen.rows) for pair in rows.select("visit_id", person=PERSON).rows()
+            )
+            for totals, groups in ((counted, visits), (by_kind, kinds)):
+                for name, group in groups.items():
+                    totals[name] |= {person[visit] for visit in group}
+    sizes = {name: len(patients) for name, patients in counted.items()}
+    return Backdating(len(nights), **sizes, kinds={kind: len(patients) for kind, patients in by_kind.items()})
 
 
 def differences(seen: Snapshots, rebuilt: Snapshots) -> dict[str, set[str]]:
@@ -95,12 +105,13 @@ def differences(seen: Snapshots, rebuilt: Snapshots) -> dict[str, set[str]]:
     }
 
 
-def _changed_bands(workspace: Workspace, night: Night, card: Card, settings: Settings, changed: Snapshots) -> int:
+def _changed_bands(reader: Rereader, night: Night, card: Card, settings: Settings, changed: Snapshots) -> set[str]:
     if not len(changed):
-        return 0
+        return set()
+    workspace = reader.workspace
     scorer = load_scorer(workspace, card.version)
     inputs = Inputs.of(changed, scorer.recipe, FuzzyEvaluator.load(workspace.rules_of(card.version)))
     rescored = changed.rows.select("visit_id", rebuilt=pl.Series(scorer.risk(inputs, card.champion)))
-    both = rescored.join(read_risks(workspace.risk_scores / night.file), on="visit_id")
+    both = rescored.join(read_risks(workspace, reader.site, night.as_of), on="visit_id")
     cuts = in_force(card.bands, settings.bands)
-    return len(both.filter(by_risk(pl.col("risk"), cuts) != by_risk(pl.col("rebuilt"), cuts)))
+    return set(both.filter(by_risk(pl.col("risk"), cuts) != by_risk(pl.col("rebuilt"), cuts))["visit_id"])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import pairwise
 
 import polars as pl
 
@@ -24,8 +25,18 @@ _FEWEST_COMPARED = 30
 _SUBJECT = ("kind", "subject")
 _PERSON = ("age", "triage_level", "hours_since_arrival")
 # Of `n_scores` on a night, `n` had a value. `total` and `squares` sum those values, on a scale that tames long tails.
+# `n_new` are those of `n` whom the night before did not list, so that a long stay adds up to one patient.
 _SUMS = pl.Schema(
-    {"run_id": str, "kind": str, "subject": str, "n_scores": int, "n": int, "total": float, "squares": float}
+    {
+        "run_id": str,
+        "kind": str,
+        "subject": str,
+        "n_scores": int,
+        "n": int,
+        "n_new": int,
+        "total": float,
+        "squares": float,
+    }
 )
 
 
@@ -45,14 +56,15 @@ class Drift:
 def measure_drift(workspace: Workspace, site: str, live: Sequence[Night], card: Card) -> Drift:
     """Compare the latest live nights with as many nearest to the model's training, at most N_NIGHTS of each.
 
-    `live` is in order of as-of and not empty. Each night's sums are stored under monitoring/.
+    `live` has one night a day, in order, and is not empty. Each night's sums are stored under monitoring/.
     """
     size = min(N_NIGHTS, len(live) // 2)
     recent = live[len(live) - size :]
     nearest = sorted(live[: len(live) - size], key=lambda night: abs(night.as_of - card.as_of))[:size]
     reference = sorted(nearest, key=lambda night: night.as_of)
     charted = [night for night in live if night.as_of > live[-1].as_of - CHARTED]
-    sums = _sums(workspace, site, {night.run_id: night for night in (*reference, *recent, *charted)})
+    before = {night.run_id: earlier for earlier, night in pairwise(live)}
+    sums = _sums(workspace, site, {night.run_id: night for night in (*reference, *recent, *charted)}, before)
     # An item's name is safe to show only once many patients have had it, as is true of those that the model knows.
     sums = sums.filter((pl.col("kind") != "item") | pl.col("subject").is_in(list(card.items)))
     # Another model's risks would differ for that reason alone.
@@ -70,34 +82,40 @@ def measure_drift(workspace: Workspace, site: str, live: Sequence[Night], card: 
     return Drift(reference, recent, _shifts(pooled(recent), baseline), pl.concat(weekly))
 
 
-def _sums(workspace: Workspace, site: str, nights: dict[str, Night]) -> pl.DataFrame:
+def _sums(workspace: Workspace, site: str, nights: dict[str, Night], before: dict[str, Night]) -> pl.DataFrame:
     """Each night is summed once, and its sums outlast its record."""
     path = workspace.monitoring / site / "inputs.parquet"
     stored = pl.read_parquet(path, glob=False) if path.exists() else _SUMS.to_frame()
+    # Release 0.1.0 did not tell new patients apart.
+    stored = stored.with_columns(n_new=stored.get_column("n_new", default=stored["n"])).select(*_SUMS)
     stored = stored.filter(pl.col("run_id").is_in(list(nights)))
     new = sorted(set(nights) - set(stored["run_id"]))
-    sums = pl.concat([stored, *(_sum_night(workspace, nights[run_id]) for run_id in new)])
+    sums = pl.concat([stored, *(_sum_night(workspace, site, nights[run_id], before.get(run_id)) for run_id in new)])
     with atomically(path) as draft:
         sums.write_parquet(draft, metadata={"format_version": str(FORMAT_VERSION)})
     return sums
 
 
-def _sum_night(workspace: Workspace, night: Night) -> pl.DataFrame:
+def _sum_night(workspace: Workspace, site: str, night: Night, before: Night | None) -> pl.DataFrame:
+    listed = read_risks(workspace, site, before.as_of)["visit_id"] if before else pl.Series(dtype=pl.String)
+
     def sums(rows: pl.DataFrame, kind: str, subject: str, value: pl.Expr, n_scores: int) -> pl.DataFrame:
-        tamed = rows.select(subject=subject, x=value).group_by("subject")
-        added = tamed.agg(n=pl.col("x").count(), total=pl.col("x").sum(), squares=pl.col("x").pow(2).sum())
+        x, is_new = pl.col("x"), ~pl.col("visit_id").is_in(listed.implode())
+        tamed = rows.select(subject=subject, x=value, is_new=is_new).group_by("subject")
+        added = tamed.agg(n=x.count(), n_new=x.filter("is_new").count(), total=x.sum(), squares=x.pow(2).sum())
         whole = added.with_columns(run_id=pl.lit(night.run_id), kind=pl.lit(kind), n_scores=n_scores)
         return whole.select(*_SUMS).cast(_SUMS)
 
-    scores = read_risks(workspace.risk_scores / night.file).drop_nulls("risk")
+    scores = read_risks(workspace, site, night.as_of).drop_nulls("risk")
     parts = [sums(scores, "risk", "status", (pl.col("risk") / (1 - pl.col("risk"))).log(), len(scores))]
     if (folder := artifacts.SNAPSHOTS.kept_in(workspace.runs / night.run_id)).exists():
         snapshots = Snapshots.load(folder)
-        people = snapshots.rows.select(_PERSON).unpivot(value_name="number")
+        people = snapshots.rows.unpivot(_PERSON, index="visit_id", value_name="number")
+        values = snapshots.values.join(snapshots.rows["snapshot", "visit_id"], on="snapshot")
         number = pl.col("number").cast(pl.Float64).arcsinh()
         parts += [
             sums(people, "person", "variable", number, len(snapshots)),
-            sums(snapshots.values, "item", "item", number, len(snapshots)),
+            sums(values, "item", "item", number, len(snapshots)),
         ]
     return pl.concat(parts)
 
@@ -105,10 +123,12 @@ def _sum_night(workspace: Workspace, night: Night) -> pl.DataFrame:
 def _pooled(sums: pl.DataFrame, every: pl.DataFrame) -> pl.DataFrame:
     """A row for each subject of `every`, so that an item that has vanished is seen to."""
     scores = sums.unique(["kind", "run_id"]).group_by("kind").agg(pl.sum("n_scores"))
-    added = sums.group_by(_SUBJECT).agg(pl.sum("n", "total", "squares"))
+    added = sums.group_by(_SUBJECT).agg(pl.sum("n", "n_new", "total", "squares"))
     rows = every.select(_SUBJECT).unique().join(scores, on="kind").join(added, on=_SUBJECT, how="left").fill_null(0)
     mean = pl.col("total") / pl.col("n")
-    return rows.select(*_SUBJECT, "n_scores", "n", mean=mean, variance=pl.col("squares") / pl.col("n") - mean**2)
+    return rows.select(
+        *_SUBJECT, "n_scores", "n", "n_new", mean=mean, variance=pl.col("squares") / pl.col("n") - mean**2
+    )
 
 
 def _shifts(now: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
@@ -133,7 +153,7 @@ def _shifts(now: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
     is_risk = pl.col("kind") == "risk"
     spread = pl.mean_horizontal(both("variance")).clip(1e-12).sqrt()
     # The mean of fewer values would be close to one patient's.
-    has_enough = pl.min_horizontal(both("n")) >= FEWEST_SHOWN
+    has_enough = pl.min_horizontal(both("n_new")) >= FEWEST_SHOWN
     return (
         now.join(baseline, on=_SUBJECT, suffix="_before")
         .with_columns(

@@ -1,6 +1,7 @@
 """Observed against predicted risk, AUROC and each band's yield, with intervals from resampling patients."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,14 +12,28 @@ from edrisk.schemas.frames import BANDS
 # Below this many patients with an event, or without one, no figure is judged.
 FEWEST_EVENTS = 20
 NO_BAND = "none"
+PERSON = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id"))
+
+
+class Count(NamedTuple):
+    """A number of alerts or events, and of the patients who had them."""
+
+    n: int
+    n_patients: int
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "Count":
+        """Of rows with a `patient_id` and a `visit_id`."""
+        return cls(len(rows), rows.select(PERSON.n_unique()).item())
 
 
 @dataclass(frozen=True)
 class Yield:
-    """A group of scores' events and mean predicted risk, with the event rate that was observed."""
+    """A group of scores' patients and mean predicted risk, with the share of the scores that an event followed."""
 
-    n_scores: int
-    n_events: int
+    n_patients: int
+    # The patients with an event after one of their scores.
+    n_cases: int
     predicted: float
     observed: Estimate
     # Observed over predicted.
@@ -35,21 +50,22 @@ class Performance:
     auroc: Estimate | None
 
 
-def _patients(outcomes: pl.DataFrame) -> np.ndarray:
-    key = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id"))
-    return outcomes.select(key.rank("dense")).to_series().to_numpy()
+def patient_numbers(outcomes: pl.DataFrame) -> np.ndarray:
+    """For each row, a number that stands for its patient."""
+    return outcomes.select(PERSON.rank("dense")).to_series().to_numpy()
 
 
 def yield_of(outcomes: pl.DataFrame) -> Yield:
     """The yield of some scores, each of which has a known outcome."""
     y, risks = outcomes["has_event"].to_numpy(), outcomes["risk"].to_numpy()
-    observed, ratio = ratios([(y, np.ones(len(y))), (y, risks)], _patients(outcomes))
-    return Yield(len(y), int(y.sum()), float(risks.mean()), observed, ratio)
+    patients = patient_numbers(outcomes)
+    observed, ratio = ratios([(y, np.ones(len(y))), (y, risks)], patients)
+    return Yield(len(np.unique(patients)), len(np.unique(patients[y])), float(risks.mean()), observed, ratio)
 
 
 def auroc_of(outcomes: pl.DataFrame) -> Estimate | None:
     """The AUROC of known outcomes; None where under FEWEST_EVENTS patients have an event, or have none."""
-    y, patients = outcomes["has_event"].to_numpy(), _patients(outcomes)
+    y, patients = outcomes["has_event"].to_numpy(), patient_numbers(outcomes)
     if min(len(set(patients[y])), len(set(patients[~y]))) < FEWEST_EVENTS:
         return None
     return intervals(y, outcomes["risk"].to_numpy(), patients)["auroc"]

@@ -28,7 +28,7 @@ def reasons_to_retrain(
 ) -> list[str]:
     """A sentence for each limit passed in calibration, ranking, drift or the model's age.
 
-    `auroc` pools the statuses, as the model's test did.
+    `auroc` pools the statuses, as the replay of the model's test period did, whose AUROC is `tested_auroc`.
     """
     reasons = []
     for status, figures in performance.items():

@@ -1,7 +1,7 @@
 """A site's monitoring page."""
 
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +11,7 @@ from edrisk.core.small_counts import MISSING, is_small, withheld_sizes_and_event
 from edrisk.monitoring import drift, verdict
 from edrisk.monitoring.backdating import Backdating
 from edrisk.monitoring.findings import PERIOD, Findings
+from edrisk.monitoring.live_alerts import SHIFT
 from edrisk.monitoring.performance import FEWEST_EVENTS, Yield
 from edrisk.monitoring.summary import Summary
 from edrisk.reports.charts import Axis, Series, plot
@@ -24,16 +25,16 @@ _N_CHARTED, _N_LISTED = 4, 12
 
 def hidden_groups(groups: Mapping[str, Yield]) -> tuple[set[str], set[str]]:
     """The groups whose size, and those whose events, may not be shown beside their total."""
-    return withheld_sizes_and_events({name: (each.n_scores, each.n_events) for name, each in groups.items()})
+    return withheld_sizes_and_events({name: (each.n_patients, each.n_cases) for name, each in groups.items()})
 
 
 def _months_chart(status: str, months: dict[date, Yield]) -> Markup | None:
     _, hidden = hidden_groups({str(month): each for month, each in months.items()})
-    shown = [each.observed if each.n_events and str(month) not in hidden else None for month, each in months.items()]
+    shown = [each.observed if each.n_cases and str(month) not in hidden else None for month, each in months.items()]
     if len(months) < 2 or not any(shown):
         return None
     value, low, high = ([each[part] if each else None for each in shown] for part in range(3))
-    predicted = [None if is_small(each.n_scores) else each.predicted for each in months.values()]
+    predicted = [None if is_small(each.n_patients) else each.predicted for each in months.values()]
     return plot(
         verdict.WHO[status].capitalize(),
         [Series("observed", list(months), value, "points", low, high), Series("predicted", list(months), predicted)],
@@ -85,6 +86,7 @@ def write_monitoring_page(
         backdating=backdating,
         horizon=format_duration(card.outcome.horizon),
         period=PERIOD,
+        shift=SHIFT // timedelta(hours=1),
         fewest_events=FEWEST_EVENTS,
         limits=verdict,
         smallest_shift=drift.SMALLEST_SHIFT,

@@ -9,7 +9,7 @@ from edrisk.core.small_counts import breakdown, count
 from edrisk.reports import ledger
 from edrisk.reports.page import write_page
 from edrisk.schemas.frames import BANDS, STATUSES
-from edrisk.workspace import artifacts
+from edrisk.workspace import alerts, artifacts
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.records import Record, Step, read_record
 
@@ -41,6 +41,7 @@ def write_run_page(workspace: Workspace, run_id: str) -> Path:
         passed=[check for check in checks if check["passed"]],
         statuses={name: statuses[name] for name in STATUSES if name in statuses},
         bands=_bands(folder, statuses) if line.site and line.status == "published" else {},
+        n_opened=_n_opened(workspace, line),
         rejects=_rejects(folder),
         steps=[(step, _volumes(record, step)) for step in record.steps],
     )
@@ -51,6 +52,12 @@ def _bands(folder: Path, statuses: dict[str, int]) -> dict[str, str]:
     found = dict(scored.group_by(pl.col("risk_band").fill_null("none")).len().collect().iter_rows())
     counts = {band: found.get(band, 0) for band in (*reversed(BANDS), "none")}
     return breakdown(counts, beside=statuses.values())
+
+
+def _n_opened(workspace: Workspace, line: ledger.Line) -> int | None:
+    if not line.site or line.status != "published":
+        return None
+    return len(alerts.episodes(workspace, line.site, line.as_of, line.as_of))
 
 
 def _rejects(folder: Path) -> list[tuple[Any, ...]]:

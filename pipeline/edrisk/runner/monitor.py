@@ -8,7 +8,7 @@ from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
 from edrisk.monitoring.backdating import Backdating, measure_backdating
 from edrisk.monitoring.findings import find
-from edrisk.monitoring.nights import published_nights, save_nights
+from edrisk.monitoring.nights import one_a_day, published_nights, save_nights
 from edrisk.monitoring.outcomes import update_outcomes
 from edrisk.monitoring.rereading import Rereader
 from edrisk.monitoring.summary import write_summary
@@ -16,7 +16,7 @@ from edrisk.reports.model import refresh_model_reports
 from edrisk.reports.monitoring_page import write_monitoring_page
 from edrisk.runner.refresh import refresh, restore_pages
 from edrisk.runtime import clock
-from edrisk.workspace import locks
+from edrisk.workspace import alerts, locks
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.run import require_sites
 
@@ -46,12 +46,16 @@ def monitor_site(workspace: Workspace, site: str, as_of: datetime) -> dict[str, 
 
 def _monitor(reader: Rereader, as_of: datetime) -> dict[str, int]:
     workspace, site = reader.workspace, reader.site
+    alerts.update(workspace, site)
+    # This reads every month, and so mends a damaged one that no run would open.
+    alerts.changed(workspace, site)
     nights = published_nights(workspace, site)
     live = [night for night in nights if night.is_live and night.as_of <= as_of]
+    daily = one_a_day(live, reader.settings, site)
     n_read, backdating, failure = 0, None, None
     try:
         n_read = update_outcomes(reader, nights, as_of)
-        backdating = measure_backdating(reader, live, as_of)
+        backdating = measure_backdating(reader, daily, as_of)
     except EdriskError as error:
         # The page is still written, from what is stored, and says so.
         failure = error
@@ -65,7 +69,7 @@ def _monitor(reader: Rereader, as_of: datetime) -> dict[str, int]:
         raise failure
     backdating = backdating or Backdating()
     return {
-        "live nights": len(live),
+        "live nights": len(daily),
         "nights read for outcomes": n_read,
         "nights rebuilt": backdating.n_nights,
         "scores that differ": backdating.n_different,

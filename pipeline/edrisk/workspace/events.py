@@ -19,6 +19,12 @@ def _path(workspace: Workspace, site: str) -> Path:
     return workspace.events / f"{site}.parquet"
 
 
+def read_events(workspace: Workspace, site: str) -> pl.DataFrame:
+    """The site's `Events`. Raises DamagedFile."""
+    path, none = _path(workspace, site), polars_schema(Events).to_frame()
+    return damage.read_parquet(path, none.columns) if path.exists() else none
+
+
 def record_events(workspace: Workspace, site: str, db: DuckDBPyConnection, as_of: datetime) -> None:
     """Store the events of the cleaned visits in `db`, in place of what was kept of those visits.
 
@@ -29,9 +35,8 @@ def record_events(workspace: Workspace, site: str, db: DuckDBPyConnection, as_of
     found = found.with_columns(pl.col(pl.Datetime).dt.replace_time_zone("UTC"), site=pl.lit(site))
     path, kept = _path(workspace, site), polars_schema(Events).to_frame()
     with locks.lock(workspace, f"events.{site}"):
-        if path.exists():
-            with damage.tolerated():
-                kept = damage.read_parquet(path, kept.columns)
+        with damage.tolerated():
+            kept = read_events(workspace, site)
         is_read_again = pl.col("visit_id").is_in(db.sql("SELECT visit_id FROM visits").pl().to_series().implode())
         is_later = pl.col("recorded_through") > as_of
         events = pl.concat([kept.filter(is_later | ~is_read_again), found.select(kept.columns)])

@@ -165,7 +165,7 @@ class Folding:
             tables.append((as_of, whole))
             if as_of > last and whole.filter(is_concerned).is_empty():
                 break
-        is_told = (at == _AS_OF) & is_newest
+        is_told = pl.col("as_of").eq(at) & is_newest
         marked = mark(self._rows(tables, self.followed.clear(), is_told).filter(is_concerned), pl.col("settle"))
         entered = self.ledger.enter(marked, is_told, self.patients.of_run(announced.run_id), spares_notified=True)
         # Later runs go on from these rows, where no notified episode comes after them.
