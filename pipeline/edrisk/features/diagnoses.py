@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from sklearn.decomposition import PCA
 
 from edrisk.features.estimator import Estimator
 from edrisk.features.screen import IS_SHARED
@@ -50,6 +49,9 @@ class DiagnosisReducer(Estimator, stored_as="diagnoses"):
         self.mean_ = indicators.mean(axis=0)
         self.components_, self.explained_ = np.zeros((0, len(self.terms_))), np.zeros(0)
         if (indicators != indicators[0]).any():
+            # Here, so that a night need not import it.
+            from sklearn.decomposition import PCA
+
             pca = PCA(self.variance, svd_solver="covariance_eigh").fit(indicators)
             self.components_, self.explained_ = pca.components_, pca.explained_variance_ratio_
         return self

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.tree import DecisionTreeClassifier
 from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
@@ -21,6 +20,9 @@ class DecisionTree(MatrixModel, stored_as="tree"):
 
     @override
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:
+        # Here, so that a night need not import it.
+        from sklearn.tree import DecisionTreeClassifier
+
         grower = DecisionTreeClassifier(
             criterion="log_loss", max_leaf_nodes=MOST_LEAVES, min_samples_leaf=FEWEST_VISITS, random_state=self.seed
         )

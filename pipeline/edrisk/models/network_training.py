@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from imblearn.over_sampling import SMOTE
 from scipy.special import logit
 
 from edrisk.models.calibration import log_losses
@@ -41,6 +40,9 @@ def fold_data(matrix: np.ndarray, y: np.ndarray, is_held: np.ndarray, oversample
     rows, held = order[~is_held[order]][:MOST_FITTED], order[is_held[order]][:MOST_CHECKED]
     fitting = matrix[rows], y[rows]
     if oversample and (rarer := int(np.bincount(y[rows]).min())) > 1:
+        # Here, so that a night need not import it.
+        from imblearn.over_sampling import SMOTE
+
         fitting = SMOTE(k_neighbors=min(5, rarer - 1), random_state=seed).fit_resample(*fitting)
     return FoldData(fitting, (matrix[rows[:MOST_TRACED]], y[rows[:MOST_TRACED]]), (matrix[held], y[held]))
 
