@@ -120,9 +120,10 @@ class BandCuts(Section):
 
 
 class Bands(Section):
-    """`alert_budget` is the share of scores in each band or above; `thresholds` are risks, and take its place."""
+    """`alert_budget` is the share of visits that reach each band. `alerts_a_day` or `thresholds` replace it."""
 
     alert_budget: BandCuts = BandCuts(moderate=0.2, high=0.05, very_high=0.01)
+    alerts_a_day: float | None = Field(default=None, gt=0, le=10_000)
     thresholds: BandCuts | None = None
 
     @model_validator(mode="after")
@@ -130,6 +131,8 @@ class Bands(Section):
         budget, cuts = self.alert_budget, self.thresholds
         if not budget.moderate > budget.high > budget.very_high:
             raise ValueError("alert_budget must shrink from moderate to high to very_high")
+        if cuts and self.alerts_a_day:
+            raise ValueError("give only one of alerts_a_day and thresholds")
         if cuts and not cuts.moderate < cuts.high < cuts.very_high:
             raise ValueError("thresholds must rise from moderate to high to very_high")
         return self
@@ -139,6 +142,12 @@ class Scoring(Section):
     """The table [scoring]: `window` is how far back from its as-of a night looks for visits."""
 
     window: Annotated[PositiveDuration, Field(le=LONGEST_WINDOW)] = timedelta(hours=24)
+
+
+class Alerting(Section):
+    """The table [alerts]: an episode has settled once the risk has been clearly below `high` for `settle`."""
+
+    settle: Annotated[Duration, Field(le=LONGEST_WINDOW)] = timedelta(hours=1)
 
 
 class Monitoring(Section):
@@ -159,11 +168,17 @@ class Settings(Section):
     training: Training = Training()
     bands: Bands = Bands()
     scoring: Scoring = Scoring()
+    alerts: Alerting = Alerting()
     monitoring: Monitoring = Monitoring()
     schedule: Schedule = Schedule()
     watch: Watch = Watch()
     retention: Retention = Retention()
     resources: Resources = Resources()
+
+    @property
+    def shown_columns(self) -> list[str]:
+        """Every site's `show_columns`, each once."""
+        return list(dict.fromkeys(name for site in self.sources.values() for name in site.show_columns))
 
     def timezone_of(self, site: str) -> str:
         """The site's own time zone, or else the workspace's."""
