@@ -5,11 +5,12 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from edrisk.core import damage, redaction
+from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.runtime import clock
@@ -54,8 +55,11 @@ def publish(run: Run, site: str) -> Counts:
             except OSError as error:
                 log.warning("The night is published, but not yet marked so. %s", redaction.describe(error))
     _record_checksums(run)
-    with damage.tolerated(), artifacts.STAGED.connect(run, site) as db:
-        record_events(workspace, site, db, plan.as_of)
+    try:
+        with artifacts.STAGED.connect(run, site) as db:
+            record_events(workspace, site, db, plan.as_of)
+    except (EdriskError, OSError, duckdb.Error) as error:
+        log.warning("The risks are published, but the view `events` is behind. %s", redaction.describe(error))
     return {"rows": len(table)}
 
 

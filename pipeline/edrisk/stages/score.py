@@ -22,8 +22,12 @@ def score(run: Run, site: str) -> Counts:
         night = Night(site, run.plan.as_of, run.id, run.plan.kind)
         scored = score_night(db, snapshots, transformed, model, adaptation, safety, night)
         patients = patients_of_the_night(db, run.settings.sources[site].sex_codes)
+<<<<<<< HEAD
     artifacts.PATIENTS.write(patients, run, site)
+=======
+>>>>>>> quick
     with meanwhile(lambda: artifacts.CONTRIBUTIONS.write(scored.contributions, run)) as written:
+        artifacts.PATIENTS.write(patients, run, site)
         artifacts.RISKS.write(scored.risks, run)
         artifacts.NOTES.write(scored.notes, run)
         artifacts.MODEL_SCORES.write(scored.model_scores, run)
