@@ -23,6 +23,8 @@ BENCHMARKS = (
     "extraction",
     "nights",
     "views",
+    "watch",
+    "delivery",
     "training",
     "dags",
     "million",

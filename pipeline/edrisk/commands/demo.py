@@ -84,5 +84,6 @@ def _clear_previous_demo(workspace: Workspace) -> None:
         raise EdriskError(f"{workspace.root} is not empty and holds no earlier demo. Name a new folder.")
     log.info("Replacing the earlier demo in %s", workspace.root)
     made = (workspace.models, workspace.runs, workspace.staging, workspace.risk_scores, workspace.reports)
-    for path in (*made, workspace.monitoring, workspace.catalog, workspace.events):
+    kept_up = (workspace.tick_scores, workspace.ticks, workspace.alerts, workspace.events, workspace.monitoring)
+    for path in (*made, *kept_up, workspace.catalog):
         remove(path)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from edrisk.core import redaction
+from edrisk.core import damage, redaction
 from edrisk.core.errors import DamagedFile
 from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
@@ -40,6 +40,15 @@ def end(run: Run) -> None:
             records.seal(run)
             for draft in run.record.glob(_DRAFTS):
                 remove(draft)
+            if run.workspace.delivery.exists():
+                from edrisk.delivery.outbox import note_end
+
+                with damage.tolerated():
+                    note_end(run.workspace, run.id)
+            if run.is_tick:
+                from edrisk.runner.tick_records import close
+
+                close(run)
         _clear(run)
     finally:
         run.sign_of_life.release(force=True)
@@ -90,7 +99,8 @@ def _end_if_abandoned(run: Run, successor: Run) -> bool:
 def remove_old_drafts(workspace: Workspace) -> None:
     """Delete the drafts, over an hour old, of pages, catalogs and logs whose writer was killed."""
     cutoff = (clock.now() - _OLDEST_DRAFT).timestamp()
-    drafts = [*workspace.root.glob(_DRAFTS), *workspace.models.glob(_DRAFTS), *workspace.alerts.rglob(_DRAFTS)]
+    drafts = [*workspace.root.glob(_DRAFTS), *workspace.models.glob(_DRAFTS), *workspace.ticks.glob(f"*/{_DRAFTS}")]
+    drafts += [*workspace.alerts.rglob(_DRAFTS), *workspace.delivery.rglob(_DRAFTS)]
     for draft in (*drafts, *workspace.reports.rglob(_DRAFTS), *workspace.monitoring.rglob(_DRAFTS)):
         # A draft that is alive may be renamed at any moment.
         with suppress(FileNotFoundError):

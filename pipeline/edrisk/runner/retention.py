@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 
 from edrisk.core import damage
@@ -11,6 +12,9 @@ from edrisk.runtime import clock
 from edrisk.settings.operations import Retention
 from edrisk.workspace import alerts, locks, records
 from edrisk.workspace.folder import Workspace, stamp
+from edrisk.workspace.ticks import charts, days, segments
+from edrisk.workspace.ticks import log as tick_log
+from edrisk.workspace.ticks.shared_files import DAY
 from edrisk.workspace.versions import promotions, provenance
 from edrisk.workspace.versions.card import read_card, versions
 
@@ -24,16 +28,23 @@ def apply(workspace: Workspace, retention: Retention) -> None:
     with locks.lock(workspace, "retention"):
         remove(_bin(workspace))
         provenance.register_own_models(workspace)
-        published = {site: workspace.published(site) for site in workspace.published_sites()}
+        sites = workspace.published_sites()
+        published = {site: files for site in sites if (files := workspace.published(site))}
+        # A record holds its night's risks too, so it does not outlive them.
+        of_records = min(filter(None, (retention.risks, retention.run_records)), default=None)
         removed = {
             "risk files": _remove_risks(published, retention.risks),
             "alerts and notices": _remove_alerts(workspace, retention.risks),
-            # A record holds its night's risks too, so it does not outlive them.
             "run records": _remove_records(
-                workspace,
-                min(filter(None, (retention.risks, retention.run_records)), default=None),
-                latest={site: max(files) for site, files in published.items()},
+                workspace, of_records, latest={site: max(files) for site, files in published.items()}
             ),
+            "files of ticks": sum(
+                _remove_segments(workspace, site, retention.risks)
+                + _remove_daily(workspace, site, [days.folder(workspace)], retention.risks)
+                + _remove_daily(workspace, site, [tick_log.folder(workspace), charts.folder(workspace)], of_records)
+                for site in sites
+            ),
+            "records of ticks": _remove_tick_records(workspace, sites, of_records),
             "unpromoted models": _remove_models(workspace, retention.unpromoted_models),
         }
     if any(removed.values()):
@@ -44,7 +55,41 @@ def _remove_risks(published: dict[str, dict[datetime, Path]], age: timedelta | N
     if age is None:
         return 0
     cutoff = clock.now() - age
-    old = [files[as_of] for files in published.values() for as_of in sorted(files)[:-1] if as_of < cutoff]
+    return _remove_dated([files[at] for files in published.values() for at in sorted(files)[:-1] if at < cutoff])
+
+
+def _remove_segments(workspace: Workspace, site: str, age: timedelta | None) -> int:
+    """A segment ends before the next begins, and within a day."""
+    files = pairwise(segments.newest_first(workspace, site))
+    old = [path for (end, _), (first, path) in files if age and min(end, first + DAY) < clock.now() - age]
+    return _remove_dated(old)
+
+
+def _remove_daily(workspace: Workspace, site: str, folders: list[Path], age: timedelta | None) -> int:
+    """The files of ticks that are named for their date. A date may be a day off that in UTC."""
+    if age is None:
+        return 0
+    latest, _ = segments.last_tick(workspace, site) or (clock.now(), None)
+    first_kept = f"{site}.{(min(clock.now() - age, latest) - DAY).date()}"
+    old = [path for folder in folders for path in folder.glob(f"{site}.*") if path.name < first_kept]
+    for path in old:
+        path.unlink()
+    return len(old)
+
+
+def _remove_tick_records(workspace: Workspace, sites: list[str], age: timedelta | None) -> int:
+    """Those that are left where watching has ended."""
+    if age is None:
+        return 0
+    old = [path for path in workspace.ticks.glob("records/*") if path.name < stamp(clock.now() - age)]
+    spared = {tick[1] for site in sites if (tick := segments.last_tick(workspace, site))}
+    old = [path for path in old if path.name not in spared and not (workspace.staging / path.name).exists()]
+    for path in old:
+        _discard(workspace, path)
+    return len(old)
+
+
+def _remove_dated(old: list[Path]) -> int:
     for path in old:
         path.unlink()
         # Other sites' files may still be there.

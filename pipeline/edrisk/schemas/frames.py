@@ -156,6 +156,36 @@ class RiskScores(Frame):
     data_through: Time = maybe("The time of the newest source row that the run saw.")
 
 
+class TickLines(Frame):
+    """A row per run of `edrisk watch`."""
+
+    run_id: str = always("The tick.")
+    kind: str = always("`live`, or `backfill` in a replay.")
+    site: str = always("The source's name in edrisk.toml.")
+    as_of: Time = always("The tick's as-of.")
+    status: str = always("`published`, `stopped` by a gate, or `failed`.")
+    message: str = maybe("Why it stopped or failed.")
+    model_version: str = maybe("The model that it pinned.")
+    started_at: Time = always("When it started.")
+    finished_at: Time = always("When its last stage before publishing ended.")
+    n_waived: pl.Int64 = always("Failed checks that were waived.")
+    n_rows: pl.Int64 = maybe("The visits that it listed.")
+    failed_checks: str = maybe("The checks that failed, whether they stop or warn.")
+
+
+class TickDays(Frame):
+    """Of a visit's ticks of one day, the last, and that of the highest risk in each band, with a flag and without."""
+
+    site: str = always("The source's name in edrisk.toml.")
+    day: pl.Date = always("The as-of's date at the site.")
+    visit_id: str = always("The source's visit id.")
+    as_of: Time = always("The tick's as-of.")
+    status: str = always("As published.")
+    risk: float = maybe("As published.")
+    risk_band: str = maybe("As published.")
+    red_flag: str = maybe("As published.")
+
+
 class Notes(Frame):
     """A row per red flag and warning of a night. The last four columns are the entry behind it, as it was charted."""
 

@@ -51,7 +51,7 @@ class SiteStatus(Frame):
 
 
 class VisitHistory(Frame):
-    """A visit's risk over time: a row per visit and night."""
+    """A visit's risk over time: a row per visit and night or tick."""
 
     site: str = always("The source's name in edrisk.toml.")
     visit_id: str = always("The source's visit id.")
@@ -59,7 +59,7 @@ class VisitHistory(Frame):
     status: str = always("`in_department`, `departed`, `event_recorded` or `unscored`.", isin=STATUSES)
     scored_at: Time = maybe("The as-of, or departure.")
     risk: float = maybe("The published risk.")
-    risk_change: float = maybe("The risk, less that of the visit's previous night.")
+    risk_change: float = maybe("The risk, less that of the visit's previous run.")
     risk_band: str = maybe("The published band.", isin=BANDS)
     reason_1: str = maybe("The finding that raised the risk most.")
     model_version: str = always("The folder under models/. A new model can move a risk too.")
@@ -140,7 +140,7 @@ class PublishedContributions(Frame):
 
 
 class Runs(Frame):
-    """A row per night or training, also one that a rerun has replaced."""
+    """A row per night, tick or training, also one that a rerun has replaced."""
 
     run_id: str = always("The folder under runs/.")
     kind: str = always("`live`, `backfill` or `train`.")
@@ -152,6 +152,7 @@ class Runs(Frame):
     started_at: Time = always("When it started.")
     finished_at: Time = always("When its record was written.")
     n_waived: pl.Int64 = always("Failed checks that were waived, in the gates that it passed.")
+    is_tick: bool = always("Whether it is a run of `edrisk watch`, which has no folder under runs/.")
 
 
 class GateResults(Frame):

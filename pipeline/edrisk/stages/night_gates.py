@@ -18,6 +18,7 @@ from edrisk.gates.rates import count_faults, rate_facts
 from edrisk.gates.repeats import repeat_facts
 from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts, spread_facts
 from edrisk.gates.scope import Stretch, look_at
+from edrisk.gates.silence import silence_facts
 from edrisk.gates.stage_facts import imputation_faults, unusable
 from edrisk.runtime.engine import connect_again
 from edrisk.runtime.threads import meanwhile
@@ -61,6 +62,7 @@ def _source_facts(
 ) -> dict[str, list[Fact]]:
     """Casualties count as arrivals and as present. Everything else is judged on the other patients."""
     times, present, total = arrivals.arrival_times(db), census.count_present(db), len(db.table("stays"))
+    silences = silence_facts(db, times, profile, stretch)
 
     def of_the_items() -> dict[str, list[Fact]]:
         look_at(other, stretch.since, stretch.until)
@@ -74,6 +76,7 @@ def _source_facts(
             **feeds,
             **clocks.delay_facts(db, profile, stretch.hours),
             "arrivals": arrivals.arrival_facts(times, profile.arrivals, stretch, arrivals.hours_of_silence(db)),
+            "silences": silences,
             "casualties": casualty_facts(casualties, total),
             "daily_rhythm": arrivals.rhythm_facts(times, profile.arrivals, stretch),
             "half_days": half_day_facts(db, run.settings, site, stretch, profile.clocks, casualties["visit_id"]),

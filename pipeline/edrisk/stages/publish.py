@@ -5,11 +5,12 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+import duckdb
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from edrisk.core import damage, redaction
+from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.storage import FORMAT_VERSION, atomically, write_json
 from edrisk.runtime import clock
@@ -19,6 +20,8 @@ from edrisk.workspace import alerts, artifacts, locks, records
 from edrisk.workspace.events import record_events
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Counts, Run
+from edrisk.workspace.ticks import log as tick_log
+from edrisk.workspace.ticks import segments
 from edrisk.workspace.upgrade.risk_tables import upgrade_once
 from edrisk.workspace.versions import checksums
 
@@ -35,8 +38,10 @@ def publish(run: Run, site: str) -> Counts:
     table, patients = artifacts.RISKS.read(run), _patients(run, site)
     upgrade_once(workspace)
     with locks.lock(workspace, f"publish.{site}"), alerts.publishing(workspace, site, plan.as_of, run.id, patients):
-        existing = _settle(workspace, site, plan.as_of)
-        if not (run.record / records.PUBLISHED).exists():
+        existing = None if run.is_tick else _settle(workspace, site, plan.as_of)
+        if run.is_tick:
+            _publish_tick(run, site, table)
+        elif not (run.record / records.PUBLISHED).exists():
             if existing:
                 _refuse_to_replace(run, existing)
             records.seal_to_publish(run)
@@ -50,9 +55,25 @@ def publish(run: Run, site: str) -> Counts:
             except OSError as error:
                 log.warning("The night is published, but not yet marked so. %s", redaction.describe(error))
     _record_checksums(run)
-    with damage.tolerated(), artifacts.STAGED.connect(run, site) as db:
-        record_events(workspace, site, db, plan.as_of)
+    try:
+        with artifacts.STAGED.connect(run, site) as db:
+            record_events(workspace, site, db, plan.as_of)
+    except (EdriskError, OSError, duckdb.Error) as error:
+        log.warning("The risks are published, but the view `events` is behind. %s", redaction.describe(error))
     return {"rows": len(table)}
+
+
+def _publish_tick(run: Run, site: str, table: pl.DataFrame) -> None:
+    """A tick replaces nothing. Should a night have its as-of, readers see the night."""
+    if other := segments.run_id_at(run.workspace, site, run.plan.as_of):
+        raise EdriskError(f"The tick {other} has published this as-of, so its risks stay.")
+    records.seal_to_publish(run)
+    segments.add(run, table)
+    try:
+        _mark(run.workspace, run.id)
+        tick_log.enter(run)
+    except OSError as error:
+        log.warning("The tick is published, but not yet marked so. %s", redaction.describe(error))
 
 
 def _patients(run: Run, site: str) -> pl.DataFrame:
@@ -76,7 +97,10 @@ def settle(run: Run) -> None:
     """Mark a night as published if its rename happened, which a killed run may not have lived to say."""
     (site,) = run.plan.sites
     with locks.lock(run.workspace, f"publish.{site}"):
-        _settle(run.workspace, site, run.plan.as_of)
+        if run.is_tick:
+            _mark(run.workspace, segments.run_id_at(run.workspace, site, run.plan.as_of))
+        else:
+            _settle(run.workspace, site, run.plan.as_of)
 
 
 def _settle(workspace: Workspace, site: str, as_of: datetime) -> Path | None:
@@ -111,5 +135,5 @@ def _refuse_to_replace(run: Run, path: Path) -> None:
 
 
 def _mark(workspace: Workspace, run_id: str | None) -> None:
-    if run_id and (record := workspace.runs / run_id).exists() and not (record / records.PUBLISHED).exists():
+    if run_id and (record := workspace.record_of(run_id)).exists() and not (record / records.PUBLISHED).exists():
         write_json(record / records.PUBLISHED, {"published_at": clock.now().isoformat()})
