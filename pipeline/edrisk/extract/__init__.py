@@ -1,4 +1,4 @@
-"""Copies a site's source tables, from a folder or a database, into a DuckDB file.
+"""Copies a site's source tables, from a folder or a database, into a DuckDB database.
 
 `staging.stage_source` receives a `Source` and a `Scope`, and hands on a file with the tables of
 `schemas.tables.SOURCE_TABLES`. Columns have our names, times are in UTC, and every other cell is text: values are left

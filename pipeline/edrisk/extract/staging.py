@@ -1,4 +1,4 @@
-"""Copies a source's rows into a DuckDB file, whole or not at all."""
+"""Copies a source's rows into a DuckDB database, whole or not at all."""
 
 import logging
 import time

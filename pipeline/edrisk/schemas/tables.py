@@ -1,4 +1,4 @@
-"""The tables of a run's DuckDB file: those that extraction stages, and those that cleaning and a night's snapshots add.
+"""The tables of a run's database: those that extraction stages, and those that cleaning and a night's snapshots add.
 
 Their times are in UTC and carry no zone. `visit` and `patient` are numbers that mean something in that file only.
 """
