@@ -67,6 +67,13 @@ def _shares(snapshots: Snapshots) -> pl.DataFrame:
     return sized.select("site", subject="item:" + pl.col("item"), share=pl.col("n") / pl.col("count")).sort("*")
 
 
+def _is_lost(night: Snapshots) -> pl.Expr:
+    """Whether a row of `supply_` is of an item that this night's site has stopped supplying."""
+    is_absent = ~_SUBJECT.is_in(("item:" + night.values["item"].unique()).implode())
+    is_expected = (pl.col("share") >= USUAL_SHARE) & ((1 - pl.col("share")) ** len(night) < _BY_CHANCE)
+    return is_absent & is_expected & pl.col("site").is_in(night.rows["site"].unique().implode())
+
+
 class SeverityFeatures(TrendFeatures, stored_as="severities"):
     """`features_` has a `role` for each column. `supply_` has each usual item's `share` of each site's snapshots,
     and the share that the model `learned` from.
@@ -145,9 +152,12 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
 
     @override
     def for_one_night(self, snapshots: Snapshots) -> Self:
-        is_absent = ~_SUBJECT.is_in(("item:" + snapshots.values["item"].unique()).implode())
-        is_lost = is_absent & (pl.col("share") >= USUAL_SHARE) & ((1 - pl.col("share")) ** len(snapshots) < _BY_CHANCE)
-        return self._supplied(self.supply_.with_columns(pl.col("is_unknown") | is_lost))
+        return self._supplied(self.supply_.with_columns(pl.col("is_unknown") | _is_lost(snapshots)))
+
+    @override
+    def usually_unmeasured(self, snapshots: Snapshots) -> float:
+        lost = self.supply_.filter(_is_lost(snapshots), ~pl.col("is_unknown"))
+        return float(lost.select((1 - pl.mean("share")).fill_null(0)).item())
 
     @override
     def for_site(self, history: Snapshots, is_new: bool) -> Self:
