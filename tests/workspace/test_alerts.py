@@ -20,6 +20,7 @@ from edrisk.schemas.views import CurrentRisks
 from edrisk.settings.operations import Retention
 from edrisk.workspace import alerts
 from edrisk.workspace.alerts import files, rows
+from edrisk.workspace.alerts.ledger import Ledger
 from tests.safety.courses import scores
 from tests.stored_runs import bare_workspace, risk_table
 
@@ -46,7 +47,7 @@ def write(ward, step, visits, kind="live", run_id=None):
 def publish(ward, step, kind="live", bed="1", **visits):
     patients = pl.DataFrame({"visit_id": list(visits)}, {"visit_id": pl.String})
     patients = patients.match_to_schema(polars_schema(Patients), missing_columns="insert")
-    patients, run_id = patients.with_columns(age=70.0, shown_bed=pl.lit(bed)), f"run-{next(_runs)}"
+    patients, run_id = patients.with_columns(age=70.0, arrived_at=START, shown_bed=pl.lit(bed)), f"run-{next(_runs)}"
     with alerts.publishing(ward, "north", START + step * STEP, run_id, patients):
         write(ward, step, visits, kind, run_id)
 
@@ -101,13 +102,13 @@ def test_the_same_item_on_its_other_side_is_a_new_flag(ward):
     assert notices(ward) == ["a 0 opened", "a 2 red_flag"]
 
 
-@pytest.mark.parametrize("n_written", range(4))
+@pytest.mark.parametrize("n_written", range(3))
 def test_a_kill_at_any_write_loses_nothing_and_doubles_nothing(ward, n_written):
     live(ward, "high")
     written, write_file = count(), files.write
 
     def killed(*arguments):
-        if next(written) > n_written:
+        if next(written) >= n_written:
             raise KeyboardInterrupt
         write_file(*arguments)
 
@@ -117,6 +118,13 @@ def test_a_kill_at_any_write_loses_nothing_and_doubles_nothing(ward, n_written):
     publish(ward, 2, a="very", b="low")
     assert episodes(ward) == ["a 0-", "b 2-"]
     assert notices(ward) == ["a 0 opened", "a 2 very_high", "b 2 opened"]
+
+
+def test_a_killed_updates_patient_columns_are_read_back(ward):
+    with mock.patch.object(Ledger, "enter", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        publish(ward, 0, a="high")
+    alerts.update(ward, "north")
+    assert alerts.notices(ward, "north")["visit_id", "arrived_at", "age"].rows() == [("a", START, 70)]
 
 
 def test_tables_that_came_without_an_update_are_caught_up_with(ward):
@@ -192,13 +200,22 @@ def test_a_longer_settle_does_not_join_past_episodes(ward):
 def test_a_damaged_store_is_rebuilt_and_does_not_notify_the_past_again(ward, caplog, pattern):
     live(ward, "high low low high")
     before, cursor = ids(ward), alerts.notices(ward, "north")["sequence"][-1]
-    for path in ward.alerts.glob(f"north/{pattern}.parquet"):
+    for path in ward.alerts.glob(f"north/{pattern}.*"):
         path.write_bytes(path.read_bytes()[:200])
+    assert query(ward, "SELECT visit_id FROM current_risks").item() == "a"
     with caplog.at_level(logging.WARNING):
         live(ward, "high very", 4)
     assert (episodes(ward), ids(ward)) == (["a 0-2 settled", "a 3-"], before)
     assert notices(ward, cursor) == ["a 5 very_high"]
     assert ("rebuilt" in caplog.text) == (pattern != "patients")
+
+
+def test_a_damaged_newest_table_does_not_hold_up_the_next_run(ward, caplog):
+    live(ward, "high high")
+    ward.published("north")[START + STEP].write_bytes(b"PAR1")
+    live(ward, "very", 2)
+    assert notices(ward) == ["a 0 opened", "a 2 very_high"]
+    assert "rebuilt" not in caplog.text
 
 
 def test_a_readers_cursor_outlives_the_whole_store(ward):
@@ -228,7 +245,7 @@ def test_an_alert_has_the_latest_bed_and_a_notice_that_of_its_time(ward):
     assert query(ward, 'SELECT age, bed, "order" FROM current_risks').rows() == [(70, "R1", None)]
     publish(ward, 4)
     assert query(ward, "SELECT age, bed, ended_by FROM alerts").rows() == [(70, "R1", "gone")]
-    assert alerts.notices(ward, "north")["age", "bed", "order"].rows() == [(70, "4", None)]
+    assert alerts.notices(ward, "north")["arrived_at", "bed", "order"].rows() == [(START, "4", None)]
 
 
 def test_the_daily_summary_counts_a_visit_once_and_keeps_an_alert_that_its_event_followed(ward):

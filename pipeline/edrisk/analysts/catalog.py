@@ -1,6 +1,7 @@
 """The analysts' views, in risk.duckdb or in any other connection."""
 
 import glob
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,10 +38,6 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "replayed_scores": (f"runs/*/{artifacts.REPLAYED_SCORES.name}", ReplayedScores),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
-_ALERT_FILES: dict[str, tuple[str, type[Frame]]] = {
-    "alerts": ("alerts/*/episodes/*.parquet", Alerts),
-    "patients": ("alerts/*/patients.parquet", RunPatients),
-}
 # DuckDB guesses one row for files that it has not opened, and would then read every night's into memory for a join.
 # Told that they are large, it reads them last, and only those that the join needs.
 _ROWS = {"contributions": 10**10, "snapshots": 10**8}
@@ -70,18 +67,33 @@ def _point_at(db: DuckDBPyConnection, root: Path) -> None:
 def _view_alert_files(db: DuckDBPyConnection, workspace: Workspace) -> None:
     """These end with the columns that the sites show."""
     shown = workspace.settings().shown_columns
-    for name, (pattern, schema) in _ALERT_FILES.items():
-        _view_files(db, f"stored_{name}", pattern, schema, [SHOWN + column for column in shown])
-        renamed = "".join(f', {SHOWN}{column} AS "{column}"' for column in shown)
-        own = ", ".join(polars_schema(schema))
-        db.execute(f"CREATE VIEW files.{name} AS SELECT {own}{renamed} FROM files.stored_{name}")
+    stored = [SHOWN + name for name in shown]
+    renamed = "".join(f', {SHOWN}{name} AS "{name}"' for name in shown)
+    _view_files(db, "stored_alerts", "alerts/*/episodes/*.parquet", Alerts, stored)
+    db.execute(
+        f"CREATE VIEW files.alerts AS SELECT {', '.join(polars_schema(Alerts))}{renamed} FROM files.stored_alerts"
+    )
+    shape = _shape(db, RunPatients, stored)
+    structure = json.dumps({"patients": [dict(zip(shape.columns, map(str, shape.types), strict=True))]})
+    # A damaged file must not take the current risks down with it.
+    db.execute(
+        f"""CREATE VIEW files.patients AS SELECT {", ".join(polars_schema(RunPatients))}{renamed} FROM (
+            SELECT unnest(from_json(content, '{structure}').patients, max_depth := 2)
+            FROM (SELECT try(decode(content)) AS content FROM read_blob(in_workspace('alerts/*/patients.json')))
+            WHERE json_valid(content)
+        )"""
+    )
+
+
+def _shape(db: DuckDBPyConnection, schema: type[Frame], texts: Sequence[str]) -> duckdb.DuckDBPyRelation:
+    return db.from_arrow(pl.DataFrame(schema=polars_schema(schema) | dict.fromkeys(texts, pl.String())).to_arrow())
 
 
 def _view_files(
     db: DuckDBPyConnection, name: str, pattern: str, schema: type[Frame], texts: Sequence[str] = ()
 ) -> None:
     """The union with no rows gives the view its columns while there is no file. `texts` are further columns."""
-    shape = db.from_arrow(pl.DataFrame(schema=polars_schema(schema) | dict.fromkeys(texts, pl.String())).to_arrow())
+    shape = _shape(db, schema, texts)
     nulls = ", ".join(f"NULL::{kind} AS {column}" for column, kind in zip(shape.columns, shape.types, strict=True))
     # Told the columns, DuckDB does not open the oldest file for them, which may be damaged.
     stored = ", ".join(

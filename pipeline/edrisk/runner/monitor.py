@@ -72,6 +72,6 @@ def _monitor(reader: Rereader, as_of: datetime) -> dict[str, int]:
         "live nights": len(daily),
         "nights read for outcomes": n_read,
         "nights rebuilt": backdating.n_nights,
-        "scores that differ": backdating.n_different,
+        "patients who differ": backdating.n_different,
         "reasons to retrain": len(findings.summary.reasons) if findings else 0,
     }

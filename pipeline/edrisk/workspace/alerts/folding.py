@@ -43,8 +43,12 @@ class Folding:
     def __init__(self, workspace: Workspace, site: str) -> None:
         self.workspace, self.site, self.folder = workspace, site, workspace.alerts / site
         self.state = self.folder / "state.parquet"
-        self.patients = PatientFile(self.folder / "patients.parquet")
         self.cursor, self.followed = Cursor(), rows.SCHEMA.to_frame()
+
+    @cached_property
+    def patients(self) -> PatientFile:
+        """The newest patient columns, and the announcement."""
+        return PatientFile(self.folder / "patients.json")
 
     @cached_property
     def settings(self) -> Settings:
@@ -61,22 +65,22 @@ class Folding:
 
     def is_up_to_date(self) -> bool:
         """Whether the last run that announced itself has been folded in."""
-        self.cursor, announced = files.read_header(self.state, Cursor), self.patients.announcement()
+        self.cursor, announced = files.read_header(self.state, Cursor), self.patients.announcement
         return bool(announced and announced.attempt == self.cursor.announced)
 
     def advance(self) -> None:
         """Fold in what was published since the cursor, and the announced run wherever it lies."""
         self.cursor, self.followed = files.read_header(self.state, Cursor), files.read(self.state, rows.SCHEMA)
-        before, announced = self.cursor.model_copy(), self.patients.announcement()
+        before, announced = self.cursor.model_copy(), self.patients.announcement
         if before.is_rebuilding:
             raise DamagedFile.at(self.state, "was being rebuilt")
         self.ledger.counter = before.counter
         tables = self._tables(before.as_of, _horizon(announced))
         if before.as_of:
             first = next(tables, None)
-            if not first or first[0] != before.as_of:
+            if not first:
                 raise DamagedFile.at(self.state, "follows a run that is no longer published")
-            if _run_id(first[1]) != before.run_id:
+            if (first[0], _run_id(first[1])) != (before.as_of, before.run_id):
                 tables = chain([first], tables)
             if announced and announced.attempt != before.announced and announced.as_of < before.as_of:
                 self._fill(announced)
@@ -97,7 +101,7 @@ class Folding:
             before = files.read_header(self.state, Cursor)
             files.write(self.state, self.followed, before.model_copy(update={"is_rebuilding": True}))
         self.ledger.alerts.empty_the_damaged()
-        lost_months, announced = self.ledger.outbox.empty_the_damaged(), self.patients.announcement()
+        lost_months, announced = self.ledger.outbox.empty_the_damaged(), self.patients.announcement
         is_told = (
             pl.lit(False) if before is None else (pl.lit(before.as_of, rows.SCHEMA["as_of"]) < _AS_OF).fill_null(True)
         )
