@@ -1,6 +1,7 @@
 """`airflow dags test` on a new workspace: a night too early, a training, a night, and monitoring."""
 
 import shutil
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -12,6 +13,8 @@ from edrisk.workspace.folder import Workspace
 from edrisk.workspace.records import read_record
 from edrisk.workspace.versions import promotions
 from tests.airflow_home import Airflow, environment
+from tests.delivery.receiver import SECRET, Receiver
+from tests.delivery.ward import add_destination, edit_settings, rows
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, synthetic_tables
 
 pytestmark = pytest.mark.drill
@@ -65,3 +68,31 @@ def test_the_dags_train_score_and_monitor(tmp_path, cli):
     assert "Sensor has timed out" in airflow("dags", "test", "edrisk_nightly", "2026-03-02T02:00Z", code=1)
     (late,) = workspace.runs.glob("20260302T*")
     assert "is not loaded through 2026-03-02 02:00 UTC" in read_record(workspace, late.name).message
+
+
+def test_delivery_is_a_task_that_neither_hides_a_publication_nor_a_stop(workspace, tmp_path, postgres):
+    with closing(Receiver()) as receiver:
+        add_destination(workspace, "bi", "airflow://reporting")
+        add_destination(workspace, "pager", receiver.url, "retries = 0\n[schedule]\nretries = 0")
+        variables = {"AIRFLOW_CONN_REPORTING": postgres.replace("@", ":s3cret@"), "HOOK_SECRET": SECRET}
+        variables |= {"AIRFLOW__CORE__DAGS_FOLDER": resources.DAGS, "EDRISK_WORKSPACE": workspace.root}
+        airflow = Airflow(environment(tmp_path / "airflow", **variables))
+        airflow("db", "migrate")
+
+        def states():
+            tasks = airflow.tasks("edrisk_nightly")
+            return [tasks["publish", 0].state, tasks["deliver", 0].state, airflow.last_run("edrisk_nightly").state]
+
+        receiver.answer = lambda _: 503
+        log = airflow("dags", "test", "edrisk_nightly", LAST_NIGHT.isoformat())
+        assert states() == ["success", "failed", "success"]
+        assert "[deliver.pager] is behind" in log
+        assert len(airflow.events("edrisk_risk_scores")) == 1
+
+        receiver.answer = lambda _: 200
+        edit_settings(workspace, '"warehouse"', '"gone"')
+        log += airflow("dags", "test", "edrisk_nightly", "2026-03-01T03:00Z", code=1)
+        assert states() == ["upstream_failed", "success", "failed"]
+    assert rows(postgres, "SELECT as_of, last_run_status FROM edrisk_site_status") == [(LAST_NIGHT, "failed")]
+    assert [receiver.taken[end]["type"] for end in (0, -1)] == ["alert.opened", "site.stopped"]
+    assert not any(secret in log + str(airflow.xcoms()) for secret in ("s3cret", SECRET, "t0ken"))

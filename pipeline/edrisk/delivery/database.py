@@ -98,7 +98,7 @@ class Database:
                     if len(shown) == len(runs):
                         cursor.site(site).days[str(day)] = fingerprints[day, site]
         self._save(cursor)
-        if len(days) < len(waiting):
+        if len(days) < len(waiting) and len(cursor.lacks(fingerprints)) < len(waiting):
             return True
         writer.require_every_column()
         return False
