@@ -47,8 +47,8 @@ def watch(
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    for name, site in watcher.sites.items():
-        print(f"{name}: " + (", ".join(f"{count:,} {status}" for status, count in site.tally.items()) or "no ticks"))
+    for name, ticks in watcher.sites.items():
+        print(f"{name}: " + (", ".join(f"{count:,} {status}" for status, count in ticks.tally.items()) or "no ticks"))
     code = 128 + signal.SIGINT if signal.SIGINT in received else 0
     if received and not have_threads_ended:
         # Python would wait for the database's driver, or tear it down under its thread.

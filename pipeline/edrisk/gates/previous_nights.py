@@ -28,7 +28,8 @@ def previous_risks(run: Run, site: str, most: int) -> dict[datetime, pl.DataFram
     It is the date's first night, or else its first tick. Were every run counted, the yardstick would be the same
     patients a few minutes ago, and would follow a slow fault down.
     """
-    through, firsts = run.plan.as_of - timedelta.resolution, {}
+    through = run.plan.as_of - timedelta.resolution
+    firsts: dict[str, tuple[datetime, Path, Path]] = {}
     for root in (run.workspace.tick_scores, run.workspace.risk_scores):
         dates = groupby(newest_files(root, site, through), lambda file: file[1].parent.name)
         firsts |= {date: (*min(files), root) for date, files in islice(dates, most)}

@@ -37,7 +37,7 @@ class TrendModel(RiskModel):
 
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
-        vars(self).pop("_recent_contributions", None)
+        self.__dict__.pop("_recent_contributions", None)
         rows, self.offset_ = case_control_sample(y, self.seed)
         self.features_ = self._features(inputs).fit(inputs.snapshots, y)
         matrix = self.features_.transform(inputs.snapshots.take(rows))

@@ -56,8 +56,9 @@ def begin_validation(workspace: Workspace, version: str, site: str, as_of: datet
             "training": card.training.model_copy(update=local),
         }
     )
-    planned = {"kind": "train", "as_of": as_of, "sites": [site], "settings": settings, "validated_version": version}
-    run = _begin(workspace, "validate", **planned)
+    run = _begin(
+        workspace, "validate", kind="train", as_of=as_of, sites=[site], settings=settings, validated_version=version
+    )
     with refusal_recorded(run):
         workspace.copy_rules(run.rules)
         for path in run.rules.iterdir():
@@ -103,7 +104,7 @@ def begin_night(
     # A night's window goes by the nights alone, since they are the record.
     if tick_by and (last := segments.last_tick(workspace, site, as_of - timedelta.resolution)):
         after = last[0]
-    planned = {
+    planned: dict[str, Any] = {
         "mark": TICK if tick_by else "",
         "kind": kind,
         "as_of": as_of,

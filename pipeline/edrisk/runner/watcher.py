@@ -179,7 +179,9 @@ class Watcher:
     def _tell(self, site: _Site, tick: Tick, line: dict[str, Any]) -> None:
         """Log the tick, and leave word of it for the health check and the front page."""
         word = health.Health(
-            **{name: line.get(name) for name in ("status", "message", "failed_checks")},
+            status=line["status"],
+            message=line.get("message"),
+            failed_checks=line.get("failed_checks"),
             as_of=tick.as_of,
             finished_at=clock.now(),
             every_seconds=int(self.every.total_seconds()),

@@ -80,9 +80,10 @@ class Destination(Section):
     def require_own_login(self, name: str, sources: Iterable[Source]) -> None:
         """Raise ValueError if this destination takes a source's password or Airflow connection."""
         for source in sources:
-            for place in (source, *source.tables.values()):
-                has_its_password = place.password_env and place.password_env in (self.password_env, self.secret_env)
-                if has_its_password or (connection_id(self.location) and self.location == place.location):
+            own_logins = [(table.password_env, table.location) for table in source.tables.values()]
+            for variable, location in [(source.password_env, source.location), *own_logins]:
+                has_its_password = variable and variable in (self.password_env, self.secret_env)
+                if has_its_password or (connection_id(self.location) and self.location == location):
                     raise ValueError(
                         f"deliver.{name}: this is a source's login, which must never write. "
                         "Give the destination a password_env or a connection of its own"

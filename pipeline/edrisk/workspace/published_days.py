@@ -42,7 +42,7 @@ def tables(workspace: Workspace, day: date, site: str) -> dict[datetime, pl.Data
         # A file of release 0.1.0 has fewer columns.
         return rows.match_to_schema(polars_schema(RiskScores), missing_columns="insert").with_columns(score_date=day)
 
-    found = {}
+    found: dict[datetime, pl.DataFrame] = {}
     for path in files(workspace.tick_scores):
         with damage.tolerated():
             segment = segments.read(path)

@@ -33,7 +33,13 @@ _PARTS = {
     "notes": frames.Notes,
 }
 _SCHEMA = pl.Schema(
-    {"run_id": str, "visit_id": str, "as_of": pl.Datetime("us", "UTC"), "is_only_a_peak": bool, "chart": bytes}
+    {
+        "run_id": pl.String(),
+        "visit_id": pl.String(),
+        "as_of": pl.Datetime("us", "UTC"),
+        "is_only_a_peak": pl.Boolean(),
+        "chart": pl.Binary(),
+    }
 )
 MOST_CONTRIBUTIONS = 50
 _NEVER_SHOWN = ("mean", "spread", "slope", "mean_6h", "mean_24h")
