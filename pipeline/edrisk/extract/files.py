@@ -16,13 +16,13 @@ from typing import TextIO
 from uuid import NAMESPACE_URL, uuid4, uuid5
 
 import duckdb
-import fastexcel
 import polars as pl
 
 from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import MAX_CELL_BYTES, as_text
 from edrisk.extract.delimited import MAX_LINE, RowCopier, broken_line, too_long
 from edrisk.extract.rows import RowShape
+from edrisk.extract.sheets import SHEET_FAULTS, Sheet
 from edrisk.runtime.engine import connect, literal
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -76,12 +76,8 @@ def open_file(
         pattern = glob.escape(str(path)) + ("/**/*.parquet" if path.is_dir() else "")
         return f"read_parquet({literal(pattern)}, union_by_name = true, hive_partitioning = {path.is_dir()})"
     if path.suffix.lower() in EXCEL:
-        cells = _read_sheet(path, sheet)
-        header, names = _find_header(path, cells.head(_HEAD_ROWS).rows(), expected, has_header)
         view = f"sheet_{uuid4().hex}"
-        connection.register(
-            view, cells.slice(header + 1).rename(dict(zip(cells.columns, names, strict=True))).to_arrow()
-        )
+        connection.register(view, _read_sheet(path, sheet, has_header, expected).to_arrow())
         return view
     return _open_delimited(path, scratch, encoding, has_header, expected)
 
@@ -126,17 +122,13 @@ def _open_delimited(path: Path, scratch: Path, encoding: str, has_header: bool, 
     )
 
 
-def _read_sheet(path: Path, sheet: str | None) -> pl.DataFrame:
-    book = fastexcel.read_excel(path)
-    if sheet is not None and sheet not in book.sheet_names:
-        raise EdriskError(f"{path.name} has no sheet {sheet!r}. Its sheets are: {', '.join(book.sheet_names)}.")
-    text = book.load_sheet(sheet or 0, header_row=None, dtypes="string").to_polars()
-    # The reader rounds numbers when it spells them, so the digits that it lost come from a second reading.
-    numbers = book.load_sheet(sheet or 0, header_row=None, dtypes="float").to_polars()
-    return pl.DataFrame(
-        as_text(exact, path.name).zip_with((cells.cast(pl.Float64, strict=False) != exact).fill_null(False), cells)
-        for cells, exact in zip(text, numbers, strict=True)
-    )
+def _read_sheet(path: Path, name: str | None, has_header: bool, expected: Collection[str]) -> pl.DataFrame:
+    sheet, keys = Sheet(path, name), set(map(name_key, expected))
+    header, names = _find_header(path, sheet.cells.head(_HEAD_ROWS).rows(), expected, has_header)
+    if has_header:
+        header, cells = sheet.header(header, (lambda text: name_key(text) in keys) if keys else None)
+        names = _distinct(cells)
+    return sheet.rows_from(header + 1).rename(dict(zip(sheet.cells.columns, names, strict=True)))
 
 
 def _matches(cells: Sequence[str], expected: Collection[str]) -> int:
@@ -156,14 +148,18 @@ def _find_header(
     else:
         widest = max(map(len, filled))
         header = next(n for n, row in enumerate(filled) if len(row) * 2 > widest)
+    return (header, _distinct(rows[header])) if has_header else (header - 1, _distinct([None] * len(rows[header])))
+
+
+def _distinct(cells: Sequence[str | None]) -> list[str]:
     names: dict[str, str] = {}
-    for position, cell in enumerate(rows[header], 1):
-        name = (has_header and (cell or "").strip()) or f"column_{position}"
+    for position, cell in enumerate(cells, 1):
+        name = (cell or "").strip() or f"column_{position}"
         # Punctuation tells repeated names apart for DuckDB, while name_key still sees them as the same.
         while name.lower() in names:
             name += "'"
         names[name.lower()] = name
-    return header if has_header else header - 1, list(names.values())
+    return list(names.values())
 
 
 @contextmanager
@@ -181,7 +177,7 @@ def file_faults(name: str) -> Iterator[None]:
         raise EdriskError(f"The select for {name} is wrong: {str(error).splitlines()[0]}") from None
     except PermissionError:
         raise EdriskError(f"{name} cannot be opened. Give this user permission to read it.") from None
-    except (duckdb.Error, fastexcel.FastExcelError, csv.Error, EOFError, zlib.error, OSError) as error:
+    except (duckdb.Error, *SHEET_FAULTS, csv.Error, EOFError, zlib.error, OSError) as error:
         message = str(error)
         line = re.search(r"CSV Error on Line: (\d+)", message)
         if "No space left" in message or "Out of Memory" in message:
