@@ -56,7 +56,10 @@ SELECT visit, 'A death is recorded, but vital signs were taken after it' AS warn
 FROM event_records WHERE veto = 'later vital signs'
 UNION
 SELECT visit, 'A rescue or death is recorded without a time'
-FROM untimed_orders LEFT JOIN matches ON matches.text = clinical_record WHERE coalesce(is_event, kind IS NOT NULL);
+FROM untimed_orders LEFT JOIN matches ON matches.text = clinical_record WHERE coalesce(is_event, kind IS NOT NULL)
+UNION
+SELECT visit, 'The recorded outcome is empty or unfamiliar, and may be a rescue or death'
+FROM known_orders WHERE visit IS NOT NULL AND order_type = 'unlisted outcome';
 
 UPDATE visits SET is_in_doubt = true WHERE event_at IS NULL AND visit IN (SELECT visit FROM doubts);
 INSERT INTO visit_warnings FROM doubts;

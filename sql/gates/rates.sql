@@ -29,6 +29,7 @@ WITH
         FROM set_aside
         -- Results still awaited are common at night and gone from the history.
         WHERE reason NOT IN ('duplicate', 'no result', 'states the outcome', 'placeholder time', 'unreadable flag')
+            AND reason <> 'unlisted outcome'
             AND (column_name, reason) <> ('resulted_at', 'empty')
     ),
     -- These faults are counted by row, since such a row may belong to no stay.

@@ -11,6 +11,7 @@ import pytest
 from edrisk.core.errors import SourceUnavailable
 from edrisk.extract.databases.urls import open_database
 from edrisk.extract.feed import Feed
+from edrisk.extract.origin import Origin
 from edrisk.schemas.source import TABLES
 from edrisk.settings.source import TableSource
 
@@ -21,7 +22,8 @@ def open_tests(driver, location, description, monkeypatch):
     cursor = connect.return_value.cursor.return_value
     cursor.description, cursor.fetchmany.return_value = description, []
     server = open_database(location, "ED_PASSWORD", base=Path(), schemas=["ED"], timezone="UTC", section="sources.main")
-    return Feed(TABLES["lab_master"], server, TableSource(), timezone="UTC", section="sources.main"), connect, cursor
+    origin = Origin(TABLES["lab_master"], server, TableSource(), timezone="UTC", section="sources.main")
+    return Feed(TABLES["lab_master"], origin, TableSource()), connect, cursor
 
 
 @pytest.fixture

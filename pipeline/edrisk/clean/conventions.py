@@ -12,3 +12,5 @@ class Conventions(BaseModel):
 
     decimal_marks: dict[str, Literal[".", ","] | None] = Field(default_factory=dict)
     longest_stay: Duration | None = None
+    # What the source had, so that its loss is noticed. Models that do not say come from when these were required.
+    layouts: list[str] = Field(default_factory=lambda: ["emg_order", "emg_visit", "lab_master", "lab_result"])

@@ -3,10 +3,10 @@
 from duckdb import DuckDBPyConnection
 
 from edrisk.clean.rules import Rules
-from edrisk.clean.visits import is_feed_fault
 from edrisk.core.errors import EdriskError
 from edrisk.core.resources import read_sql
 from edrisk.runtime.engine import column, lookups
+from edrisk.schemas.source import is_feed_fault
 
 
 def clean_records(db: DuckDBPyConnection, rules: Rules) -> None:

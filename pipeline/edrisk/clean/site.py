@@ -9,7 +9,7 @@ from edrisk.clean.measurements import clean_measurements
 from edrisk.clean.records import clean_records
 from edrisk.clean.rules import Rules
 from edrisk.clean.visits import SHORTEST_STAY_LIMIT, abandon_unclosed, clean_visits, leave_out, stay_limit
-from edrisk.runtime.engine import set_variables
+from edrisk.runtime.engine import column, set_variables
 from edrisk.settings.config import Site
 
 
@@ -36,4 +36,5 @@ def clean(
     clean_records(db, rules)
     leave_out(db, site.leave_out)
     db.commit()
-    return Conventions(decimal_marks=marks, longest_stay=longest_stay)
+    layouts = column(db.sql("SELECT DISTINCT layout FROM layouts ORDER BY layout")).to_list()
+    return Conventions(decimal_marks=marks, longest_stay=longest_stay, layouts=layouts)

@@ -10,7 +10,7 @@ from edrisk.clean.patients import part_strangers
 from edrisk.core.errors import EdriskError
 from edrisk.core.resources import read_sql
 from edrisk.runtime.engine import column, lookups, scalar, set_variables
-from edrisk.schemas.source import STAND_IN_ID
+from edrisk.schemas.source import STAND_IN_ID, is_feed_fault
 from edrisk.settings.config import LeaveOut, Site
 from edrisk.values.people import OLDEST_AGE, read_age, read_sex, read_triage
 
@@ -71,11 +71,6 @@ def _refuse_duplicates(db: DuckDBPyConnection) -> None:
             "Give each visit one row. To find them: "
             "SELECT visit_id FROM emg_visit GROUP BY visit_id HAVING count(*) > 1"
         )
-
-
-def is_feed_fault(count: int, share: float) -> bool:
-    """Whether so many faulty rows, which are this share of all, are more than slips."""
-    return count >= 10 and share >= 0.1
 
 
 def stay_limit(db: DuckDBPyConnection) -> timedelta:

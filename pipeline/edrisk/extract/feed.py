@@ -10,10 +10,10 @@ import polars as pl
 
 from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import as_id, as_text, without_trailing_zeros
-from edrisk.extract.files import name_key
-from edrisk.extract.protocol import PADDED, Column, Store
-from edrisk.extract.times import TimeReader
-from edrisk.schemas.source import Table, sql_type
+from edrisk.extract.columns import SEARCH_DATE, match_columns, named
+from edrisk.extract.origin import Origin
+from edrisk.extract.protocol import PADDED, Column
+from edrisk.schemas.source import Table, is_feed_fault, sql_type
 from edrisk.schemas.tables import STAGED_TYPES
 from edrisk.settings.source import TableSource
 
@@ -22,7 +22,13 @@ _ANY_OFFSET = timedelta(hours=15)
 _WHOLE = r"-?(0|[1-9][0-9]{0,37})"
 _NUMBER_PATTERNS = {"integer": _WHOLE, **dict.fromkeys(("decimal", "float"), rf"{_WHOLE}(\.[0-9]{{1,18}})?")}
 _AFTER_PLACEHOLDERS = datetime(1970, 1, 3)
-SEARCH_DATE = "search_date"
+_STAMPS = {
+    "lab_master": "collected_at",
+    "lab_result": "resulted_at",
+    "emg_order": "ordered_at",
+    "emg_observation": "observed_at",
+}
+_CONTENT = ("item", "value", "clinical_record", "is_event")
 
 
 def unread(column: str) -> str:
@@ -39,82 +45,83 @@ def _number(text: str) -> int | Decimal:
     return Decimal(text) if "." in text else int(text)
 
 
-def _named(ours: str, found: Sequence[Column], renames: dict[str, str]) -> list[Column]:
-    theirs = renames.get(ours, ours)
-    matches = [column for column in found if name_key(column.name) == name_key(theirs)]
-    return [column for column in matches if ours in renames and column.name == theirs] or matches
-
-
-def _match_columns(table: Table, found: Sequence[Column], renames: dict[str, str], section: str) -> dict[str, Column]:
-    remedy = f"under [{section}.tables.{table.name}]"
-    columns = {}
-    for ours in (*table.columns, SEARCH_DATE):
-        matches = _named(ours, found, renames)
-        if len(matches) > 1:
-            theirs = renames.get(ours, ours)
-            raise EdriskError(f"{table.name} has several columns named {theirs}. Remove or rename all but one.")
-        if matches:
-            columns[ours] = matches[0]
-    missing = [f"{theirs} (for {ours})" for ours, theirs in renames.items() if ours not in columns]
-    missing += [ours for ours in table.required if ours not in columns and ours not in renames]
-    if table.name == "emg_visit" and not {"age", "birth_date"} & {*columns, *renames}:
-        missing.append("age or birth_date")
-    if missing:
-        # The names that were found are not listed: in a file without a header they are a patient's row.
-        raise EdriskError(
-            f"{table.name} has no column {', '.join(missing)}. Add what is missing, or give the site's own names "
-            f'{remedy}: columns = {{ our_name = "your name" }}.'
-        )
-    if "diagnosis" in columns and "diagnosed_at" not in columns:
-        departure = columns["departed_at"].name
-        raise EdriskError(
-            "emg_visit has diagnosis but no column diagnosed_at, so it is not known when a diagnosis may be used. "
-            f'If diagnoses are written at departure, say so {remedy}: columns = {{ diagnosed_at = "{departure}" }}.'
-        )
-    return columns
+def staged_schema(table: Table) -> dict[str, pl.DataType]:
+    """The table's columns, and `unread(name)` for each time."""
+    types = {name: STAGED_TYPES[sql_type(name)] for name in table.columns}
+    return types | {unread(name): pl.String() for name in table.times}
 
 
 class Feed:
-    """One source table, fetched in batches that all have `schema`: our columns, and `unread(name)` for each time.
+    """One section's rows, fetched in batches that all have `schema`. They are staged in the tables `targets`.
 
-    `supplied` names the columns that the source has; the others are null. Making a feed raises MissingTable if the
-    table is not there, and EdriskError if a required column is not.
+    `supplied` names the columns that the source has; the others are null. `stamp` is the time by which a night finds
+    its recent rows. Making a feed raises EdriskError if a required column is missing.
     """
 
-    def __init__(
-        self,
-        table: Table,
-        store: Store,
-        settings: TableSource,
-        *,
-        timezone: str,
-        section: str,
-        shown: Sequence[str] = (),
-    ) -> None:
-        self.table, self.timezone, self.section, self._store = table, timezone, section, store
-        self._relation = store.relation(table, settings)
-        found = store.describe(self._relation, table.name)
+    # How much later than its column says a result is known.
+    delay = timedelta(0)
+    date_remedy = "cast the column to DATE in the table's select"
+
+    def __init__(self, table: Table, origin: Origin, settings: TableSource, shown: Sequence[str] = ()) -> None:
+        self.table, self.timezone, self.section = table, origin.timezone, origin.section
+        self._origin, self._store = origin, origin.store
+        self.layout, self.stamp = settings.layout or table.name, _STAMPS.get(table.name, "")
+        self.targets: tuple[Table, ...] = (table,)
         renames = {ours: theirs for ours, theirs in settings.columns.items() if ours not in shown}
-        self._columns = _match_columns(table, found, renames, section)
-        self._columns |= {name: own[0] for name in shown if len(own := _named(name, found, settings.columns)) == 1}
+        self._columns = match_columns(table, origin, renames)
+        self._columns |= {
+            name: own[0] for name in shown if len(own := named(name, origin.columns, settings.columns)) == 1
+        }
+        origin.use(self._columns.values())
         self._shown = [name for name in shown if name in self._columns]
         self.unmatched_shown = [name for name in shown if name not in self._columns]
         self.supplied = [name for name in table.columns if name in self._columns]
-        self.times = [name for name in table.columns if sql_type(name) != "VARCHAR"]
-        self.schema = {name: STAGED_TYPES[sql_type(name)] for name in table.columns}
-        self.schema |= {unread(name): pl.String() for name in self.times}
-        self._time_reader = TimeReader(timezone, settings.date_order, table=table.name, section=section)
-        self._has_tidy_ids: dict[str, bool] = {}
-        self._is_read_whole = False
+        self._selected, self._times = self.supplied, table.times
+        self.schema = self._types = staged_schema(table)
+
+    def _also_select(self, columns: dict[str, Column]) -> None:
+        """`_typed` then gives these columns too, as text."""
+        self._origin.use(columns.values())
+        self._columns |= columns
+        self._selected = [*self._selected, *columns]
+        self._types = self._types | dict.fromkeys(columns, pl.String())
+
+    def where(self, name: str) -> str:
+        """What a message calls one of the feed's columns."""
+        return f"{self.table.name}.{name}"
+
+    def rows_for(self, target: Table, rows: pl.DataFrame) -> pl.DataFrame:
+        """What a batch holds for one of the `targets`."""
+        return rows
+
+    def as_written(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The times of a batch, once for each row of the source."""
+        return rows
 
     def prepare_for_searches(self) -> None:
         """Call this once before fetching several times, so that a text file is parsed only once."""
-        relation = self._store.searchable(self._relation, list(self._columns.values()), self.table.name)
-        self._relation, self._is_read_whole = relation, relation != self._relation
+        self._origin.prepare_for_searches()
 
     def everything(self) -> Iterator[pl.DataFrame]:
-        """Every row that is not wholly empty."""
-        return self._fetch("1 = 1", [])
+        """Every row that is not wholly empty. Raises EdriskError if many of those beside the visits name none."""
+        total = nameless = 0
+        for rows in self._fetch("1 = 1", []):
+            if self._is_beside_visits and "visit_id" in rows:
+                total, nameless = total + len(rows), nameless + rows["visit_id"].null_count()
+            yield rows
+        if nameless and (nameless >= total / 2 or is_feed_fault(nameless, nameless / total)):
+            raise EdriskError(
+                f"{self.table.name}: {nameless:,} of {total:,} values stand on rows without a visit id. Write the id "
+                "on every row. If the file was saved from a sheet with merged cells, read the workbook instead."
+            )
+
+    @property
+    def _is_beside_visits(self) -> bool:
+        return self._origin.holds_visits and self.table.name != "emg_visit"
+
+    def recent(self, start: datetime, end: datetime) -> Iterator[pl.DataFrame]:
+        """At least the rows whose `stamp` is within these bounds."""
+        return self.between(self.stamp, start - self.delay, end)
 
     def between(
         self, name: str, start: datetime, end: datetime, *, end_of: str | None = None
@@ -156,7 +163,8 @@ class Feed:
         elif column.type_name == "uuid":
             ids = ids.filter(ids.str.contains(r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"))
         # Trimming in the server costs it its index, so it is left out where the ids seen so far needed none.
-        is_untidy = column.kind == "text" and (self._is_read_whole or not self._has_tidy_ids.get(name))
+        origin = self._origin
+        is_untidy = column.kind == "text" and (origin.is_read_whole or not origin.has_tidy_ids.get(column.name))
         cell = self._store.trimmed(column) if is_untidy else self._store.quote(column.name)
         step = self._store.max_keys // (2 if is_untidy else 1)
         for offset in range(0, len(ids), step):
@@ -170,36 +178,37 @@ class Feed:
     def shown(self, ids: pl.Series) -> Iterator[pl.DataFrame]:
         """These visits' `visit_id` and shown columns, as text. No other fetch has those columns."""
         narrow = copy(self)
-        narrow.supplied, narrow.times = ["visit_id", *self._shown], []
-        narrow.schema = dict.fromkeys(narrow.supplied, pl.String())
+        narrow._selected, narrow._times = ["visit_id", *self._shown], ()
+        narrow._types = dict.fromkeys(narrow._selected, pl.String())
         return narrow.having("visit_id", ids) if self._shown else iter(())
 
+    def _read(self, condition: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
+        return self._origin.read({name: self._columns[name] for name in self._selected}, condition, parameters)
+
     def _fetch(self, condition: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
-        store = self._store
-        cells = ", ".join(f"{store.selected(self._columns[name])} AS {store.quote(name)}" for name in self.supplied)
-        for batch in store.read(
-            f"SELECT {cells} FROM {self._relation} t WHERE {condition}", parameters, self.table.name
-        ):
-            yield self._typed(batch)
+        return map(self._typed, self._read(condition, parameters))
 
     def _typed(self, batch: pl.DataFrame) -> pl.DataFrame:
         cells = pl.DataFrame(self._tidy(column) for column in batch)
-        if all(column.has_nulls() for column in cells):
-            cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
-        written = cells.select(name for name in self.times if name in self._columns)
-        times = self._time_reader.read(written)
+        # A visit with nothing to show for this table still has a row beside its own columns.
+        telling = (self._is_beside_visits and [name for name in _CONTENT if name in cells]) or cells.columns
+        if all(cells[name].has_nulls() for name in telling):
+            cells = cells.filter(pl.any_horizontal(pl.col(telling).is_not_null()))
+        written = cells.select(name for name in self._times if name in self._columns)
+        times = self._origin.time_reader.read(written)
         rows = cells.with_columns(times).with_columns(
             pl.when(times[column.name].is_null()).then(column).cast(pl.String).alias(unread(column.name))
             for column in written
         )
+        present = set(rows.columns)
         return rows.select(
-            pl.col(name) if name in rows else pl.lit(None, type_).alias(name) for name, type_ in self.schema.items()
+            pl.col(name) if name in present else pl.lit(None, type_).alias(name) for name, type_ in self._types.items()
         )
 
     def _tidy(self, cells: pl.Series) -> pl.Series:
-        name, where = cells.name, f"{self.table.name}.{cells.name}"
+        name, where = cells.name, self.where(cells.name)
         column = self._columns[name]
-        if name in self.times and cells.dtype in (pl.Datetime, pl.Date):
+        if name in self._times and cells.dtype in (pl.Datetime, pl.Date):
             return cells
         if column.kind == "decimal" and cells.dtype == pl.String:
             cells = without_trailing_zeros(cells)
@@ -211,5 +220,6 @@ class Feed:
         if ids.count():
             compared = cells.cast(pl.String).str.strip_chars_end(" " if column.type_name == PADDED else "")
             is_tidy = cells.dtype.is_numeric() or (ids == compared).all()
-            self._has_tidy_ids[name] = self._has_tidy_ids.get(name, True) and is_tidy
+            verdicts = self._origin.has_tidy_ids
+            verdicts[column.name] = verdicts.get(column.name, True) and is_tidy
         return ids

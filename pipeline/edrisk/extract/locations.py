@@ -1,34 +1,34 @@
 """Opens the folders and databases that a source's settings name, and finds each table in them."""
 
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from edrisk.core.errors import EdriskError
-from edrisk.core.resources import SQL, read_sql
+from edrisk.core.resources import SQL
+from edrisk.extract.columns import named
+from edrisk.extract.event_columns import EventColumns
 from edrisk.extract.feed import Feed
 from edrisk.extract.folder import Folder
+from edrisk.extract.origin import Origin
 from edrisk.extract.protocol import MissingTable, Store
-from edrisk.schemas.source import TABLES
+from edrisk.extract.repeated_rows import RepeatedRows
+from edrisk.extract.results import ResultsWithVisits
+from edrisk.extract.sections import completed_sections, local_path, place_of, require_decided
+from edrisk.extract.wide import WideLabs, WideObservations
+from edrisk.schemas.source import REPLACED_BY, TABLES, Table
 from edrisk.settings.connections import resolve
 from edrisk.settings.source import Source, TableSource, is_url
 
+_FEEDS = {"labs": WideLabs, "observations": WideObservations, "event": EventColumns}
+_OF_RESULTS = set(TABLES["lab_result"].columns)
 _PRESET_SCHEMAS = {"mimic-iv-ed": ("mimiciv_ed", "mimiciv_hosp")}
-
-
-def _table_settings(source: Source, table: str) -> TableSource:
-    own = source.tables.get(table, TableSource())
-    inherited = {"encoding": own.encoding or source.encoding, "date_order": own.date_order or source.date_order}
-    if source.preset and not (own.select or own.name or own.file):
-        inherited["select"] = read_sql(f"presets/{source.preset}/{table}")
-    if not own.location:
-        inherited |= {"location": source.location, "password_env": source.password_env}
-    return own.model_copy(update=inherited)
 
 
 def _open_store(source: Source, table: TableSource, scratch: Path, *, base: Path, timezone: str, section: str) -> Store:
     location = table.location or source.location
     if not is_url(location):
-        return Folder((base / Path(location).expanduser()).absolute(), scratch, timezone=timezone, section=section)
+        return Folder(local_path(location, base), scratch, timezone=timezone, section=section)
     # SQLAlchemy takes a while to import, and a folder does not need it.
     from edrisk.extract.databases.urls import open_database
 
@@ -45,26 +45,88 @@ def _open_store(source: Source, table: TableSource, scratch: Path, *, base: Path
 
 
 def open_feeds(
-    source: Source, stack: ExitStack, scratch: Path, *, site: str, base: Path, timezone: str
+    source: Source, stack: ExitStack, scratch: Path, *, site: str, base: Path, timezone: str, had: Collection[str] = ()
 ) -> dict[str, Feed]:
-    """A feed for each source table, by name. An optional table that is neither found nor configured is left out.
+    """A feed for each section, by name. A table is left out if it is not found, not configured and not in `had`.
 
     Tables with the same location and time zone share one connection, and so one transaction. `stack` closes them.
     """
     section = f"sources.{site}"
+    require_decided(source, section)
+    sections = completed_sections(source, base)
+    places = {name: place_of(settings) for name, settings in sections.items()}
     stores: dict[object, Store] = {}
-    feeds = {}
-    for name, table in TABLES.items():
-        settings = _table_settings(source, name)
+    origins: dict[object, Origin] = {}
+    absent: dict[str, MissingTable] = {}
+    for name, settings in sections.items():
+        if places[name] in origins:
+            continue
         zone = settings.timezone or timezone
         location = (settings.location, zone)
         if location not in stores:
             store = _open_store(source, settings, scratch, base=base, timezone=zone, section=section)
             stores[location] = stack.enter_context(closing(store))
-        shown = source.show_columns if name == "emg_visit" else ()
+        sharers = {other: sections[other] for other in sections if places[other] == places[name]}
+        headers = Table(name, tuple(header for sharer in sharers.items() for header in _headers(*sharer)))
         try:
-            feeds[name] = Feed(table, stores[location], settings, timezone=zone, section=section, shown=shown)
-        except MissingTable:
-            if not table.is_optional or name in source.tables or source.preset:
+            origins[places[name]] = Origin(headers, stores[location], settings, timezone=zone, section=section)
+        except MissingTable as fault:
+            if name == "emg_visit" or name in source.tables or source.preset:
                 raise
+            absent[name] = fault
+    found = {name: origins[place] for name, place in places.items() if name not in absent}
+    _require_former_tables(had, {sections[name].layout or name for name in found}, source, absent, section)
+    return _feeds(found, sections, source, absent)
+
+
+def _headers(name: str, settings: TableSource) -> list[str]:
+    return [*settings.declared(name).columns, *settings.columns.values(), *settings.labs, *settings.observations]
+
+
+def _require_former_tables(
+    had: Collection[str], has: Collection[str], source: Source, absent: Mapping[str, MissingTable], section: str
+) -> None:
+    """A table may go only if the settings say so, or have gained a layout that takes its place."""
+    for name, layout in REPLACED_BY.items():
+        if name in had and name not in (*has, *source.without_tables) and (layout not in has or layout in had):
+            raise MissingTable(
+                f"{absent.get(name, f'The source has no table {name}.')} The model was trained with it. "
+                f'If the site has given it up, write without_tables = ["{name}"] under [{section}].'
+            )
+
+
+def _feeds(
+    origins: Mapping[str, Origin],
+    sections: Mapping[str, TableSource],
+    source: Source,
+    absent: Mapping[str, MissingTable],
+) -> dict[str, Feed]:
+    has_tests = "lab_master" in origins
+    if has_tests and ("lab_result" not in origins or sections["lab_result"].layout):
+        raise MissingTable(
+            f"{absent.get('lab_result', 'The source has no table lab_result with a row per result.')} "
+            'lab_master is nothing without it. To read neither, write without_tables = ["lab_master"].'
+        )
+    feeds: dict[str, Feed] = {}
+    for name, origin in origins.items():
+        settings = sections[name]
+        if settings.layout:
+            feeds[name] = _FEEDS[settings.layout](settings.declared(name), origin, settings)
+        elif name == "emg_visit":
+            is_repeated = sum(other is origin for other in origins.values()) > 1
+            feeds[name] = (RepeatedRows if is_repeated else Feed)(TABLES[name], origin, settings, source.show_columns)
+        elif name == "lab_result" and not has_tests:
+            if "visit_id" not in settings.columns and not named("visit_id", origin.columns, {}):
+                raise MissingTable(
+                    f"{absent.get('lab_master', 'The source has no table lab_master.')} Without it, lab_result needs "
+                    "a column visit_id."
+                )
+            feeds[name] = ResultsWithVisits(settings.declared(name), origin, settings)
+        elif name == "lab_result" and (settings.specimen or settings.delay or {*settings.columns} - _OF_RESULTS):
+            raise EdriskError(
+                f"[{origin.section}.tables.lab_result] says what lab_master says: the visit, the collection or the "
+                'specimen. Remove that, or write without_tables = ["lab_master"].'
+            )
+        else:
+            feeds[name] = Feed(TABLES[name], origin, settings)
     return feeds

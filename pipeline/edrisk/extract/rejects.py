@@ -7,6 +7,7 @@ import polars as pl
 from edrisk.core.errors import EdriskError
 from edrisk.extract.feed import Feed, unread
 from edrisk.extract.times import is_stand_in
+from edrisk.schemas.source import Table
 
 _KEYS = {"lab_master": "test_id", "lab_result": "test_id", "emg_order": "order_id"}
 _KNOWN_AT = ("resulted_at", "recorded_at", "observed_at", "ordered_at", "diagnosed_at", "triaged_at")
@@ -15,7 +16,7 @@ _MIDNIGHTS_BEYOND_CHANCE = 30
 _UNTIMED = {
     "lab_result": ("resulted_at", {"parent_id": "test_id", "item": "item", "value": "value", "unit": "unit"}),
     "emg_observation": ("observed_at", {"parent_id": "visit_id", "item": "item", "value": "value", "unit": "unit"}),
-    "emg_order": ("ordered_at", {"parent_id": "visit_id", "value": "clinical_record"}),
+    "emg_order": ("ordered_at", {"parent_id": "visit_id", "item": "is_event", "value": "clinical_record"}),
 }
 
 
@@ -28,23 +29,24 @@ def _is_garbled(name: str) -> pl.Expr:
 
 
 class Sieve:
-    """Sorts out one table's rows by whether their times could be read. `split` every batch, and then `check`."""
+    """Sorts a feed's rows for one table by whether their times could be read. `split` every batch, then `check`."""
 
-    def __init__(self, feed: Feed) -> None:
-        self._feed, self._table = feed, feed.table
+    def __init__(self, feed: Feed, table: Table) -> None:
+        self._feed, self._table = feed, table
         self._read: Counter[str] = Counter()
         self._unread: Counter[str] = Counter()
         self._midnights: defaultdict[str, set[object]] = defaultdict(set)
-        self._dated = {name for name in feed.times if name in _KNOWN_AT}
+        self._dated = {name for name in table.times if name in _KNOWN_AT}
 
     def split(self, rows: pl.DataFrame) -> list[tuple[str, pl.DataFrame]]:
         """The rows for the table itself, for `rejects` and for `untimed`, each under its table's name.
 
         A time that cannot be read is missing. A row that is then known at no time goes to `untimed`.
         """
-        self._tally(rows)
+        rows = self._feed.rows_for(self._table, rows)
+        self._tally(self._feed.as_written(rows))
         table, parts = self._table.name, []
-        if not any(rows[unread(name)].count() for name in self._feed.times):
+        if not any(rows[unread(name)].count() for name in self._table.times):
             return [(table, rows.select(self._table.columns))]
         if table in _UNTIMED:
             stamp, columns = _UNTIMED[table]
@@ -58,9 +60,9 @@ class Sieve:
                 name: columns.get(name, pl.lit(None, pl.String)) for name in ("parent_id", "item", "value", "unit")
             }
             parts.append(("untimed", lost.select(source_table=pl.lit(table), **cells, taken_at=stamp)))
-            for name in self._feed.times:
+            for name in self._table.times:
                 parts.append(("rejects", self._entries(lost.filter(culprit == name), name, pl.lit("unreadable time"))))
-        for name in self._feed.times:
+        for name in self._table.times:
             garbled = "unreadable date" if name == "birth_date" else "unreadable time"
             garbled = "unreadable, recorded_at used" if table in _UNTIMED else garbled
             reason = pl.when(_is_stand_in(name)).then(pl.lit("placeholder time")).otherwise(pl.lit(garbled))
@@ -77,12 +79,13 @@ class Sieve:
         )
 
     def _tally(self, rows: pl.DataFrame) -> None:
-        for name in self._feed.times:
+        for name in self._table.times:
             self._read[name] += rows[name].count()
             if rows[unread(name)].count():
                 self._unread[name] += rows.select(_is_garbled(name).sum()).item()
         for name in list(self._dated):
-            local = rows[name].drop_nulls().dt.replace_time_zone("UTC").dt.convert_time_zone(self._feed.timezone)
+            written = rows[name].drop_nulls() - self._feed.delay
+            local = written.dt.replace_time_zone("UTC").dt.convert_time_zone(self._feed.timezone)
             if (local.dt.time().to_physical() == 0).all():
                 self._midnights[name].update(local.to_physical().unique())
             else:
@@ -93,8 +96,8 @@ class Sieve:
 
         Up to `tolerated` unreadable values say nothing about a column, however few rows it has.
         """
-        for name in self._feed.times:
-            where, bad = f"{self._table.name}.{name}", self._unread[name]
+        for name in self._table.times:
+            where, bad = self._feed.where(name), self._unread[name]
             if bad > max(self._read[name], tolerated):
                 example = "2021-03-04" if name == "birth_date" else "2021-03-04 15:30, with the time of day"
                 raise EdriskError(
@@ -104,5 +107,5 @@ class Sieve:
             if name in self._dated and len(self._midnights[name]) >= _MIDNIGHTS_BEYOND_CHANCE:
                 raise EdriskError(
                     f"{where} is always midnight, so its rows would seem known before they happened. Supply the time "
-                    "of day, or cast the column to DATE in the table's select, which counts it from the day's end."
+                    f"of day, or {self._feed.date_remedy}, which counts it from the day's end."
                 )

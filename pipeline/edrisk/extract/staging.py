@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -19,6 +19,7 @@ from edrisk.core.resources import read_sql
 from edrisk.extract.feed import Feed
 from edrisk.extract.locations import open_feeds
 from edrisk.extract.rejects import Sieve
+from edrisk.extract.results import ResultsWithVisits
 from edrisk.extract.scope import Scope
 from edrisk.extract.shown import shown_values
 from edrisk.extract.window import read_window
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 # On a quiet night, a few mistyped times can be most of a column.
 _TOLERATED_IN_A_NIGHT = 9
 _MOST_WAITING = 3
+_IMPLIED_TESTS = "implied_tests"
 
 
 def stage_source(
@@ -40,10 +42,12 @@ def stage_source(
     site: str,
     base: Path,
     timezone: str,
+    had: Collection[str] = (),
     into: duckdb.DuckDBPyConnection | None = None,
 ) -> dict[str, int]:
-    """Create `target` with the source's tables, `rejects`, `untimed` and `supplied`. Returns each table's rows.
+    """Create `target` with the source's tables and the records of their reading. Returns each table's rows.
 
+    `had` are the `layouts` of an earlier reading: the loss of one of its tables raises MissingTable.
     With `into`, the tables go into that empty database instead, and only scratch files lie beside `target`.
     """
 
@@ -51,7 +55,7 @@ def stage_source(
         with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
             draft = Path(scratch) / "draft.duckdb"
             with ExitStack() as stack, connect_again(into) if into else _open_draft(draft) as staged:
-                feeds = open_feeds(source, stack, Path(scratch), site=site, base=base, timezone=timezone)
+                feeds = open_feeds(source, stack, Path(scratch), site=site, base=base, timezone=timezone, had=had)
                 counts = _copy(feeds, scope, staged, site)
                 if not into:
                     staged.execute("CHECKPOINT")
@@ -84,29 +88,45 @@ def _copy(feeds: Mapping[str, Feed], scope: Scope, staged: duckdb.DuckDBPyConnec
     staged.execute(read_sql("extract/create_records"))
     for name, table in TABLES.items():
         staged.execute(f"CREATE TABLE {name} ({', '.join(f'{c} {sql_type(c)}' for c in table.columns)})")
-    _overlap(_writes(staged, track(feeds.values(), f"Reading {site}"), night))
+    # Results that carry their visit repeat their test, from batch to batch and from section to section.
+    staged.execute(f"CREATE TEMP TABLE {_IMPLIED_TESTS} AS FROM lab_master")
+    _overlap(_writes(staged, track(feeds.items(), f"Reading {site}"), night))
+    staged.execute(
+        f"""INSERT INTO lab_master SELECT * FROM {_IMPLIED_TESTS} GROUP BY ALL ORDER BY min(rowid);
+        DROP TABLE {_IMPLIED_TESTS}"""
+    )
     counts = {name: len(staged.table(name)) for name in TABLES}
     staged.commit()
     return counts
 
 
 def _writes(
-    staged: duckdb.DuckDBPyConnection, feeds: Iterable[Feed], night: Mapping[str, pl.DataFrame] | None
+    staged: duckdb.DuckDBPyConnection, feeds: Iterable[tuple[str, Feed]], night: Mapping[str, pl.DataFrame] | None
 ) -> Iterator[Callable[[], object]]:
     """Fetches the rows, and yields the steps that store them."""
 
-    def store(sieve: Sieve, batch: pl.DataFrame) -> None:
-        for table, rows in sieve.split(batch):
-            staged.from_arrow(rows.to_arrow()).insert_into(table)
+    def store(sieves: Iterable[Sieve], batch: pl.DataFrame, has_implied_tests: bool) -> None:
+        for table, rows in (part for sieve in sieves for part in sieve.split(batch)):
+            target = _IMPLIED_TESTS if has_implied_tests and table == "lab_master" else table
+            staged.from_arrow(rows.to_arrow()).insert_into(target)
 
-    for feed in feeds:
-        name, sieve = feed.table.name, Sieve(feed)
+    supplied: dict[str, set[str]] = defaultdict(set)
+    layouts = []
+    for name, feed in feeds:
+        sieves = [Sieve(feed, table) for table in feed.targets]
         if night and name == "emg_visit" and len(shown := shown_values(feed, night[name]["visit_id"])):
             yield lambda: staged.from_arrow(shown.to_arrow()).insert_into("shown")
         for batch in [night[name]] if night else feed.everything():
-            yield partial(store, sieve, batch)
-        yield partial(staged.execute, "INSERT INTO supplied SELECT ?, unnest(?)", [name, feed.supplied])
-        yield partial(sieve.check, _TOLERATED_IN_A_NIGHT if night else 0)
+            yield partial(store, sieves, batch, isinstance(feed, ResultsWithVisits))
+        for table, sieve in zip(feed.targets, sieves, strict=True):
+            supplied[table.name].update(feed.supplied)
+            yield partial(sieve.check, _TOLERATED_IN_A_NIGHT if night else 0)
+        layouts.append(feed.layout)
+    pairs = [(name, column) for name, table in TABLES.items() for column in table.columns if column in supplied[name]]
+    yield partial(
+        staged.execute, "INSERT INTO supplied SELECT unnest(?), unnest(?)", list(map(list, zip(*pairs, strict=True)))
+    )
+    yield partial(staged.execute, "INSERT INTO layouts SELECT unnest(?)", [list(dict.fromkeys(layouts))])
 
 
 def _overlap(steps: Iterable[Callable[[], object]]) -> None:

@@ -6,15 +6,9 @@ from datetime import datetime
 import polars as pl
 
 from edrisk.extract.feed import Feed, utc
+from edrisk.extract.repeated_rows import RepeatedRows
 from edrisk.extract.scope import LONGEST_SILENCE, Window
-from edrisk.schemas.source import STAND_IN_ID
-
-_STAMPS = {
-    "lab_master": "collected_at",
-    "lab_result": "resulted_at",
-    "emg_order": "ordered_at",
-    "emg_observation": "observed_at",
-}
+from edrisk.schemas.source import STAND_IN_ID, TABLES
 
 
 def _gather(feed: Feed, batches: Iterable[pl.DataFrame], *conditions: pl.Expr) -> pl.DataFrame:
@@ -31,13 +25,16 @@ def _widen(feed: Feed, rows: pl.DataFrame, key: str) -> pl.DataFrame:
     return pl.concat([found, rows.filter(~_is_among(key, found[key]))])
 
 
-def _visits_of_the_night(visits: Feed, window: Window, as_of: datetime, with_fresh_rows: pl.DataFrame) -> pl.DataFrame:
+def _has_not_left(window: Window) -> pl.Expr:
+    arrived, departed = pl.col("arrived_at"), pl.col("departed_at")
+    # Cleaning ignores a departure that comes before the arrival.
+    return departed.is_null() | (departed < arrived) | (departed >= utc(window.start))
+
+
+def _visits_by_their_times(visits: Feed, window: Window, as_of: datetime) -> pl.DataFrame:
     """Every visit that may have been present in the window. Cleaning decides on those whose times are faulty."""
     arrived, departed = pl.col("arrived_at"), pl.col("departed_at")
-    start, end = utc(window.start), utc(as_of)
-    # Cleaning ignores a departure that comes before the arrival.
-    is_open = departed.is_null() | (departed < arrived)
-    has_not_left = is_open | (departed >= start)
+    start, end, has_not_left = utc(window.start), utc(as_of), _has_not_left(window)
     searches = [
         (
             visits.between("departed_at", window.start, as_of, end_of="arrived_at"),
@@ -49,9 +46,12 @@ def _visits_of_the_night(visits: Feed, window: Window, as_of: datetime, with_fre
             has_not_left & arrived.is_between(utc(window.open_since), end).fill_null(True),
         ),
         (visits.undated("arrived_at"), has_not_left & arrived.is_null()),
-        ([with_fresh_rows], has_not_left),
     ]
-    return pl.concat(_gather(visits, *search) for search in searches).unique(maintain_order=True)
+    found = pl.concat(_gather(visits, *search) for search in searches)
+    if isinstance(visits, RepeatedRows):
+        # A row that lacks a time may be one of an old visit's, whose other rows have it.
+        return _widen(visits, found, "visit_id").filter(pl.any_horizontal(condition for _, condition in searches))
+    return found
 
 
 def _last_arrival(visits: Feed, as_of: datetime) -> pl.DataFrame:
@@ -63,36 +63,37 @@ def _last_arrival(visits: Feed, as_of: datetime) -> pl.DataFrame:
 
 
 def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> dict[str, pl.DataFrame]:
-    """By table, the rows of the visits that may have been present in the window, in their feed's schema.
+    """By section, the rows of the visits that may have been present in the window, in their feed's schema.
 
     The same patients' other visits come along with their orders, as do rows that repeat an id, and recent rows whose
     parent is nowhere in the source. Rows from after the as-of may be among them, and are left for cleaning to drop.
     """
     for feed in feeds.values():
         feed.prepare_for_searches()
+    visits, tests = feeds["emg_visit"], feeds.get("lab_master")
+    # The visits come first, as in a full extraction, since their many dates may settle how a rare one is read.
+    by_times = _visits_by_their_times(visits, window, as_of)
     recent = {
         name: _gather(
-            feeds[name],
-            feeds[name].between(stamp, window.start, as_of),
-            pl.col(stamp).is_between(utc(window.start), utc(as_of)),
+            feed, feed.recent(window.start, as_of), pl.col(feed.stamp).is_between(utc(window.start), utc(as_of))
         )
-        for name, stamp in _STAMPS.items()
-        if name in feeds
+        for name, feed in feeds.items()
+        if feed is not visits
     }
 
-    visits, tests = feeds["emg_visit"], feeds["lab_master"]
-    named = pl.concat(rows["visit_id"] for rows in recent.values() if "visit_id" in rows)
-    parents = {
-        "visit_id": _gather(visits, visits.having("visit_id", named)),
-        "test_id": _gather(tests, tests.having("test_id", recent["lab_result"]["test_id"])),
-    }
+    named = pl.concat(
+        [by_times["visit_id"].clear(), *(rows["visit_id"] for rows in recent.values() if "visit_id" in rows)]
+    )
+    parents = {"visit_id": _gather(visits, visits.having("visit_id", named))}
+    if tests:
+        parents["test_id"] = _gather(tests, tests.having("test_id", recent["lab_result"]["test_id"]))
 
     def children(name: str, key: str, ids: pl.Series) -> pl.DataFrame:
         """The rows of these parents, and the recent rows whose parent is nowhere in the source."""
         strays = recent[name].filter(~_is_among(key, ids), ~_is_among(key, parents[key][key]))
         return pl.concat([_gather(feeds[name], feeds[name].having(key, ids)), strays])
 
-    tonight = _visits_of_the_night(visits, window, as_of, parents["visit_id"])
+    tonight = pl.concat([by_times, parents["visit_id"].filter(_has_not_left(window))]).unique(maintain_order=True)
     if not tonight["arrived_at"].is_between(utc(window.start), utc(as_of), closed="right").any():
         # One empty day says little at a small site, so the gates are told how long the silence has lasted.
         last = _last_arrival(visits, as_of)
@@ -101,11 +102,13 @@ def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> d
     is_stand_in = tonight["patient_id"].str.contains(STAND_IN_ID).fill_null(False)
     of_patients = pl.concat([_widen(visits, tonight.filter(~is_stand_in), "patient_id"), tonight.filter(is_stand_in)])
     rows = {"emg_visit": _widen(visits, of_patients, "visit_id")}
-    rows["lab_master"] = _widen(tests, children("lab_master", "visit_id", tonight["visit_id"]), "test_id")
-    owners = rows["lab_master"].filter(~_is_among("visit_id", rows["emg_visit"]["visit_id"]))["visit_id"]
-    rows["emg_visit"] = pl.concat([rows["emg_visit"], _gather(visits, visits.having("visit_id", owners))])
-    rows["lab_result"] = children("lab_result", "test_id", rows["lab_master"]["test_id"])
-    rows["emg_order"] = children("emg_order", "visit_id", rows["emg_visit"]["visit_id"])
-    if "emg_observation" in feeds:
-        rows["emg_observation"] = children("emg_observation", "visit_id", tonight["visit_id"])
+    if tests:
+        rows["lab_master"] = _widen(tests, children("lab_master", "visit_id", tonight["visit_id"]), "test_id")
+        owners = rows["lab_master"].filter(~_is_among("visit_id", rows["emg_visit"]["visit_id"]))["visit_id"]
+        rows["emg_visit"] = pl.concat([rows["emg_visit"], _gather(visits, visits.having("visit_id", owners))])
+        rows["lab_result"] = children("lab_result", "test_id", rows["lab_master"]["test_id"])
+    for name, feed in feeds.items():
+        if name not in rows:
+            whose = rows["emg_visit"] if TABLES["emg_order"] in feed.targets else tonight
+            rows[name] = children(name, "visit_id", whose["visit_id"])
     return rows

@@ -49,6 +49,7 @@ class Rereader:
                 site=self.site,
                 base=self.workspace.root,
                 timezone=self.settings.timezone_of(self.site),
+                had=card.sites[self.site].conventions.layouts,
             )
             yield
         finally:

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Table:
-    """A source table's name and columns. A site may lack an `optional` column, or a table that `is_optional`."""
+    """A source table's name and columns. A site may lack an `optional` column, and any table but emg_visit."""
 
     name: str
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
-    is_optional: bool = False
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The required columns, and then the optional ones."""
         return self.required + self.optional
+
+    @property
+    def times(self) -> tuple[str, ...]:
+        """The columns that hold a time or a date."""
+        return tuple(name for name in self.columns if sql_type(name) != "VARCHAR")
 
 
 # emg_visit also needs one of age and birth_date, and diagnosed_at wherever it has diagnosis.
@@ -34,9 +38,35 @@ TABLES = {
             ("order_id", "visit_id", "ordered_at", "clinical_record"),
             ("order_type", "is_event", "recorded_at"),
         ),
-        Table("emg_observation", ("visit_id", "observed_at", "item", "value"), ("unit", "recorded_at"), True),
+        Table("emg_observation", ("visit_id", "observed_at", "item", "value"), ("unit", "recorded_at")),
     )
 }
+# lab_result at a site that has no lab_master.
+RESULTS_WITH_VISITS = Table(
+    "lab_result", ("visit_id", "item", "value", "resulted_at"), ("unit", "test_id", "collected_at", "specimen")
+)
+# The other ways to lay out rows, each named for the setting that declares it, with its columns besides the items.
+LAYOUTS = {
+    table.name: table
+    for table in (
+        Table("labs", ("visit_id", "resulted_at"), ("test_id", "collected_at", "specimen")),
+        Table("observations", ("visit_id", "observed_at"), ("recorded_at",)),
+        Table("event", ("visit_id",), ("event_at", "outcome", "outcome_at", "recorded_at")),
+    )
+}
+# The layout that can take each table's place.
+REPLACED_BY = {"lab_master": "labs", "lab_result": "labs", "emg_observation": "observations", "emg_order": "event"}
+# The times from which rows count as known. Only a site can say which of its columns they are.
+KNOWN_FROM = {
+    "resulted_at": "when the results were reported",
+    "observed_at": "when the values were charted",
+    "ordered_at": "when the order or record was made",
+    "diagnosed_at": "when the diagnosis was entered",
+    "triaged_at": "when the triage level was given",
+    "outcome_at": "when the outcome happened",
+}
+# The `order_type` of a staged outcome that is neither among `event_values` nor among `other_values`.
+UNLISTED_OUTCOME = "unlisted outcome"
 
 # No column that a site shows may have a name of the views or notices that show it. Listed here, because Airflow's own
 # interpreter reads the settings and has no pandera.
@@ -47,6 +77,11 @@ TAKEN_NAMES = frozenset(
     peak_risk peak_band peak_at flags last_seen_at last_band ended_at ended_by is_open is_after_event revision sequence
     opened_on last_high_at notice_id kind new_flags search_date""".split()  # noqa: SIM905
 )
+
+
+def is_feed_fault(count: int, share: float) -> bool:
+    """Whether so many faulty rows, which are this share of all, are more than slips."""
+    return count >= 10 and share >= 0.1
 
 
 def sql_type(column: str) -> str:

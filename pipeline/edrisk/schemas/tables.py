@@ -9,7 +9,7 @@ import pandera.polars as pa
 import polars as pl
 
 from edrisk.schemas.frames import STATUSES, TERM_KINDS, Frame, always, maybe
-from edrisk.schemas.source import TABLES, sql_type
+from edrisk.schemas.source import LAYOUTS, TABLES, sql_type
 
 Utc = Annotated[pl.Datetime, "us", None]
 # By a staged column's type in SQL.
@@ -33,6 +33,12 @@ class Supplied(Frame):
     column_name: str = always("The column.")
 
 
+class Layouts(Frame):
+    """A row per table or other layout that the source's rows came from."""
+
+    layout: str = always("The table's name, or the setting that declares the layout.", isin=(*TABLES, *LAYOUTS))
+
+
 class Shown(Frame):
     """A night's values of the columns that the site names in `show_columns`."""
 
@@ -46,7 +52,7 @@ class Untimed(Frame):
 
     source_table: str = always("The table.", isin=tuple(TABLES))
     parent_id: str = maybe("Its test's id, or its visit's.")
-    item: str = maybe("The label. Null for an order.")
+    item: str = maybe("The label, or an order's `is_event`.")
     value: str = maybe("The value, or the order's text.")
     unit: str = maybe("The unit.")
     taken_at: Utc = maybe("When it was observed or ordered, if that can be read.")
@@ -195,7 +201,7 @@ def _by_name(**frames: type[Frame]) -> dict[str, pa.DataFrameSchema]:
 
 
 SOURCE_TABLES = {name: _source_schema(name) for name in TABLES}
-SOURCE_TABLES |= _by_name(rejects=Rejects, supplied=Supplied, untimed=Untimed, shown=Shown)
+SOURCE_TABLES |= _by_name(rejects=Rejects, supplied=Supplied, layouts=Layouts, untimed=Untimed, shown=Shown)
 CLEAN_TABLES = _by_name(
     visits=Visits,
     unplaced_visits=UnplacedVisits,

@@ -1,17 +1,25 @@
 """Where a site's tables are and how to read them."""
 
 import re
+from collections import Counter
+from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from edrisk.schemas.source import TABLES, TAKEN_NAMES
+from edrisk.schemas.source import LAYOUTS, REPLACED_BY, RESULTS_WITH_VISITS, TABLES, TAKEN_NAMES, Table
 from edrisk.settings.base import Duration, Section, Zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Preset = Literal["mimic-iv-ed", "omop"]
+# The settings that say where a table's rows are and how they are written.
+PLACE = ("name", "file", "sheet", "select", "location", "password_env", "timezone", "encoding", "date_order")
+# What `edrisk init` writes where only a person can decide.
+UNDECIDED = "?"
+# Oracle selects no more than 1,000 columns.
+_MOST_ITEMS = 990
 
 
 def is_url(location: str) -> bool:
@@ -49,8 +57,19 @@ Variable = Annotated[str, AfterValidator(_variable_name)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 
 
+def _as_word(value: object) -> object:
+    return str(value).lower() if isinstance(value, int) else value
+
+
+Outcome = Annotated[str, BeforeValidator(_as_word)]
+Headers = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(max_length=_MOST_ITEMS)]
+
+
 class TableSource(Section):
-    """How one table differs from its source. What is left out is the source's."""
+    """How one table differs from its source. What is left out is the source's.
+
+    With `labs`, `observations` or `event`, it has that layout, and may have any name.
+    """
 
     columns: dict[str, str] = Field(default_factory=dict)  # our name = the site's name
     name: str | None = None
@@ -62,6 +81,28 @@ class TableSource(Section):
     timezone: Zone | None = None
     encoding: Encoding | None = None
     date_order: DateOrder | None = None
+    # Another section, whose rows hold this one's columns too.
+    part_of: str | None = None
+    labs: Headers = ()
+    observations: Headers = ()
+    units: dict[str, str] = Field(default_factory=dict)  # by header
+    specimen: str | None = None
+    delay: Annotated[Duration, Field(le=timedelta(days=7))] = timedelta(0)
+    event: Literal["death", "rescue"] | None = None
+    event_values: tuple[Outcome, ...] = ()
+    other_values: tuple[Outcome, ...] = ()
+    dates_only: bool = False
+
+    @property
+    def layout(self) -> str | None:
+        """Its key in LAYOUTS, or None for one of our own tables."""
+        return next((layout for layout in LAYOUTS if getattr(self, layout)), None)
+
+    def declared(self, name: str) -> Table:
+        """The columns that it may have, as the section of this name."""
+        if self.layout:
+            return replace(LAYOUTS[self.layout], name=name)
+        return RESULTS_WITH_VISITS if name == "lab_result" else TABLES[name]
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -69,6 +110,37 @@ class TableSource(Section):
             raise ValueError("give only one of name, file and select")
         if self.password_env and not self.location:
             raise ValueError("password_env belongs beside the location that it opens")
+        if self.part_of and (stated := [key for key in PLACE if getattr(self, key)]):
+            raise ValueError(f"with part_of, {stated[0]} is that of {self.part_of}; remove one of them")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_layout(self) -> Self:
+        if sum(bool(getattr(self, layout)) for layout in LAYOUTS) > 1:
+            raise ValueError("give only one of labs, observations and event. Add a section with part_of for the other")
+        headers = self.labs or self.observations
+        if repeated := [header for header, count in Counter(headers).items() if count > 1]:
+            raise ValueError(f"{repeated[0]!r} is listed twice")
+        if unknown := [header for header in self.units if header not in headers]:
+            raise ValueError(f"units names {unknown[0]!r}, which is not listed in labs or observations")
+        if not self.event and (self.event_values or self.other_values or self.dates_only):
+            raise ValueError('event_values, other_values and dates_only need event = "death" or "rescue"')
+        return self
+
+    @model_validator(mode="after")
+    def _says_what_an_event_is(self) -> Self:
+        if not self.event:
+            return self
+        if not {"event_at", "outcome_at"} & {*self.columns}:
+            raise ValueError(
+                'an event needs its time. Write columns.event_at = "NAME" for a column that is filled only when it '
+                'happened, or columns.outcome_at = "NAME" for the time of every outcome, such as the departure'
+            )
+        has_outcome = "outcome" in self.columns
+        if has_outcome != bool(self.event_values) or ("outcome_at" in self.columns and not has_outcome):
+            raise ValueError('an outcome needs both columns.outcome = "NAME" and event_values, such as ["Died"]')
+        if both := {word.casefold() for word in self.event_values} & {word.casefold() for word in self.other_values}:
+            raise ValueError(f"{min(both)!r} is among both event_values and other_values")
         return self
 
 
@@ -86,6 +158,8 @@ class Source(Section):
     retries: int = Field(default=2, ge=0, le=10)
     # Columns of the visit table that only the views `current_risks` and `alerts` show.
     show_columns: tuple[str, ...] = Field(default=(), max_length=20)
+    # Tables that are not read, although a model was trained with them or the source has them.
+    without_tables: tuple[Literal["lab_master", "lab_result", "emg_order", "emg_observation"], ...] = ()
     tables: dict[str, TableSource] = Field(default_factory=dict)
 
     @field_validator("show_columns")
@@ -103,12 +177,32 @@ class Source(Section):
     @classmethod
     def _are_declared(cls, tables: dict[str, TableSource], info: ValidationInfo) -> dict[str, TableSource]:
         for name, table in tables.items():
-            if name not in TABLES:
-                raise ValueError(f"{name!r} is not one of the tables {', '.join(TABLES)}")
+            _require_fitting_name(name, table)
+            if table.part_of:
+                whole = tables.get(table.part_of, TableSource() if table.part_of in TABLES else None)
+                if whole is None or whole.part_of or name == "emg_visit":
+                    raise ValueError(f"{name}: part_of must name emg_visit, or another section with rows of its own")
+            columns = table.declared(name).columns
             shown = info.data.get("show_columns", table.columns) if name == "emg_visit" else ()
-            if unknown := [column for column in table.columns if column not in (*TABLES[name].columns, *shown)]:
+            if unknown := [column for column in table.columns if column not in (*columns, *shown)]:
                 raise ValueError(
                     f'{name} has no column {unknown[0]!r}. Write each rename as our_name = "your name", '
-                    f"where our_name is one of {', '.join(TABLES[name].columns)}"
+                    f"where our_name is one of {', '.join(columns)}"
                 )
+            if (table.specimen or table.delay) and "resulted_at" not in columns:
+                raise ValueError(f"{name}: specimen and delay are for labs")
+            if name in info.data.get("without_tables", ()):
+                raise ValueError(f"{name} is in without_tables; remove it there, or remove its section")
         return tables
+
+
+def _require_fitting_name(name: str, table: TableSource) -> None:
+    if name not in TABLES and not table.layout:
+        raise ValueError(
+            f"{name!r} is not one of the tables {', '.join(TABLES)}. A section of another name needs labs, "
+            "observations or event"
+        )
+    if name in TABLES and table.layout and (name == "lab_master" or table.layout != REPLACED_BY.get(name)):
+        raise ValueError(f'{name} cannot have {table.layout}. Put that in a new section, with part_of = "{name}"')
+    if not re.fullmatch(r"\w{1,40}", name):
+        raise ValueError(f"{name!r} must be 1 to 40 letters, digits or _")
