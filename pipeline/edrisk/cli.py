@@ -91,10 +91,10 @@ def demo(
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The new workspace's folder.")],
-    source: Annotated[str, typer.Option(metavar="FOLDER_OR_URL", help="A folder of tables, or a database URL.")],
+    source: Annotated[str, typer.Option(metavar="FOLDER_OR_URL", help="A folder, a file or a database URL.")],
     preset: Annotated[Preset | None, typer.Option(help="Read a well-known schema.")] = None,
 ) -> None:
-    """Create a workspace: edrisk.toml and the editable rules."""
+    """Create a workspace: a draft of edrisk.toml for the source, and the editable rules."""
     from edrisk.commands.init import init
 
     init(folder, source, preset)

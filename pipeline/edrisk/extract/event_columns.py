@@ -21,13 +21,13 @@ _ORDERS = TABLES["emg_order"]
 # The text rules tell a death from a rescue, and `is_event` makes each count whatever they say.
 _RECORDS = {"death": "Patient died", "rescue": "Event"}
 _TIMES = ("event_at", "outcome_at")
-_MIDNIGHT = r"[ T]0?0:00(?::00(?:\.0+)?)?$"
+MIDNIGHT = r"[ T]0?0:00(?::00(?:\.0+)?)?$"
 _LONGEST_WORD = 30
 
 
 def outcome_key(words: pl.Expr) -> pl.Expr:
     """What is left of an outcome when case, spacing, the ".0" of a code and the midnight of a date do not count."""
-    tidy = words.str.normalize("NFKC").str.replace(_MIDNIGHT, "").str.to_lowercase().str.replace_all(r"\s", "")
+    tidy = words.str.normalize("NFKC").str.replace(MIDNIGHT, "").str.to_lowercase().str.replace_all(r"\s", "")
     return tidy.str.replace(r"^(\d+)[.,]0+$", "$1")
 
 
@@ -82,7 +82,7 @@ class EventColumns(RepeatedRows):
         cells = super()._tidy(cells)
         if not (self._has_dates_only and cells.name in _TIMES):
             return cells
-        return cells.str.replace(_MIDNIGHT, "") if cells.dtype == pl.String else cells.dt.date()
+        return cells.str.replace(MIDNIGHT, "") if cells.dtype == pl.String else cells.dt.date()
 
     def _judged(self, cells: pl.DataFrame) -> pl.DataFrame:
         word, garbled = outcome_key(pl.col("outcome")).fill_null(""), pl.col(unread("event_at"))
