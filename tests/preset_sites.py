@@ -9,6 +9,7 @@ import pytest
 from tests.demo_site import SHARED_DATA
 
 # Patient 1 comes twice and dies on the ward after the second stay. Patient 3 dies in the department.
+# The deaths of 4 and 6 have no time, that of 5 is dated before the arrival, and 7 dies at home.
 MIMIC = {
     "ed/edstays": """
         subject_id,hadm_id,stay_id,intime,outtime,gender,disposition
@@ -16,6 +17,10 @@ MIMIC = {
         1,901,12,2153-06-01 09:00:00,2153-06-01 15:00:00,F,ADMITTED
         2,902,21,2160-01-10 22:00:00,2160-01-11 04:00:00,M,ADMITTED
         3,,31,2171-09-05 10:00:00,2171-09-05 12:30:00,M,EXPIRED
+        4,904,41,2165-02-01 10:00:00,2165-02-01 18:00:00,F,ADMITTED
+        5,905,51,2165-02-01 10:00:00,2165-02-01 18:00:00,F,ADMITTED
+        6,906,61,2165-02-01 10:00:00,2165-02-01 18:00:00,F,ADMITTED
+        7,,71,2165-02-01 10:00:00,2165-02-01 18:00:00,F,HOME
         """,
     "ed/triage": """
         stay_id,temperature,heartrate,resprate,o2sat,sbp,dbp,pain,acuity,chiefcomplaint
@@ -44,15 +49,22 @@ MIMIC = {
         21,2160-01-10 22:30:00,1,Aspirin,1
         """,
     "hosp/patients": """
-        subject_id,anchor_age,anchor_year
-        1,70,2150
-        2,55,2158
-        3,81,2171
+        subject_id,anchor_age,anchor_year,dod
+        1,70,2150,2153-06-02
+        2,55,2158,
+        3,81,2171,2171-09-05
+        4,60,2165,2165-02-02
+        5,60,2165,
+        6,60,2165,
+        7,60,2165,2165-02-03
         """,
     "hosp/admissions": """
-        subject_id,hadm_id,deathtime
-        1,901,2153-06-02 20:00:00
-        2,902,
+        subject_id,hadm_id,admittime,dischtime,deathtime,hospital_expire_flag
+        1,901,2153-06-01 14:00:00,2153-06-02 00:00:00,2153-06-02 20:00:00,1
+        2,902,2160-01-11 03:00:00,2160-01-14 12:00:00,,0
+        4,904,2165-02-01 15:00:00,2165-02-02 04:00:00,,1
+        5,905,2165-02-01 15:00:00,2165-02-01 03:00:00,2165-02-01 03:00:00,1
+        6,906,2165-02-01 15:00:00,2165-02-02 00:00:00,,1
         """,
     "hosp/d_labitems": """
         itemid,label,fluid
@@ -61,26 +73,38 @@ MIMIC = {
         3,Specimen Type,Blood
         4,pO2,Blood
         5,Creatinine,Urine
+        6,Troponin T,Blood
+        7,Glucose,Blood
+        8,Lactate,Blood
+        9,Estimated GFR (MDRD equation),Blood
         """,
     # In stay 11, a venous gas follows an arterial one. Specimen 107 is taken on the ward.
     "hosp/labevents": """
-        labevent_id,subject_id,specimen_id,itemid,charttime,storetime,value,valuenum,valueuom
-        9,1,101,1,2150-03-01 08:30:00,2150-03-01 09:15:00,4.1,4.1,mEq/L
-        10,1,101,2,2150-03-01 08:30:00,2150-03-01 09:40:00,___,2.5,mg/dL
-        11,1,102,3,2150-03-01 09:00:00,2150-03-01 09:05:00,ART.,,
-        12,1,102,4,2150-03-01 09:00:00,2150-03-01 09:05:00,92,92,mm Hg
-        13,1,103,4,2150-03-01 10:00:00,2150-03-01 10:05:00,31,31,mm Hg
-        14,1,103,3,2150-03-01 10:00:00,2150-03-01 10:05:00,VEN.,,
-        15,1,104,5,2150-03-01 11:00:00,2150-03-01 12:00:00,80,80,mg/dL
-        16,2,105,3,2160-01-10 23:00:00,2160-01-10 23:10:00,MIX.,,
-        17,2,105,4,2160-01-10 23:00:00,2160-01-10 23:10:00,38,38,mm Hg
-        18,2,106,1,2160-01-11 03:30:00,2160-01-11 04:30:00,6.8,6.8,mEq/L
-        19,2,107,1,2160-01-11 09:00:00,2160-01-11 10:00:00,5.2,5.2,mEq/L
+        labevent_id,subject_id,specimen_id,itemid,charttime,storetime,value,valuenum,valueuom,comments
+        9,1,101,1,2150-03-01 08:30:00,2150-03-01 09:15:00,4.1,4.1,mEq/L,
+        10,1,101,2,2150-03-01 08:30:00,2150-03-01 09:40:00,___,2.5,mg/dL,
+        11,1,102,3,2150-03-01 09:00:00,2150-03-01 09:05:00,ART.,,,
+        12,1,102,4,2150-03-01 09:00:00,2150-03-01 09:05:00,92,92,mm Hg,
+        13,1,103,4,2150-03-01 10:00:00,2150-03-01 10:05:00,31,31,mm Hg,
+        14,1,103,3,2150-03-01 10:00:00,2150-03-01 10:05:00,VEN.,,,
+        15,1,104,5,2150-03-01 11:00:00,2150-03-01 12:00:00,80,80,mg/dL,
+        16,2,105,3,2160-01-10 23:00:00,2160-01-10 23:10:00,MIX.,,,
+        17,2,105,4,2160-01-10 23:00:00,2160-01-10 23:10:00,38,38,mm Hg,
+        18,2,106,1,2160-01-11 03:30:00,2160-01-11 04:30:00,6.8,6.8,mEq/L,
+        19,2,107,1,2160-01-11 09:00:00,2160-01-11 10:00:00,5.2,5.2,mEq/L,
+        20,2,106,6,2160-01-11 03:30:00,2160-01-11 03:50:00,,,ng/mL,<0.01.  Values over 0.10 suggest an infarction.
+        21,2,106,7,2160-01-11 03:30:00,2160-01-11 03:50:00,___,,mg/dL,GREATER THAN 500*.
+        22,2,106,9,2160-01-11 03:30:00,2160-01-11 03:50:00,,,,Worked out from the age and a creatinine of 0.6.  See the table.
+        23,2,106,2,2160-01-11 03:30:00,2160-01-11 03:50:00,1.0,1.0,mg/dL,Checked.
+        24,2,105,8,2160-01-10 23:00:00,2160-01-10 23:10:00,6.1,6.1,mmol/L,
+        25,2,108,3,2160-01-11 01:00:00,2160-01-11 01:10:00,___,,,CENTRAL VENOUS.
+        26,2,108,4,2160-01-11 01:00:00,2160-01-11 01:10:00,38,38,mm Hg,
         """,
 }
 
 # The ids from 101 are invented, as the preset reads only those concepts' names.
 # Visit 20 has dates for times, visit 30 is an outpatient's, and person 2 dies after visit 21.
+# Visits 91 and 92 go on, and the end of 93 is not known.
 OMOP = {
     "concept": """
         concept_id,concept_name,concept_code
@@ -100,6 +124,8 @@ OMOP = {
         114,"Performance of Cardiac Output, Single, Manual",5A12012
         115,"Monitoring of Cardiac Output, External Approach",monitoring
         116,Plain chest X-ray,x-ray
+        3016502,Oxygen saturation in Arterial blood,2708-6
+        117,Glasgow coma score total,9269-2
         """,
     "person": """
         person_id,gender_concept_id,year_of_birth,month_of_birth,day_of_birth
@@ -111,23 +137,30 @@ OMOP = {
         6,8507,1963,4,5
         7,8532,1964,5,6
         8,8507,1965,6,7
+        9,8507,1966,7,8
+        10,8532,1967,8,9
+        11,8532,1968,9,10
         """,
     "visit_occurrence": """
-        visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_start_datetime,visit_end_date,visit_end_datetime
-        10,1,9203,2020-03-01,2020-03-01 08:00:00,2020-03-01,2020-03-01 14:00:00
-        20,2,9203,2020-04-01,2020-04-01 00:00:00,2020-04-01,2020-04-01 00:00:00
-        21,2,262,2020-05-01,2020-05-01 10:00:00,2020-05-02,
-        30,3,9202,2020-06-01,2020-06-01 10:00:00,2020-06-01,2020-06-01 11:00:00
-        40,4,9203,2020-07-01,2020-07-01 10:00:00,2020-07-01,2020-07-01 16:00:00
-        50,5,9203,2020-07-02,2020-07-02 10:00:00,2020-07-02,2020-07-02 16:00:00
-        60,6,9203,2020-07-03,2020-07-03 10:00:00,2020-07-03,2020-07-03 16:00:00
-        70,7,262,2020-07-04,2020-07-04 10:00:00,2020-07-04,2020-07-04 16:00:00
-        80,8,9203,2020-07-05,2020-07-05 10:00:00,2020-07-05,2020-07-05 16:00:00
+        visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_start_datetime,visit_end_date,visit_end_datetime,visit_type_concept_id,discharged_to_concept_id
+        10,1,9203,2020-03-01,2020-03-01 08:00:00,2020-03-01,2020-03-01 14:00:00,32817,0
+        20,2,9203,2020-04-01,2020-04-01 00:00:00,2020-04-01,2020-04-01 00:00:00,32817,0
+        21,2,262,2020-05-01,2020-05-01 10:00:00,2020-05-02,,32817,0
+        30,3,9202,2020-06-01,2020-06-01 10:00:00,2020-06-01,2020-06-01 11:00:00,32817,0
+        40,4,9203,2020-07-01,2020-07-01 10:00:00,2020-07-01,2020-07-01 16:00:00,32817,0
+        50,5,9203,2020-07-02,2020-07-02 10:00:00,2020-07-02,2020-07-02 16:00:00,32817,0
+        60,6,9203,2020-07-03,2020-07-03 10:00:00,2020-07-03,2020-07-03 16:00:00,32817,0
+        70,7,262,2020-07-04,2020-07-04 10:00:00,2020-07-04,2020-07-04 16:00:00,32817,0
+        80,8,9203,2020-07-05,2020-07-05 10:00:00,2020-07-05,2020-07-05 16:00:00,32817,0
+        91,11,9203,2020-12-31,2020-12-31 20:00:00,2020-12-31,2020-12-31 23:00:00,32220,0
+        92,9,9203,2020-12-31,2020-12-31 20:00:00,2020-12-31,2020-12-31 23:00:00,32817,32220
+        93,10,9203,2020-12-31,2020-12-31 20:00:00,2020-12-31,2020-12-31 20:00:00,32817,
         """,
     "condition_occurrence": """
         condition_occurrence_id,visit_occurrence_id,condition_concept_id,condition_source_value
         10,10,0,Sepsis
         9,10,106,J15.9
+        11,91,106,J15.9
         """,
     "measurement": """
         measurement_id,visit_occurrence_id,measurement_concept_id,measurement_date,measurement_datetime,operator_concept_id,value_as_number,value_as_concept_id,unit_concept_id,measurement_source_value,unit_source_value,value_source_value
@@ -140,6 +173,10 @@ OMOP = {
         7,20,101,2020-04-01,2020-04-01 00:00:00,,4.4,,105,K,,
         8,20,3027018,2020-04-01,,,72,,0,HR,/min,
         9,30,101,2020-06-01,2020-06-01 10:10:00,,3.9,,105,K,,
+        10,91,3016502,2020-12-31,2020-12-31 22:50:00,,82,,0,SpO2,%,
+        11,91,117,2020-12-31,2020-12-31 22:50:00,,6,,0,GCS,,
+        12,92,3016502,2020-12-31,2020-12-31 21:00:00,,94,,0,ABG sO2,%,
+        13,92,3027018,2020-12-31,2020-12-31 21:00:00,4172704,200,,0,HR,/min,
         """,
     "drug_exposure": """
         drug_exposure_id,visit_occurrence_id,drug_concept_id,drug_exposure_start_date,drug_exposure_start_datetime,drug_source_value

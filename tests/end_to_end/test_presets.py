@@ -55,6 +55,11 @@ def test_mimics_venous_gases_are_kept_apart_from_the_arterial(first_stay, mimic)
     assert "pao2" not in mixed
 
 
+def test_a_venous_lactate_and_results_in_comments_reach_a_snapshot(mimic):
+    found = numbers(mimic, "21")
+    assert (found["lactate"], found["troponin t"], found["glucose"]) == pytest.approx((6.1, 10, 27.75), abs=0.1)
+
+
 def test_mimics_values_reach_a_snapshot_in_standard_units(first_stay, mimic):
     found = numbers(first_stay, "11")
     assert (found["temperature"], found["creatinine"]) == pytest.approx((37, 221), abs=0.1)
@@ -65,12 +70,17 @@ def test_mimics_values_reach_a_snapshot_in_standard_units(first_stay, mimic):
 def test_mimics_events_are_deaths_in_the_department_and_on_the_ward(mimic):
     found = events(mimic)
     assert (found["12"], found["31"]) == (datetime(2153, 6, 2, 20), datetime(2171, 9, 5, 12, 30))
-    assert "21" not in found
+    assert found.keys() == {"11", "12", "31", "41", "51", "61", "71"}
 
 
 def test_omops_concepts_are_read_as_the_vocabularys_items(omop):
     expected = {"potassium": 5.9, "troponin t": 10, "lactate": 4.2, "heart rate": 118, "oxygen saturation": 91}
     assert numbers(omop, "10") == pytest.approx(expected)
+
+
+def test_omops_open_visits_are_present_with_their_saturation(omop):
+    assert [omop.statuses[visit] for visit in ("91", "92", "93")] == ["in_department", "in_department", "departed"]
+    assert (numbers(omop, "91"), numbers(omop, "92")["sao2"]) == ({"oxygen saturation": 82, "gcs": 6}, 94)
 
 
 def test_omops_intubations_cpr_and_deaths_are_events_and_other_procedures_are_not(omop):
@@ -83,9 +93,9 @@ def test_omops_intubations_cpr_and_deaths_are_events_and_other_procedures_are_no
 @pytest.mark.parametrize(
     ("preset", "origin", "as_of", "visits"),
     [
-        ("mimic-iv-ed", "invented", "2172-01-01", 4),
+        ("mimic-iv-ed", "invented", "2172-01-01", 8),
         ("mimic-iv-ed", "public", "2202-01-01", 222),
-        ("omop", "invented", None, 8),
+        ("omop", "invented", None, 11),
         ("omop", "public", None, 56),
     ],
 )
@@ -101,12 +111,12 @@ def test_a_preset_passes_check_and_builds_snapshots(tmp_path, capsys, folder_of,
 def test_check_says_that_mimic_lies_after_today(tmp_path, capsys, folder_of):
     init(tmp_path, str(folder_of("mimic-iv-ed")), "mimic-iv-ed")
     check(tmp_path, None)
-    assert re.search(SHIFTED.format(4, "2172-01-01"), capsys.readouterr().out)
+    assert re.search(SHIFTED.format(8, "2172-01-01"), capsys.readouterr().out)
 
 
 def test_mimic_has_nothing_to_train_on_today(tmp_path, folder_of):
     init(tmp_path, str(folder_of("mimic-iv-ed", "invented")), "mimic-iv-ed")
-    with pytest.raises(EdriskError, match=f"nothing to train on.*{SHIFTED.format(4, '2172-01-01')}") as refusal:
+    with pytest.raises(EdriskError, match=f"nothing to train on.*{SHIFTED.format(8, '2172-01-01')}") as refusal:
         train(tmp_path, None)
     assert refusal.value.exit_code == 2
     assert not list(tmp_path.glob("models/*"))

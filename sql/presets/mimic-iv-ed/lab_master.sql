@@ -8,7 +8,7 @@ SELECT
         SELECT 1
         FROM labevents kind JOIN d_labitems named ON named.itemid = kind.itemid
         WHERE kind.specimen_id = l.specimen_id AND named.label = 'Specimen Type'
-            AND (kind.value LIKE '%VEN%' OR kind.value LIKE 'MIX%')
+            AND upper(COALESCE(NULLIF(kind.value, '___'), kind.comments)) ~ '^(.*VEN|MIX).*$'
     ) THEN 'venous' ELSE i.fluid END AS specimen
 FROM labevents l
 JOIN edstays s ON s.subject_id = l.subject_id AND l.charttime >= s.intime AND l.charttime < s.outtime
