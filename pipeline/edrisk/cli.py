@@ -270,7 +270,7 @@ def _of_a_test(*names: str, metavar: str | None, help: str) -> Any:
 @app.command()
 def study(
     context: typer.Context,
-    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="A CSV, Excel or Parquet cohort.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="A cohort's file, such as CSV or Excel.")] = None,
     workspace: Folder = HERE,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: NAME-study, or the workspace's reports/study.")

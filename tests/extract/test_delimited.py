@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from random import Random
 
 import pytest
@@ -24,7 +25,7 @@ def read(tmp_path_factory, monkeypatch, request):
         folder = tmp_path_factory.mktemp("csv")
         (folder / "table.csv").write_text("\n".join([header, *lines]) + end, encoding="utf-8")
         with connect() as db, file_faults("table.csv"):
-            relation = open_file(db, folder / "table.csv", folder, expected=header.split(","))
+            relation = open_file(db, folder / "table.csv", folder, expected=re.split("[,\t]", header))
             return db.sql(f"FROM {relation}").fetchall()
 
     return run
@@ -104,3 +105,58 @@ def test_a_ragged_line_keeps_what_is_certain(read, caplog, header, whole, line, 
 def test_a_line_that_may_hide_a_patient_stops_with_its_number(read, lines, end):
     with pytest.raises(EdriskError, match="Line 3 of table"):
         read(VISITS, visit(1), *lines, end=end)
+
+
+K, NA = f"T1,Potassium,4.1,mmol/L,{TIME}", f"T1,Sodium,131,mmol/L,{TIME}"
+RULE = "-------,----,-----,----,-----------"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [RULE, K, NA, "", "(2 rows affected)", "", "Completion time: 2021-03-14T10:00:00.1234567+01:00"],
+        [RULE, K, NA, "", "(2 行受影响)"],
+        [K, NA, "(2 rows)", "Time: 0.412 ms"],
+        [RULE, K, "", LABS, RULE, NA, "", "2 rows selected.   ", "", "Elapsed: 00:00:00.01", "SQL> spool off"],
+    ],
+    ids=["sqlcmd", "sqlcmd in Chinese", "psql", "SQL*Plus"],
+)
+@pytest.mark.parametrize("end", ["\n", ""])
+def test_a_clients_own_lines_are_no_rows(read, caplog, lines, end):
+    assert read(LABS, *lines, end=end) == [tuple(K.split(",")), tuple(NA.split(","))]
+    assert not caplog.text
+
+
+def test_such_lines_stay_in_a_note_and_a_servers_error_stops(read):
+    note = f"Seen\n-----\n(2 rows)\n{'-,' * 3}--\nwell"
+    assert read(ORDERS, f'O1,V1,{TIME},"{note}"') == [("O1", "V1", TIME, note)]
+    with pytest.raises(EdriskError, match="Line 4"):
+        read(LABS, RULE, K, "Msg 1205, Level 13, State 51, Line 1")
+
+
+def test_a_nul_is_nothing_at_a_cells_edge_and_a_space_within_it(read):
+    rows = read(LABS, f"T1,Potassium\0\0,4.1,\0,{TIME}", f"T2,Sodium,1\x0031,mmol/L,{TIME}\0")
+    assert rows == [("T1", "Potassium", "4.1", None, TIME), ("T2", "Sodium", "1 31", "mmol/L", TIME)]
+    with pytest.raises(EdriskError, match=r"Line 3 of table.csv has a block of NUL"):
+        read(LABS, K, "\0" * 4096 + NA)
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        (["1e+05", "7"], ["100000", "7"]),
+        (["1.2e+07", "11999999"], ["12000000", "11999999"]),
+        (["1e+06", "999999"], ["1000000", "999999"]),
+        (["1.23457e+11", "1.2e+11", "123456"], None),
+        (["1.23457E+11", "123456789012"], None),
+        (["1.23456789012346e+17", "123456789012345678", "1e+17"], None),
+    ],
+)
+def test_rs_short_spelling_of_an_id_is_undone_only_where_it_is_exact(read, ids, expected):
+    assert [row[0] for row in read("test_id,item", *(f"{id_},K" for id_ in ids))] == (expected or ids)
+
+
+def test_athenas_quotes_are_part_of_its_names(read):
+    names = ['"somedrug', "Potassium", 'Dressing 4"', '"Rhythm" strip', '"Other', 'Needle 1"', "Sodium"]
+    rows = [(str(number), name, "1" if number == 0 else f"C {number}") for number, name in enumerate(names)]
+    assert read("concept_id\tconcept_name\tconcept_code", *map("\t".join, rows)) == rows

@@ -30,6 +30,8 @@ def read(tmp_path):
         CLEAN.replace("\n008", "\n\n  \n,,\n008"),
         "sep=;\nid;note;value\n007;a, b;5\n008;Ménière;6",
         "id\tnote\tvalue\n007\ta, b\t5\n008\tMénière\t6\n",
+        " id  |  note   | value \n-----+---------+-------\n 007 | a, b    |     5\n 008 | Ménière |     6\n(2 rows)\n",
+        "SQL> select id, note, value from notes;\n\n" + CLEAN + "\n2 rows selected.\n",
     ],
 )
 def test_untidy_text_reads_as_the_clean_file(read, text):

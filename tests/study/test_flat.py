@@ -1,5 +1,8 @@
+import gzip
+
 import numpy as np
 import polars as pl
+import pyreadstat
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -7,6 +10,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.study.flat import table
 from edrisk.study.flat.load import read_cohort
 from edrisk.study.flat.options import FileOptions
+from edrisk.study.flat.table import read_table
 from tests.demo_site import SHARED_DATA
 
 ROW = pl.int_range(pl.len())
@@ -279,6 +283,17 @@ def test_spaces_may_separate_cells(read, patients, comma):
     assert_frame_equal(read(text).snapshots.values, read(patients).snapshots.values)
     with pytest.raises(EdriskError, match="row 302 has 2 where the first has 6"):
         read(text + "1 2")
+
+
+@pytest.mark.parametrize("name", ["cohort.data.gz", "cohort.sav", "cohort.ndjson"])
+def test_other_formats_give_the_cells_of_the_csv(tmp_path, patients, name):
+    patients = patients.with_columns(pl.col("pressure").round() + 0.5)
+    patients.write_csv(tmp_path / "cohort.csv")
+    patients.write_ndjson(tmp_path / "cohort.ndjson")
+    pyreadstat.write_sav(patients, tmp_path / "cohort.sav")
+    (tmp_path / "cohort.data.gz").write_bytes(gzip.compress(patients.write_csv(separator=" ").encode()))
+    options = FileOptions(target="last")
+    assert_frame_equal(read_table(tmp_path / name, options)[0], read_table(tmp_path / "cohort.csv", options)[0])
 
 
 def test_one_column_is_blamed_on_the_separator(read, patients):

@@ -10,6 +10,7 @@ import polars as pl
 from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import MAX_CELL_BYTES
 from edrisk.extract.rows import RowShape
+from edrisk.extract.transcripts import is_clients_line
 
 log = logging.getLogger("edrisk")
 MAX_LINE = MAX_CELL_BYTES + 100_000
@@ -18,6 +19,8 @@ _CHUNK = 2_000_000
 _WIDEST_PATTERN = 100
 # More broken rows than both of these are a fault of the export.
 _FEW_BROKEN, _BROKEN_SHARE = 9, 0.01
+# No cell is padded with so many NULs. A crash or a full disk leaves whole blocks of them.
+_LOST_BLOCK = "\0" * 512
 
 
 def too_long(name: str) -> EdriskError:
@@ -39,6 +42,7 @@ class RowCopier:
     def __init__(self, name: str, delimiter: str, shape: RowShape) -> None:
         self._name, self._delimiter, self._shape = name, delimiter, shape
         self._broken: list[int] = []
+        self._header = ""
         mark, more = re.escape(delimiter), shape.width - 1
         plain = rf' *(?:[^" {mark}\n][^{mark}\n]*)?'
         on_one_line = rf'(?: *"(?:[^"\n]|"")*" *|{plain})'
@@ -46,6 +50,7 @@ class RowCopier:
         cell = rf'(?> *"(?:[^"]++|"")*+" *|{plain})'
         self._record = re.compile(rf"{cell}(?:{mark}{cell}){{{more}}}{mark}?(?=\n|\Z)")
         self._still_open = re.compile(rf'(?:{cell}{mark})*+ *"(?:[^"]++|"")*+\Z')
+        self._inner_nuls = re.compile(rf'(?<=[^\0"\n{mark}])\0++(?=[^"\n{mark}])')
         self._cell = re.compile(rf'(?: *"((?:[^"]++|"")*+)" *|([^{mark}]*)){mark}')
 
     def copy(self, source: TextIO, target: TextIO, header_lines: int) -> None:
@@ -54,13 +59,16 @@ class RowCopier:
         A few rows of the wrong width keep only their leading ids, times and item, with a warning. Raises EdriskError if
         there are many, or if it is not clear whose row one is.
         """
-        target.writelines(source.readline() for _ in range(header_lines))
+        head = [source.readline().replace("\0", "") for _ in range(header_lines)]
+        target.writelines(head)
+        if head and self._record.fullmatch(header := head[-1].removesuffix("\n")):
+            self._header = header
         number, text = header_lines + 1, ""
         while True:
             chunk, rest = source.read(_CHUNK), source.readline(MAX_LINE)
             if len(rest) == MAX_LINE:
                 raise too_long(self._name)
-            text += chunk + rest
+            text += self._without_nuls(chunk + rest, number + text.count("\n"))
             if not text:
                 break
             done, text = self._mend(text, number, is_last=not chunk)
@@ -75,6 +83,17 @@ class RowCopier:
                 ", ".join(map(str, self._broken[:10])) + (" and others" if self._broken[10:] else ""),
             )
 
+    def _without_nuls(self, text: str, number: int) -> str:
+        """bcp writes a NUL for empty text, and others pad with it. Inside a cell it must not join two numbers."""
+        if "\0" not in text:
+            return text
+        if (start := text.find(_LOST_BLOCK)) >= 0:
+            line = number + text.count("\n", 0, start)
+            raise EdriskError(
+                f"Line {line} of {self._name} has a block of NUL bytes, where rows may be lost. Export the file again."
+            )
+        return self._inner_nuls.sub(" ", text).replace("\0", "")
+
     def _mend(self, text: str, number: int, *, is_last: bool) -> tuple[str, str]:
         """The text made fit to read, and its end if a quote there may yet be closed by what follows."""
         if self._is_regular(text):
@@ -83,7 +102,10 @@ class RowCopier:
         for index, start in self._irregular(lines):
             if index < settled:
                 continue
-            if record := self._record.match(text, start):
+            if self._is_unquoted(lines[index : index + 2]):
+                lines[index] = self._quoted(lines[index].split("\t"))
+                continue
+            if not self._is_no_row(lines[index]) and (record := self._record.match(text, start)):
                 settled = index + record[0].count("\n") + 1
                 if settled > index + 1 and self._hides_rows(lines[index:settled], number + index):
                     lines[index:settled] = [self._as_row(lines[n], number + n) for n in range(index, settled)]
@@ -97,8 +119,23 @@ class RowCopier:
             lines[index] = self._as_row(lines[index], number + index, may_mend=index < len(lines) - 1)
         return "\n".join(lines), ""
 
+    def _is_no_row(self, line: str) -> bool:
+        """A client that prints pages repeats the header on each."""
+        return line == self._header or is_clients_line(line)
+
+    def _is_unquoted(self, lines: Sequence[str]) -> bool:
+        """Whether the first of two lines leaves a quote open in a file of tabs that quotes nothing, as Athena's do.
+
+        The lines of a note do not each hold a whole row's tabs.
+        """
+        if self._delimiter != "\t" or self._shape.width < 3 or len(lines) < 2 or self._record.fullmatch(lines[0]):
+            return False
+        return '"' in lines[0] and all(line.count("\t") == self._shape.width - 1 for line in lines)
+
     def _is_regular(self, text: str) -> bool:
         """Whether every line is plainly one whole row. Without quotes, the delimiters alone tell, and much faster."""
+        if text.startswith("-") or "\n-" in text or (self._header and f"{self._header}\n" in text):
+            return False
         if '"' in text:
             is_narrow = self._shape.width <= _WIDEST_PATTERN
             return is_narrow and pl.Series([text]).str.contains(rf"\A(?:{self._whole_line}\n)*\z").item()
@@ -112,12 +149,13 @@ class RowCopier:
         size = line.str.len_chars().cast(pl.Int64) + 1
         found = pl.DataFrame({"line": lines}).with_row_index().with_columns(start=size.cum_sum() - size)
         if self._shape.width <= _WIDEST_PATTERN:
-            found = found.remove(line.str.contains(rf"\A{self._whole_line}\z"))
+            may_be_row = ~line.str.starts_with("-") & (line != self._header)
+            found = found.remove(may_be_row & line.str.contains(rf"\A{self._whole_line}\z"))
         return found.filter(line != "").select("index", "start").iter_rows()
 
     def _hides_rows(self, lines: Sequence[str], number: int) -> bool:
         """Whether the quotes around these lines are two stray ones, and not those of a note."""
-        first, *later = (self._split(line) for line in lines if line.strip())
+        first, *later = (self._split(line) for line in lines if line.strip() and not self._is_no_row(line))
         are_rows = [self._shape.is_row(cells) for cells in later]
         if len(first) < self._shape.width or not any(are_rows):
             return False
@@ -134,7 +172,7 @@ class RowCopier:
 
     def _as_row(self, line: str, number: int, *, may_mend: bool = True) -> str:
         cells, shape = self._split(line), self._shape
-        if not any(map(str.strip, cells)):
+        if not any(map(str.strip, cells)) or self._is_no_row(line):
             return ""
         row: list[str] | None = cells[: shape.width]
         if len(cells) < shape.width or any(map(str.strip, cells[shape.width :])):
@@ -144,4 +182,7 @@ class RowCopier:
                 self._broken.append(number)
         if not (row and may_mend):
             raise broken_line(self._name, number)
+        return self._quoted(row)
+
+    def _quoted(self, row: Sequence[str]) -> str:
         return self._delimiter.join('"' + cell.replace('"', '""') + '"' for cell in row)

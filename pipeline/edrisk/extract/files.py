@@ -1,10 +1,11 @@
-"""Reads one tabular file: CSV, TSV, either of them gzipped, Parquet or Excel."""
+"""Reads one tabular file: CSV, TSV or NDJSON, any of them gzipped, Parquet, Excel, SAS, SPSS or Stata."""
 
 import csv
 import glob
 import gzip
 import io
 import re
+import shutil
 import unicodedata
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -21,12 +22,19 @@ import polars as pl
 from edrisk.core.errors import EdriskError
 from edrisk.extract.cells import MAX_CELL_BYTES, as_text
 from edrisk.extract.delimited import MAX_LINE, RowCopier, broken_line, too_long
+from edrisk.extract.exponents import may_hold_exponents, spelled_out
+from edrisk.extract.json_lines import json_columns
 from edrisk.extract.rows import RowShape
 from edrisk.extract.sheets import SHEET_FAULTS, Sheet
+from edrisk.extract.statistical import STATISTICAL, read_data_set
+from edrisk.extract.transcripts import is_clients_line
 from edrisk.runtime.engine import connect, literal
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", *EXCEL)
+JSON_LINES = (".ndjson", ".jsonl", ".ndjson.gz", ".jsonl.gz")
+# A folder often holds one of the others together with its export to one of these, which is then the table.
+PREFERRED = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", *EXCEL)
+SUFFIXES = (*PREFERRED, *STATISTICAL, *JSON_LINES)
 _HEAD_CHARACTERS = 100_000
 _HEAD_ROWS = 50
 
@@ -44,6 +52,11 @@ def quote(name: str) -> str:
 def is_parquet(path: Path) -> bool:
     """Whether the path is read as Parquet, which any folder is."""
     return path.is_dir() or path.suffix.lower() == ".parquet"
+
+
+def has_own_names(path: Path) -> bool:
+    """Whether the format keeps its columns' names apart from its rows, so that no header has to be found."""
+    return is_parquet(path) or path.name.lower().endswith((*STATISTICAL, *JSON_LINES))
 
 
 def read_text_table(
@@ -69,7 +82,10 @@ def open_file(
     has_header: bool = True,
     expected: Collection[str] = (),
 ) -> str:
-    """SQL to put after FROM. Parquet keeps its types; the rest is text. `expected` names mark the header's row."""
+    """SQL to put after FROM. `expected` names mark the header's row.
+
+    Parquet keeps its types, and a statistical package's data set its numbers. The rest is text.
+    """
     if not path.exists():
         raise EdriskError(f"{path} does not exist.")
     if is_parquet(path):
@@ -79,22 +95,62 @@ def open_file(
         view = f"sheet_{uuid4().hex}"
         connection.register(view, _read_sheet(path, sheet, has_header, expected).to_arrow())
         return view
-    return _open_delimited(path, scratch, encoding, has_header, expected)
+    if path.suffix.lower() in STATISTICAL:
+        copy = _copy_of(scratch, path, encoding, sorted(expected)).with_suffix(".parquet")
+        if not copy.exists():
+            read_data_set(path, encoding, expected).write_parquet(copy)
+        return open_file(connection, copy, scratch)
+    if path.name.lower().endswith(JSON_LINES):
+        return _open_json_lines(connection, path, scratch, encoding)
+    return _open_delimited(connection, path, scratch, encoding, has_header, expected)
 
 
-def _open_text(path: Path, encoding: str) -> TextIO:
-    """DuckDB knows few encodings, and its strict reader refuses mixed line ends."""
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding=encoding)
-    return path.open(encoding=encoding)
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """The text of a file, which may be gzipped, without its byte order mark."""
+    is_packed = path.suffix.lower() == ".gz"
+    with gzip.open(path, "rt", encoding=encoding) if is_packed else path.open(encoding=encoding) as text:
+        if text.read(1) != "\ufeff":
+            text.seek(0)
+        yield text
 
 
-def _open_delimited(path: Path, scratch: Path, encoding: str, has_header: bool, expected: Collection[str]) -> str:
-    with _open_text(path, encoding) as text:
-        head = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
-    if "\0" in head:
+def _copy_of(scratch: Path, *reading: object) -> Path:
+    """Several tables may read one file in the same way, and then share its copy."""
+    return scratch / str(uuid5(NAMESPACE_URL, ascii(reading)))
+
+
+def _open_json_lines(connection: duckdb.DuckDBPyConnection, path: Path, scratch: Path, encoding: str) -> str:
+    copy = _copy_of(scratch, path, encoding).with_suffix(".ndjson")
+    if not copy.exists():
+        with open_text(path, encoding) as text, copy.open("w", encoding="utf-8") as utf8:
+            shutil.copyfileobj(text, utf8)
+    lines, columns = json_columns(connection, glob.escape(str(copy)), path.name)
+    names = _distinct([name for name, _ in columns])
+    cells = ", ".join(f"{cell} AS {quote(name)}" for name, (_, cell) in zip(names, columns, strict=True))
+    return f"(SELECT {cells} FROM {lines})"
+
+
+def _open_delimited(
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    scratch: Path,
+    encoding: str,
+    has_header: bool,
+    expected: Collection[str],
+) -> str:
+    """DuckDB knows few encodings, and its strict reader refuses mixed line ends, so it reads a copy."""
+    with open_text(path, encoding) as text:
+        head = text.read(_HEAD_CHARACTERS)
+    # Every other byte of UTF-16 is a NUL.
+    if re.search("(?:[^\0]\0{1,3}){4}", head[:100]):
         raise UnicodeError
+    head = "\n".join("" if is_clients_line(line) else line for line in head.replace("\0", "").split("\n"))
     heads = {mark: list(islice(csv.reader(io.StringIO(head), delimiter=mark), _HEAD_ROWS)) for mark in ",;\t|"}
+    # Some files of tabs quote nothing, and a quote in their text would swallow the rows after it.
+    unquoted = [line.split("\t") for line in head.split("\n", _HEAD_ROWS)[:_HEAD_ROWS] if line]
+    if '"' not in head.partition("\n")[0] and {len(row) for row in unquoted} == {len(heads["\t"][0] if head else ())}:
+        heads["\t"] = unquoted
 
     def fit(delimiter: str) -> tuple[int, int, int]:
         # The libraries' sniffers are misled by titles, decimal commas and broken rows, so the header decides.
@@ -104,22 +160,20 @@ def _open_delimited(path: Path, scratch: Path, encoding: str, has_header: bool, 
 
     delimiter = max(heads, key=fit)
     header, names = _find_header(path, heads[delimiter], expected, has_header)
-    copy = scratch / f"{uuid5(NAMESPACE_URL, ascii((encoding, path, header, delimiter, bool(expected))))}.csv"
+    copy = _copy_of(scratch, path, encoding, header, delimiter, bool(expected)).with_suffix(".csv")
     if not copy.exists():
         shape = RowShape(len(names), heads[delimiter][header + 1 :], list(map(name_key, names)) if expected else [])
         header_lines = sum(1 + "".join(row).count("\n") for row in heads[delimiter][: header + 1])
-        with _open_text(path, encoding) as text, copy.open("w", encoding="utf-8", newline="") as utf8:
-            # Before a first row, a byte order mark would hide the quote that opens it.
-            if text.read(1) != "\ufeff":
-                text.seek(0)
+        with open_text(path, encoding) as text, copy.open("w", encoding="utf-8", newline="") as utf8:
             RowCopier(path.name, delimiter, shape).copy(text, utf8, header_lines)
     dialect = "quote = '\"', escape = '\"', comment = '', header = false, hive_partitioning = false"
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
-    return (
+    relation = (
         f"read_csv({literal(glob.escape(str(copy)))}, auto_detect = false, delim = {literal(delimiter)}, {dialect}, "
         f"skip = {header + 1}, columns = {{{columns}}}, "
         f"max_line_size = {MAX_LINE}, buffer_size = {4 * MAX_CELL_BYTES})"
     )
+    return spelled_out(connection, relation, list(map(quote, names))) if may_hold_exponents(copy) else relation
 
 
 def _read_sheet(path: Path, name: str | None, has_header: bool, expected: Collection[str]) -> pl.DataFrame:

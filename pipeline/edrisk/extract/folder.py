@@ -11,7 +11,7 @@ import polars as pl
 from typing_extensions import override
 
 from edrisk.core.errors import EdriskError
-from edrisk.extract.files import SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
+from edrisk.extract.files import PREFERRED, SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
 from edrisk.extract.protocol import Column, Kind, MissingTable, Store, subquery
 from edrisk.runtime.engine import connect, literal
 from edrisk.schemas.source import Table
@@ -99,6 +99,7 @@ class Folder(Store):
             found = [path for path in paths if _stem(path) == name_key(name)]
             found = [path for path in found if path.parent not in found]
             found = found or [path for archive in archives for path in self._unpack(archive, name)]
+        found = [path for path in found if path.is_dir() or path.name.lower().endswith(PREFERRED)] or found
         if len(found) > 1:
             raise EdriskError(
                 f"{self._root} has several files for {name}: {', '.join(sorted(path.name for path in found))}. "
@@ -106,7 +107,7 @@ class Folder(Store):
             )
         if not found:
             raise MissingTable(
-                f"{self._root} has no table {name}. Add {name}.csv, .csv.gz, .tsv, .parquet or .xlsx, "
+                f"{self._root} has no table {name}. Add {name}.csv, .parquet, .xlsx or another of the formats, "
                 f"or set file or select under [{self._section}.tables.{table}]."
             )
         return found[0]

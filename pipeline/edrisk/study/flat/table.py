@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from edrisk.core.errors import EdriskError
-from edrisk.extract.files import EXCEL, file_faults, is_parquet, name_key, open_file, read_text_table
+from edrisk.extract.files import EXCEL, file_faults, has_own_names, name_key, open_file, open_text, read_text_table
 from edrisk.runtime.engine import connect, scalar
 from edrisk.study.flat.options import FileOptions
 
@@ -43,9 +43,10 @@ def read_table(path: Path, options: FileOptions) -> tuple[pl.DataFrame, bool]:
 
 def _without_spaces(path: Path, scratch: Path, encoding: str) -> Path:
     """The file, or a copy with tabs if spaces separate its cells, as in many published cohorts."""
-    if not path.is_file() or is_parquet(path) or path.suffix.lower() in (*EXCEL, ".gz"):
+    if not path.is_file() or has_own_names(path) or path.suffix.lower() in EXCEL:
         return path
-    with file_faults(path.name), path.open(encoding=encoding) as text:
+    tabbed = scratch / (path.stem if path.suffix.lower() == ".gz" else path.name)
+    with file_faults(path.name), open_text(path, encoding) as text:
         head = text.read(_HEAD_CHARACTERS)
         if _SEPARATOR.search(re.sub('"[^"]*"', "", head)):
             return path
@@ -55,7 +56,7 @@ def _without_spaces(path: Path, scratch: Path, encoding: str) -> Path:
         first = list(islice(rows, 2))
         if len(first) < 2 or not len(first[0]) == len(first[1]) > max("".join(first[0]).count(","), 1):
             return path
-        with (scratch / path.name).open("w", encoding=encoding, newline="") as copy:
+        with tabbed.open("w", encoding=encoding, newline="") as copy:
             writer = csv.writer(copy, delimiter="\t")
             writer.writerows(first)
             for row in rows:
@@ -64,8 +65,11 @@ def _without_spaces(path: Path, scratch: Path, encoding: str) -> Path:
                         f"Spaces separate the cells of {path.name}, and its row {rows.line_num} has {len(row)} where "
                         f"the first has {len(first[0])}. Write ? for an empty cell, and quote one that holds a space."
                     )
+                # That is enough to refuse it, however far a packed file would swell.
+                if rows.line_num > MOST_ROWS + 2:
+                    break
                 writer.writerow(row)
-    return scratch / path.name
+    return tabbed
 
 
 def _read(path: Path, options: FileOptions) -> tuple[pl.DataFrame, bool]:
