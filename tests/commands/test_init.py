@@ -1,4 +1,5 @@
 import re
+import socket
 import sqlite3
 
 import pytest
@@ -12,6 +13,7 @@ from edrisk.workspace.folder import Workspace
 @pytest.fixture
 def started(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("WAREHOUSE_PASSWORD", raising=False)
 
     def start(source, preset=None):
         init(tmp_path / "ed", source, preset)
@@ -20,17 +22,26 @@ def started(tmp_path, monkeypatch):
     return start
 
 
+@pytest.fixture
+def address():
+    """A port that is ours and refuses every connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
 @pytest.mark.parametrize("credentials", ["reader:hunter2", "reader:a@hunter2/:#", "reader/hunter2"])
-def test_a_password_is_dropped_and_its_variable_named(started, tmp_path, capsys, credentials):
-    site = started(f"postgresql://{credentials}@127.0.0.1:5432/ed?sslmode=require")
-    assert site.location == "postgresql://reader@127.0.0.1:5432/ed?sslmode=require"
+def test_a_password_is_dropped_and_its_variable_named(started, tmp_path, capsys, address, credentials):
+    site = started(f"postgresql://{credentials}@{address}/ed?sslmode=require")
+    assert site.location == f"postgresql://reader@{address}/ed?sslmode=require"
     printed = capsys.readouterr().out
     assert site.password_env in printed
+    assert "could not be looked at" in printed
     assert "hunter2" not in printed + (tmp_path / "ed" / "edrisk.toml").read_text()
 
 
-def test_a_url_without_a_password_asks_for_none(started):
-    assert started("postgresql://reader@127.0.0.1/ed").password_env is None
+def test_a_url_without_a_password_asks_for_none(started, address):
+    assert started(f"postgresql://reader@{address}/ed").password_env is None
 
 
 @pytest.mark.parametrize(
@@ -63,8 +74,8 @@ def test_a_folder_inside_the_workspace_moves_with_it(started, tmp_path):
         started("ed/tables")
 
 
-def test_the_examples_work_once_uncommented(started, tmp_path):
-    started("postgresql://reader@127.0.0.1/ed")
+def test_the_examples_work_once_uncommented(started, tmp_path, address):
+    started(f"postgresql://reader@{address}/ed")
     workspace = Workspace(tmp_path / "ed")
     workspace.config.write_text(re.sub(r"(?m)^# (?=\[|\S+ = )", "", workspace.config.read_text()))
     site = workspace.settings().sources["main"]

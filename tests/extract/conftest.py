@@ -16,11 +16,11 @@ from tests.servers import load_table
 def stage(tmp_path):
     """Stages a location, and returns each table sorted."""
 
-    def run(location, scope=None, timezone="UTC", **settings):
+    def run(location, scope=None, timezone="UTC", had=(), **settings):
         source = Source(**{"location": str(location), "retries": 0, **settings})
         target = tmp_path / "staging" / "site.duckdb"
         scope = scope or Scope(datetime(2300, 1, 1, tzinfo=UTC))
-        counts = stage_source(source, scope, target, site="main", base=tmp_path, timezone=timezone)
+        counts = stage_source(source, scope, target, site="main", base=tmp_path, timezone=timezone, had=had)
         with duckdb.connect(target, read_only=True) as staged:
             tables = {name: staged.sql(f"FROM {name} ORDER BY ALL").pl() for name in [*TABLES, "rejects", "supplied"]}
         assert counts == {name: tables[name].height for name in TABLES}

@@ -68,12 +68,14 @@ class SectionDraft:
                 self.lines.append(f"columns.{ours} = {quoted(own[0])}")
             return
         never = {sample.column(role) for role in ("birth_date", "death_at", "rescue_at")}
-        times = [header for header in sample.times if header not in never]
+        # A column that is seldom filled is the time of something else.
+        filled = sorted(sample.times, key=lambda time: -len(sample.values(time)))
+        times = [header for header in filled if header not in never]
         of_visit = {sample.column("arrived_at"), sample.column("departed_at")}
         times.sort(
             key=lambda time: (time != first, not names.mentions(names.LIKELY_TIMES[ours], time), time in of_visit)
         )
-        self.used.update(times)
+        self.used.update(times[:1])
         candidates = listed(times) or "this table has no times, so join one in a select"
         self.ask(f"columns.{ours}", quoted(UNDECIDED), f"{KNOWN_FROM[ours]}: {candidates}{remark and f'. {remark}'}")
 

@@ -109,6 +109,12 @@ SPECIMENS = {
     "stool": r"stool|fa?ec[ae]|粪|便常规",
     "fluid": r"pleural|ascit|bodyfluid|胸水|腹水|胸腹水",
 }
+_HEADINGS = (
+    r"demographics|patient(?: details)?|visit|vital signs|vitals|lab(?:oratory)?(?: results)?|labs|(?:full )?blood count"
+    r"|[cf]bc|ha?ematology|(?:bio)?chemistry|electrolytes|coagulation|(?:liver|renal) function|blood gas"
+    r"|(?:基本|患者|病人|就诊)信息|一般资料|生命体征|(?:检验|化验)(?:结果)?|血常规|血?生化|电解质|凝血(?:功能)?"
+    r"|[肝肾]功能|心肌酶谱?|血气(?:分析)?"
+)
 _BRACKETS = r"[(\[【][^()\[\]【】]*[)\]】]"
 _CHINESE = r"[\u3400-\u9fff]"
 _OTHER_AGES = re.compile(r"month|week|day|月|天|周(?!岁)")
@@ -143,6 +149,12 @@ def without_time_words(header: str) -> str | None:
     ending = r"[ _]?(?:result|report|结果|报告)?[ _]?(?:date|(?:date ?)?time|dttm|[ _]at|时间|日期)"
     parts = re.fullmatch(rf"(?is)(.*?){ending}", header)
     return name_key(parts[1]) if parts else None
+
+
+def below_heading(header: str) -> str | None:
+    """The rest of a header that starts with a heading which changes no meaning, as "Vital signs Pulse" does."""
+    parts = re.fullmatch(rf"(?is)(?:{_HEADINGS}) (.+)", header)
+    return parts[1] if parts else None
 
 
 def legend(header: str) -> dict[str, str]:

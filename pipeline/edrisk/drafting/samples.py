@@ -186,6 +186,11 @@ def _read(store: Store, title: str, place: dict[str, str], driver: str = "") -> 
     """None unless a header names an id. In a file without a header, the names would be a patient's row."""
     relation = store.relation(Table(title, ("visit_id",)), TableSource.model_validate(place))
     columns = store.describe(relation, title)
+    parted = [rest for column in columns if (rest := names.below_heading(column.name))]
+    if parted and place.get("file", "").lower().endswith(EXCEL):
+        # Asked for "WBC", the reader leaves out a merged heading such as "Blood count" above it.
+        relation = store.relation(Table(title, tuple(parted)), TableSource.model_validate(place))
+        columns = store.describe(relation, title)
     if not any(names.matching(role, [column.name for column in columns]) for role in _IDS):
         return None
     selected = ", ".join(f"{store.selected(column)} AS {store.quote(f'c{n}')}" for n, column in enumerate(columns))

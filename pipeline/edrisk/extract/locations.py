@@ -80,7 +80,8 @@ def open_feeds(
 
 
 def _headers(name: str, settings: TableSource) -> list[str]:
-    return [*settings.declared(name).columns, *settings.columns.values(), *settings.labs, *settings.observations]
+    renames = {ours: ours for ours in settings.declared(name).columns} | settings.columns
+    return [*renames.values(), *settings.labs, *settings.observations]
 
 
 def _require_former_tables(

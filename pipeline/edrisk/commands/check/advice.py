@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from edrisk.commands.check.survey import Cleaned, Extracted
+from edrisk.schemas.source import UNLISTED_OUTCOME
 
 # Beyond the untidiness of an ordinary warehouse.
 _NOTABLE_SHARE = 0.1
@@ -27,7 +28,7 @@ def on_joins(source: Extracted) -> Iterator[str]:
         if table == "lab_result" and join["simultaneous_share"] > 0.5:
             yield (
                 "Most lab results have the time of their collection as resulted_at. If they were reported later, "
-                "training sees them sooner than a night can: supply the time of reporting."
+                "training sees them sooner than a night can: supply the time of reporting, or set delay."
             )
 
 
@@ -54,10 +55,11 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
             "If that id is a stand-in, make it null in emg_visit's select."
         )
     yield from _on_unread_fields(site, visits)
+    yield from _on_doubtful_outcomes(site)
     if not site.phrases["is_event"].any():
         yield (
-            "No rescue or death was found. Add the records of them to emg_order, supply its is_event column, or add "
-            "your wording to rules/events.toml."
+            "No rescue or death was found. Add the records of them to emg_order, supply its is_event column, add "
+            "your wording to rules/events.toml, or name the column that holds them in a section with event."
         )
     if apart := len(site.items.filter(status="unit not converted")):
         yield (
@@ -71,6 +73,17 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
         )
     if "drug" not in site.terms["status"]:
         yield "No drug was found. If emg_order has drug orders, give them the order_type 'medication' in a select."
+
+
+def _on_doubtful_outcomes(site: Cleaned) -> Iterator[str]:
+    faults = site.rejects.filter(source_table="emg_order")
+    if unlisted := len(faults.filter(reason=UNLISTED_OUTCOME)):
+        yield (
+            f"{unlisted:,} outcome(s) are empty or not listed, so their visits are not trained on. Add each value in "
+            "rejects.csv to event_values or to other_values."
+        )
+    if untimed := len(faults.filter(pl.col("reason") != UNLISTED_OUTCOME, column_name="ordered_at", is_row_kept=False)):
+        yield f"{untimed:,} order(s) or event(s) have no time. A visit whose only event has none is not trained on."
 
 
 def _on_unread_fields(site: Cleaned, visits: int) -> Iterator[str]:

@@ -76,6 +76,7 @@ def _check_site(run: Run, site: str, rules: Rules) -> None:
     if run.settings.is_synthetic:
         print("The data are synthetic.")
     output.source(source, found.tables)
+    output.layouts(run.settings.sources[site])
     output.cleaning(found, run.settings.training.landmarks)
     output.files(target, run.workspace.rules)
     output.advice([*advice.on_joins(source), *advice.on_cleaning(found)])

@@ -11,6 +11,7 @@ from edrisk.core.output import print_table
 from edrisk.features.screen import FEWEST_VISITS
 from edrisk.settings.base import format_duration
 from edrisk.settings.config import DEPARTURE
+from edrisk.settings.source import Source
 
 _MOST_ROWS = 15
 _LONGEST_CELL = 40
@@ -55,6 +56,20 @@ def source(found: Extracted, tables: pl.DataFrame) -> None:
     if found.absent_columns:
         print(f"Optional, and not supplied: {', '.join(found.absent_columns)}")
     _table("Joins", found.joins.drop("simultaneous_share"))
+
+
+def layouts(site: Source) -> None:
+    """Print, for each section with a layout, the columns from whose times its values count as known."""
+    rows = []
+    for name, table in site.tables.items():
+        if table.layout:
+            holds = table.event or f"{len(table.labs or table.observations)} {table.layout}"
+            declared = table.declared(name)
+            times = [time for time in declared.times if time in (*declared.required, *table.columns)]
+            known = " or ".join(table.columns.get(time, time) for time in times if time != "collected_at")
+            rows.append((name, holds, known + (f" + {format_duration(table.delay)}" if table.delay else "")))
+    if rows:
+        _table("Sections read by column", pl.DataFrame(rows, ["section", "holds", "known_from"], orient="row"))
 
 
 def cleaning(site: Cleaned, landmarks: Sequence[str]) -> None:
@@ -123,7 +138,7 @@ def _snapshots(site: Cleaned, landmarks: Sequence[str]) -> None:
     elif DEPARTURE in landmarks:
         print(
             "The departure landmark does not count: the source records too few events after departure. "
-            "Add deaths on the ward to emg_order, or set records_events_after_departure."
+            "Add deaths on the ward to the source, or set records_events_after_departure."
         )
     _table("Fuzzy indicators known at a visit's last snapshot", site.indicators)
     print(f"{site.fuzzy_level_share:.1%} of those visits have enough of them for a fuzzy_level.")
