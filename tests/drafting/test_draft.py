@@ -9,6 +9,7 @@ from xlsxwriter import Workbook
 from benchmarks import wide_layouts
 from edrisk.commands.init import init
 from edrisk.core.errors import EdriskError
+from edrisk.schemas.source import TABLES
 from edrisk.workspace.folder import Workspace
 from tests.pipeline import cleaned
 from tests.servers import load_table
@@ -146,6 +147,20 @@ def test_headings_above_the_columns_are_seen_through(drafted, tmp_path, as_of):
     items = {item.split(" [")[0] for item in cleaned(workspace, as_of).values["item"]}
     assert {"sodium", "potassium"} < items
     assert not {"ph", "glucose"} & items
+
+
+def test_a_table_without_times_is_asked_about(drafted, as_of):
+    workspace = drafted({"ed": VISITS, "triage": pl.DataFrame({"Encounter No": IDS, "Pulse": 80})})
+    with pytest.raises(EdriskError, match='write known_at = "arrival" or "departure"'):
+        cleaned(workspace, as_of)
+
+
+def test_a_source_with_our_own_tables_needs_no_edit(drafted):
+    tables = {name: pl.DataFrame(schema=list(table.required)) for name, table in TABLES.items()}
+    visits = VISITS.rename(dict(zip(VISITS.columns, TABLES["emg_visit"].required, strict=False)))
+    workspace = drafted(tables | {"emg_visit": visits.with_columns(disposition=pl.lit("Home"), weight=70)})
+    assert not tables_of(workspace)
+    assert '# columns.outcome = "disposition"' in text_of(workspace)
 
 
 def test_a_file_without_a_header_gives_away_no_row(drafted, tmp_path):

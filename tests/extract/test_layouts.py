@@ -115,6 +115,23 @@ def test_several_wide_tables_stand_beside_long_ones(stage, save, warehouse):
     ]
 
 
+@pytest.mark.parametrize("scope", [None, night(14)])
+def test_a_table_without_times_takes_the_visits_if_the_site_says_so(stage, save, warehouse, scope):
+    at = warehouse["emg_visit"]["arrived_at"].item()
+    visits = warehouse["emg_visit"].with_columns(departed_at=at + 3 * HOUR)
+    triage = pl.DataFrame({"visit_id": 1, "HR": 80, "K": 4, "outcome": "Died"})
+    outcome = {"event": "death", "columns": {"outcome": "outcome"}, "event_values": ["died"]}
+    tables = {
+        "triage": {"observations": ["HR"], "known_at": "arrival"},
+        "labs": {"part_of": "triage", "labs": ["K"], "known_at": "arrival", "delay": "1h"},
+        "deaths": {"part_of": "triage", "known_at": "departure", **outcome},
+    }
+    staged = stage(save({"emg_visit": visits, "triage": triage}), scope, tables=tables)
+    assert staged.emg_observation["observed_at"].item() == at
+    assert results(staged).select("collected_at", "resulted_at").row(0) == (at, at + HOUR)
+    assert staged.emg_order["ordered_at"].item() == at + 3 * HOUR
+
+
 def test_results_may_carry_their_visit(stage, save, warehouse):
     at = warehouse["lab_master"]["collected_at"].item()
     rows = {"item": ["K", "Na", "K"], "value": ["4", "140", "cancelled"], "resulted_at": [at, at, at + HOUR]}

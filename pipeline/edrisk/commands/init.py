@@ -129,6 +129,9 @@ def _draft(location: str, password: str | None, root: Path, findings: list[str])
     if not drafted:
         findings.append("No table looks like one of visits. Describe the source by hand: see docs/sources.md.")
         return None
+    if not drafted.titles:
+        findings.append("The source has edrisk's own tables.")
+        return drafted
     findings.append("It is a draft, with these sections:")
     findings += [f"  {name}, from {quoted(title)}" for name, title in drafted.titles.items()]
     findings.append('Confirm each line that is marked "guess".')

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from edrisk.drafting import names
 from edrisk.drafting.samples import Sample
 from edrisk.extract.files import name_key
-from edrisk.schemas.source import KNOWN_FROM
+from edrisk.schemas.source import KNOWN_FROM, TABLES
 from edrisk.settings.source import UNDECIDED
 
-_MOST_LISTED = 40
+_MOST_LISTED = 200
 
 
 def quoted(text: str) -> str:
@@ -76,6 +76,10 @@ class SectionDraft:
             key=lambda time: (time != first, not names.mentions(names.LIKELY_TIMES[ours], time), time in of_visit)
         )
         self.used.update(times[:1])
+        if not times and self.name not in TABLES:
+            choices = '"departure"' if ours == "outcome_at" else '"arrival" or "departure"'
+            self.ask("known_at", quoted(UNDECIDED), f"{KNOWN_FROM[ours]}, as this table has no times: {choices}")
+            return
         candidates = listed(times) or "this table has no times, so join one in a select"
         self.ask(f"columns.{ours}", quoted(UNDECIDED), f"{KNOWN_FROM[ours]}: {candidates}{remark and f'. {remark}'}")
 

@@ -23,7 +23,7 @@ _SPAN = r"(?:(?:in)?hospital|ed|院内|住院|急诊|(?:at|within|day)?\d+(?:h|h
 
 
 def _time_of(what: str) -> str:
-    return rf"{_WHEN}(?:of)?(?:{what})|(?:{what}){_WHEN}?"
+    return rf"{_WHEN}(?:of)?(?:{what})|(?:{what})(?:(?:at|in|to|from)?(?:ed|er))?{_WHEN}?"
 
 
 COLUMNS = {
@@ -40,10 +40,12 @@ COLUMNS = {
         _time_of(rf"{_ED}(?:arrival|arrived|arrive|presentation|presented|来诊|到院|到达|到诊|入科|就诊)"),
         _time_of(rf"{_ED}(?:registration|registered|reg|checkin|in|visit|attendance|挂号|登记|入急诊|入室)"),
         _time_of(rf"{_ED}(?:admission|admitted|admit|(?:visit|encounter)?start|入院)"),
+        r".*(?:arriv|admi[st]|到院|来诊|就诊|入院).*(?:time|date|dttm|时间)",
     ),
     "departed_at": (
         _time_of(rf"{_ED}(?:departure|departed|depart|left|leave|out|checkout|exit|离科|出科|离开|离室|离开急诊|离诊)"),
         _time_of(rf"{_ED}(?:discharge|discharged|disch|(?:visit|encounter)?end|离院|出院)"),
+        r".*(?:depart(?!ment)|disch|离|出院).*(?:time|date|dttm|时间)",
     ),
     "sex": (r"(?:patient|患者|病人)?(?:sex|gender|性别)(?:code|atbirth|代码)?|xb", r"(?:is)?(?:male|female)"),
     "age": (r"(?:patient|患者|病人)?(?:age|年龄)(?:at(?:arrival|visit|admission))?(?:in)?(?:years?|yrs?|y|岁)?|nl",),
@@ -82,7 +84,7 @@ COLUMNS = {
     "outcome": (
         rf"(?:ed|patient|hospital|clinical|final|discharge)?(?:outcome|disposition|dispo){_SPAN}|vitalstatus"
         r"|discharge(?:status|destination|location)|(?:患者|病人|急诊|治疗|临床|出院|离院|离科)?(?:转归|结局|去向|预后)"
-        r"|离院方式|出院情况",
+        r"|[离出]院方式|出院情况",
     ),
     "bare_id": (r"id|编号",),
 }
@@ -110,8 +112,8 @@ SPECIMENS = {
     "fluid": r"pleural|ascit|bodyfluid|胸水|腹水|胸腹水",
 }
 _HEADINGS = (
-    r"demographics|patient(?: details)?|visit|vital signs|vitals|lab(?:oratory)?(?: results)?|labs|(?:full )?blood count"
-    r"|[cf]bc|ha?ematology|(?:bio)?chemistry|electrolytes|coagulation|(?:liver|renal) function|blood gas"
+    r"demographics|patient(?: details)?|visit|vital signs|vitals|lab(?:oratory)?(?: results)?|labs|[cf]bc"
+    r"|(?:full )?blood count|ha?ematology|(?:bio)?chemistry|electrolytes|coagulation|(?:liver|renal) function|blood gas"
     r"|(?:基本|患者|病人|就诊)信息|一般资料|生命体征|(?:检验|化验)(?:结果)?|血常规|血?生化|电解质|凝血(?:功能)?"
     r"|[肝肾]功能|心肌酶谱?|血气(?:分析)?"
 )

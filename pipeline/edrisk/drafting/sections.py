@@ -41,7 +41,17 @@ def draft(samples: Sequence[Sample], vocabulary: Vocabulary, *, is_one_file: boo
     visits = max(samples, key=_likeness_to_visits, default=None)
     if not visits or _likeness_to_visits(visits) < 2:
         return None
-    return _Drafter(samples, visits, vocabulary, is_one_file).draft()
+    found = _Drafter(samples, visits, vocabulary, is_one_file).draft()
+    if not all(_has_table(samples, name) for name in TABLES if name != "emg_observation"):
+        return found
+    # Such a source is whole, and its other columns are meant to be ignored.
+    suggestions = re.sub(r"(?m)^(?=[^#\n])", "# ", found.text)
+    return Draft(f"# The source has edrisk's own tables, and needs none of these lines.\n{suggestions}", {}, 0)
+
+
+def _has_table(samples: Sequence[Sample], name: str) -> bool:
+    required = set(map(name_key, TABLES[name].required))
+    return any(name_key(s.title) == name_key(name) and required <= set(map(name_key, s.cells)) for s in samples)
 
 
 def _likeness_to_visits(sample: Sample) -> float:
@@ -279,7 +289,7 @@ class _Drafter:
         if found.deaths:
             section.guess("event_values", _array(found.deaths))
         else:
-            candidates = listed(found.unclear) or "none was among the first rows"
+            candidates = listed(found.unclear) or "none was seen. If there are none, remove this section"
             section.ask("event_values", _array([UNDECIDED]), f"the values that mean death: {candidates}")
         if found.deaths and not (found.others or found.unclear):
             section.guess("other_values", _array([""]), "an empty cell is no event")

@@ -6,7 +6,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.extract.files import name_key
 from edrisk.extract.origin import Origin
 from edrisk.extract.protocol import Column
-from edrisk.schemas.source import KNOWN_FROM, Table
+from edrisk.schemas.source import KNOWN_FROM, TABLES, Table
 
 SEARCH_DATE = "search_date"
 
@@ -37,11 +37,12 @@ def match_columns(table: Table, origin: Origin, renames: Mapping[str, str]) -> d
         missing.append("age or birth_date")
     if missing:
         times = [
-            f' {ours} = "your name" must say {KNOWN_FROM[ours]}. It is never assumed: name the column of the arrival '
-            "only if that is when the values were known."
+            f' {ours} = "your name" must say {KNOWN_FROM[ours]}. It is never assumed.'
             for ours in unnamed
             if ours in KNOWN_FROM
         ]
+        if times and table.name not in TABLES:
+            times.append(' If there is no such column, say under that section: known_at = "arrival" or "departure".')
         # The names that were found are not listed: in a file without a header they are a patient's row.
         raise EdriskError(
             f"{table.name} has no column {', '.join(missing)}. Add what is missing, or give the site's own names "

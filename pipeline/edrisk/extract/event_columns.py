@@ -57,7 +57,7 @@ class EventColumns(RepeatedRows):
 
     @override
     def where(self, name: str) -> str:
-        times = " or ".join(time for time in _TIMES if time in self._columns)
+        times = " or ".join(time for time in _TIMES if time in self._columns) or "known_at"
         return super().where(times if name == "ordered_at" else name)
 
     @override
@@ -144,6 +144,6 @@ class EventColumns(RepeatedRows):
         if events > dated and is_feed_fault(events - dated, 1 - dated / events):
             raise EdriskError(
                 f"{name}: {events - dated:,} of {events:,} events have no time that can be read. Under {self._place}, "
-                "name the time of the outcome as outcome_at, such as the departure. If a word or a date such as "
+                "name the time of the outcome as outcome_at, or as known_at. If a word or a date such as "
                 '"1900-01-01" stands in event_at for no event, add it to other_values.'
             )

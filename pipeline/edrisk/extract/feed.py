@@ -13,7 +13,7 @@ from edrisk.extract.cells import as_id, as_text, without_trailing_zeros
 from edrisk.extract.columns import SEARCH_DATE, match_columns, named
 from edrisk.extract.origin import Origin
 from edrisk.extract.protocol import PADDED, Column
-from edrisk.schemas.source import Table, is_feed_fault, sql_type
+from edrisk.schemas.source import TIMED_BY, Table, is_feed_fault, sql_type
 from edrisk.schemas.tables import STAGED_TYPES
 from edrisk.settings.source import TableSource
 
@@ -78,6 +78,13 @@ class Feed:
         self.supplied = [name for name in table.columns if name in self._columns]
         self._selected, self._times = self.supplied, table.times
         self.schema = self._types = staged_schema(table)
+        self.known_at = settings.known_at
+        self._visit_times: pl.DataFrame | None = None
+
+    def take_times_from(self, visits: pl.DataFrame) -> None:
+        """With `known_at`, call this before fetching. Where a visit's rows disagree, its latest time counts."""
+        time = pl.col("arrived_at" if self.known_at == "arrival" else "departed_at")
+        self._visit_times = visits.group_by("visit_id").agg(time.max().alias(TIMED_BY[self.layout]))
 
     def _also_select(self, columns: dict[str, Column]) -> None:
         """`_typed` then gives these columns too, as text."""
@@ -120,8 +127,8 @@ class Feed:
         return self._origin.holds_visits and self.table.name != "emg_visit"
 
     def recent(self, start: datetime, end: datetime) -> Iterator[pl.DataFrame]:
-        """At least the rows whose `stamp` is within these bounds."""
-        return self.between(self.stamp, start - self.delay, end)
+        """At least the rows whose `stamp` is within these bounds, unless that is their visit's time."""
+        return iter(()) if self.known_at else self.between(self.stamp, start - self.delay, end)
 
     def between(
         self, name: str, start: datetime, end: datetime, *, end_of: str | None = None
@@ -200,6 +207,9 @@ class Feed:
             pl.when(times[column.name].is_null()).then(column).cast(pl.String).alias(unread(column.name))
             for column in written
         )
+        if self._visit_times is not None:
+            rows = rows.drop(TIMED_BY[self.layout], unread(TIMED_BY[self.layout]), strict=False)
+            rows = rows.join(self._visit_times, on="visit_id", how="left", maintain_order="left")
         present = set(rows.columns)
         return rows.select(
             pl.col(name) if name in present else pl.lit(None, type_).alias(name) for name, type_ in self._types.items()

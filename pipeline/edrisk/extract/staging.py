@@ -90,7 +90,7 @@ def _copy(feeds: Mapping[str, Feed], scope: Scope, staged: duckdb.DuckDBPyConnec
         staged.execute(f"CREATE TABLE {name} ({', '.join(f'{c} {sql_type(c)}' for c in table.columns)})")
     # Results that carry their visit repeat their test, from batch to batch and from section to section.
     staged.execute(f"CREATE TEMP TABLE {_IMPLIED_TESTS} AS FROM lab_master")
-    _overlap(_writes(staged, track(feeds.items(), f"Reading {site}"), night))
+    _overlap(_writes(staged, feeds, night, site))
     staged.execute(
         f"""INSERT INTO lab_master SELECT * FROM {_IMPLIED_TESTS} GROUP BY ALL ORDER BY min(rowid);
         DROP TABLE {_IMPLIED_TESTS}"""
@@ -101,7 +101,7 @@ def _copy(feeds: Mapping[str, Feed], scope: Scope, staged: duckdb.DuckDBPyConnec
 
 
 def _writes(
-    staged: duckdb.DuckDBPyConnection, feeds: Iterable[tuple[str, Feed]], night: Mapping[str, pl.DataFrame] | None
+    staged: duckdb.DuckDBPyConnection, feeds: Mapping[str, Feed], night: Mapping[str, pl.DataFrame] | None, site: str
 ) -> Iterator[Callable[[], object]]:
     """Fetches the rows, and yields the steps that store them."""
 
@@ -112,11 +112,17 @@ def _writes(
 
     supplied: dict[str, set[str]] = defaultdict(set)
     layouts = []
-    for name, feed in feeds:
+    times = pl.DataFrame(schema=feeds["emg_visit"].schema).select("visit_id", "arrived_at", "departed_at")
+    has_borrowers = any(feed.known_at for feed in feeds.values())
+    for name, feed in track(feeds.items(), f"Reading {site}"):
         sieves = [Sieve(feed, table) for table in feed.targets]
         if night and name == "emg_visit" and len(shown := shown_values(feed, night[name]["visit_id"])):
             yield lambda: staged.from_arrow(shown.to_arrow()).insert_into("shown")
+        if feed.known_at:
+            feed.take_times_from(times)
         for batch in [night[name]] if night else feed.everything():
+            if has_borrowers and name == "emg_visit":
+                times = times.vstack(batch.select(times.columns))
             yield partial(store, sieves, batch, isinstance(feed, ResultsWithVisits))
         for table, sieve in zip(feed.targets, sieves, strict=True):
             supplied[table.name].update(feed.supplied)

@@ -108,6 +108,8 @@ def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> d
         rows["emg_visit"] = pl.concat([rows["emg_visit"], _gather(visits, visits.having("visit_id", owners))])
         rows["lab_result"] = children("lab_result", "test_id", rows["lab_master"]["test_id"])
     for name, feed in feeds.items():
+        if feed.known_at:
+            feed.take_times_from(rows["emg_visit"])
         if name not in rows:
             whose = rows["emg_visit"] if TABLES["emg_order"] in feed.targets else tonight
             rows[name] = children(name, "visit_id", whose["visit_id"])

@@ -54,6 +54,8 @@ LAYOUTS = {
         Table("event", ("visit_id",), ("event_at", "outcome", "outcome_at", "recorded_at")),
     )
 }
+# The column of each layout that `known_at` fills, from the visit's own times.
+TIMED_BY = {"labs": "resulted_at", "observations": "observed_at", "event": "outcome_at"}
 # The layout that can take each table's place.
 REPLACED_BY = {"lab_master": "labs", "lab_result": "labs", "emg_observation": "observations", "emg_order": "event"}
 # The times from which rows count as known. Only a site can say which of its columns they are.

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from edrisk.schemas.source import LAYOUTS, REPLACED_BY, RESULTS_WITH_VISITS, TABLES, TAKEN_NAMES, Table
+from edrisk.schemas.source import LAYOUTS, REPLACED_BY, RESULTS_WITH_VISITS, TABLES, TAKEN_NAMES, TIMED_BY, Table
 from edrisk.settings.base import Duration, Section, Zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -86,6 +86,8 @@ class TableSource(Section):
     labs: Headers = ()
     observations: Headers = ()
     units: dict[str, str] = Field(default_factory=dict)  # by header
+    # For rows with no time of their own.
+    known_at: Literal["arrival", "departure", "?"] | None = None
     specimen: str | None = None
     delay: Annotated[Duration, Field(le=timedelta(days=7))] = timedelta(0)
     event: Literal["death", "rescue"] | None = None
@@ -100,6 +102,9 @@ class TableSource(Section):
 
     def declared(self, name: str) -> Table:
         """The columns that it may have, as the section of this name."""
+        if self.layout and self.known_at and not self.event:
+            table = LAYOUTS[self.layout]
+            return Table(name, ("visit_id",), (*table.optional, TIMED_BY[self.layout]))
         if self.layout:
             return replace(LAYOUTS[self.layout], name=name)
         return RESULTS_WITH_VISITS if name == "lab_result" else TABLES[name]
@@ -123,6 +128,8 @@ class TableSource(Section):
             raise ValueError(f"{repeated[0]!r} is listed twice")
         if unknown := [header for header in self.units if header not in headers]:
             raise ValueError(f"units names {unknown[0]!r}, which is not listed in labs or observations")
+        if self.known_at and (not self.layout or TIMED_BY[self.layout] in self.columns):
+            raise ValueError("known_at is for labs, observations or an outcome whose columns name no time")
         if not self.event and (self.event_values or self.other_values or self.dates_only):
             raise ValueError('event_values, other_values and dates_only need event = "death" or "rescue"')
         return self
@@ -131,13 +138,15 @@ class TableSource(Section):
     def _says_what_an_event_is(self) -> Self:
         if not self.event:
             return self
-        if not {"event_at", "outcome_at"} & {*self.columns}:
+        has_outcome, has_outcome_at = "outcome" in self.columns, "outcome_at" in self.columns or self.known_at
+        if self.known_at == "arrival":
+            raise ValueError('an outcome is not known at arrival; write known_at = "departure"')
+        if not (has_outcome_at or "event_at" in self.columns):
             raise ValueError(
                 'an event needs its time. Write columns.event_at = "NAME" for a column that is filled only when it '
-                'happened, or columns.outcome_at = "NAME" for the time of every outcome, such as the departure'
+                'happened, or columns.outcome_at = "NAME" for the time of every outcome, or known_at = "departure"'
             )
-        has_outcome = "outcome" in self.columns
-        if has_outcome != bool(self.event_values) or ("outcome_at" in self.columns and not has_outcome):
+        if has_outcome != bool(self.event_values) or (has_outcome_at and not has_outcome):
             raise ValueError('an outcome needs both columns.outcome = "NAME" and event_values, such as ["Died"]')
         if both := {word.casefold() for word in self.event_values} & {word.casefold() for word in self.other_values}:
             raise ValueError(f"{min(both)!r} is among both event_values and other_values")

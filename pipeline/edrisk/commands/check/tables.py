@@ -66,7 +66,8 @@ def layouts(site: Source) -> None:
             holds = table.event or f"{len(table.labs or table.observations)} {table.layout}"
             declared = table.declared(name)
             times = [time for time in declared.times if time in (*declared.required, *table.columns)]
-            known = " or ".join(table.columns.get(time, time) for time in times if time != "collected_at")
+            stated = [table.columns.get(time, time) for time in times if time != "collected_at"]
+            known = ", ".join(filter(None, [*stated, table.known_at]))
             rows.append((name, holds, known + (f" + {format_duration(table.delay)}" if table.delay else "")))
     if rows:
         _table("Sections read by column", pl.DataFrame(rows, ["section", "holds", "known_from"], orient="row"))
