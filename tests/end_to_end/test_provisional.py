@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from edrisk.commands.models import models
 from edrisk.commands.monitor import monitor
+from edrisk.commands.night import night
 from edrisk.commands.train import train
 from edrisk.core.errors import EdriskError
 from edrisk.gates.risk_level import _level
@@ -46,6 +47,8 @@ def test_a_site_without_orders_is_told_so_and_publishes_once_a_person_agrees(tmp
     assert len(scored) > 0
     assert scored["is_extrapolated"].all()
     assert scored["risk_lr", "risk_gbm", "risk_fuzzy_xgb_rf"].count().row(0) == (0, 0, 0)
+    night(tmp_path, LAST_NIGHT.isoformat())
+    assert f"Model {card.version} is provisional" in capsys.readouterr().out
     monitor(tmp_path, LAST_NIGHT.isoformat())
     models(tmp_path, None, None, None, None)
     assert "clinical (provisional)" in capsys.readouterr().out

@@ -109,6 +109,13 @@ def test_a_replay_is_a_backfill_logs_a_line_a_tick_and_says_nothing_of_health(wo
     assert not last_word(workspace)
 
 
+def test_watching_with_bands_that_were_cut_for_nights_is_warned_of(workspace, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("edrisk"), "propagate", True)
+    monkeypatch.setattr(Watcher, "watch", lambda _: True)
+    watch(workspace.root)
+    assert "were cut for one run a night" in caplog.text
+
+
 def test_a_tick_that_is_too_old_is_unhealthy():
     word = Health(as_of=at(0), status="published", finished_at=at(0), every_seconds=300)
     assert word.verdict("UTC", at(2))[0]

@@ -43,6 +43,8 @@ def night(
             with progress.shown():
                 complete(NIGHT, run)
             _print_summary(workspace, settings, site, moment)
+            if run.card.provisional:
+                print(f"Model {run.card.version} is provisional: trust the order of these risks more than their level.")
     if settings.deliver:
         deliver_after_run(workspace)
     if failures:

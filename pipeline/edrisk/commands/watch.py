@@ -1,10 +1,12 @@
 """edrisk watch."""
 
+import logging
 import os
 import re
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -18,6 +20,9 @@ from edrisk.settings.config import Settings
 from edrisk.settings.operations import LONGEST_INTERVAL
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import require_sites
+from edrisk.workspace.versions.card import read_evidence
+
+log = logging.getLogger("edrisk")
 
 
 def watch(
@@ -35,6 +40,8 @@ def watch(
     for site in (sites or settings.sources) if replay else ():
         assert replay
         model_for(workspace, settings, site, replay[0])
+    for site in sites or settings.sources:
+        _warn_of_nightly_bands(workspace, settings, site)
     watcher, received = Watcher(NIGHT, workspace, sites, interval, replay), []
 
     def end(number: int, _: object) -> None:
@@ -58,6 +65,20 @@ def watch(
         sys.exit(code)
     if replay and watcher.errors and not received:
         raise max(watcher.errors.values(), key=lambda error: error.exit_code)
+
+
+def _warn_of_nightly_bands(workspace: Workspace, settings: Settings, site: str) -> None:
+    # Without a usable model, each tick says why.
+    with suppress(EdriskError, OSError):
+        version = model_for(workspace, settings, site, clock.now())
+        replayed = read_evidence(workspace, version).get("nights")
+        if replayed and replayed["alert_budget"] and "schedule" not in replayed:
+            log.warning(
+                "The bands of model %s were cut for one run a night, so watching %s will alert on more patients than "
+                "the budget allows. Set `every` under [watch] in edrisk.toml, and train again.",
+                version,
+                site,
+            )
 
 
 def _parse_interval(text: str) -> timedelta:
