@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.slow
+@pytest.mark.drill
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
@@ -28,9 +28,10 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     assert result.returncode == 0, result.stderr
     lines = result.stdout.splitlines()
     assert lines[0] == str(tmp_path / "site" / "edrisk" / "sql")
-    assert "Highest risks of the last night (synthetic patients)" in lines
-    risks = [float(line.split()[3]) for line in lines[-10:]]
+    first = lines.index("Highest risks of the last night (synthetic patients)") + 3
+    risks = [float(line.split()[3]) for line in lines[first : first + 10]]
     assert risks == sorted(risks, reverse=True)
+    assert [line[:12].strip() for line in lines[-3:-1]] == ["once a night", "every hour"]
     assert (tmp_path / "my demo" / "risk" / "risk_scores" / "score_date=2026-03-01").is_dir()
     assert (tmp_path / "my demo" / "reports" / "index.html").is_file()
     assert any((tmp_path / "site" / "edrisk" / "dags").glob("*.py"))

@@ -103,7 +103,7 @@ def test_a_replay_is_a_backfill_logs_a_line_a_tick_and_says_nothing_of_health(wo
     assert query(workspace, "SELECT as_of, run_kind FROM risk_scores ORDER BY 1").rows() == [
         (at(number), "backfill") for number in range(3)
     ]
-    assert [message.partition(" (")[0] for message in caplog.messages] == [
+    assert [record.message.partition(" (")[0] for record in caplog.records if record.name == "edrisk.watch"] == [
         f"main 2026-03-01 02:{minutes}:00 UTC" for minutes in ("00", "05", "10")
     ]
     assert not last_word(workspace)

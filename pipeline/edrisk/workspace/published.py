@@ -5,10 +5,14 @@ from datetime import datetime, timedelta
 from heapq import merge
 from itertools import groupby, takewhile
 from operator import itemgetter
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from edrisk.core import damage
+from edrisk.core.errors import DamagedFile
+from edrisk.schemas.frames import RiskScores, polars_schema
 from edrisk.workspace.folder import Workspace, newest_files
 from edrisk.workspace.ticks import segments
 
@@ -35,7 +39,16 @@ def tables_before(workspace: Workspace, site: str, as_of: datetime) -> Tables:
     )
     for _, same in groupby(merge(nights, ticks, key=itemgetter(0), reverse=True), itemgetter(0)):
         moment, path, is_tick = next(same)
-        yield moment, segments.read(path).table(moment) if is_tick else damage.read_parquet(path)
+        yield moment, segments.read(path).table(moment) if is_tick else read_night(path)
+
+
+def read_night(path: Path) -> pl.DataFrame:
+    """A night's file with today's columns, of which release 0.1.0 lacked two. Raises DamagedFile."""
+    policy: Any = dict.fromkeys(("red_flag", "data_warning"), "insert")
+    try:
+        return damage.read_parquet(path).match_to_schema(polars_schema(RiskScores), missing_columns=policy)
+    except pl.exceptions.PolarsError:
+        raise DamagedFile.at(path) from None
 
 
 def _standing(nights: Tables, ticks: Tables) -> Tables:
@@ -47,7 +60,7 @@ def _nights(workspace: Workspace, site: str, after: datetime | None, through: da
     for as_of, path in sorted(takewhile(lambda file: after is None or file[0] > after, files)):
         table = None
         with damage.tolerated():
-            table = damage.read_parquet(path)
+            table = read_night(path)
         if table is not None:
             yield as_of, table
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import polars as pl
 
 from edrisk.core import damage
-from edrisk.schemas.frames import RiskScores, polars_schema
 from edrisk.workspace.folder import Workspace
+from edrisk.workspace.published import read_night
 from edrisk.workspace.ticks import segments
 
 SiteDay = tuple[date, str]
@@ -38,19 +38,15 @@ def tables(workspace: Workspace, day: date, site: str) -> dict[datetime, pl.Data
     def files(root: Path) -> Iterator[Path]:
         return (root / f"score_date={day}").glob(f"{site}.*.parquet")
 
-    def dated(rows: pl.DataFrame) -> pl.DataFrame:
-        # A file of release 0.1.0 has fewer columns.
-        return rows.match_to_schema(polars_schema(RiskScores), missing_columns="insert").with_columns(score_date=day)
-
     found: dict[datetime, pl.DataFrame] = {}
     for path in files(workspace.tick_scores):
         with damage.tolerated():
             segment = segments.read(path)
-            rows = dated(segment.rows)
+            rows = segment.rows.with_columns(score_date=day)
             parts = rows.partition_by("as_of", as_dict=True)
             standing = (as_of for as_of in segment.run_ids if not workspace.published_at(site, as_of))
             found |= {as_of: parts.get((as_of,), rows.clear()) for as_of in standing}
     for path in files(workspace.risk_scores):
         with damage.tolerated():
-            found[datetime.fromisoformat(path.name.split(".")[1])] = dated(damage.read_parquet(path))
+            found[datetime.fromisoformat(path.name.split(".")[1])] = read_night(path).with_columns(score_date=day)
     return found
