@@ -12,6 +12,9 @@ from edrisk.workspace.folder import Workspace
 from tests.demo_site import TRAINED_AT, create_workspace, synthetic_tables
 
 calm_idle_threads()
+# Each worker has one core, and boosters whose threads wait for each other on it take ten times as long.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
 pytest_plugins = ["tests.preset_sites", "tests.servers", "tests.sites"]
 
 

@@ -74,7 +74,10 @@ def as_it_stood(tables, moment):
     return state
 
 
-@pytest.mark.parametrize("nights", [pytest.param(2, marks=pytest.mark.slow), pytest.param(30, marks=pytest.mark.drill)])
+@pytest.mark.parametrize(
+    "nights",
+    [pytest.param(2, marks=pytest.mark.slow), pytest.param(30, marks=[pytest.mark.drill, pytest.mark.by_hand])],
+)
 def test_the_window_gives_the_risks_of_a_full_extraction(workspace, nights):
     tables, seen = history(days=nights + 12), Counter()
     point_at(workspace, "warehouse", 'longest_stay = "4d"')

@@ -1,5 +1,7 @@
 """The data dictionary, as Markdown. `python -m edrisk.analysts.dictionary` prints it."""
 
+import inspect
+
 import polars as pl
 
 from edrisk.schemas.views import VIEWS
@@ -18,7 +20,7 @@ def dictionary() -> str:
     described: dict[type, str] = {}
     for view, model in VIEWS.items():
         columns = model.to_schema().columns
-        lines += [f"## {view}\n", f"{model.__doc__}\n"]
+        lines += [f"## {view}\n", f"{inspect.getdoc(model)}\n"]
         if base := next((described[each] for each in model.__mro__ if each in described), None):
             columns = {name: each for name, each in columns.items() if name not in VIEWS[base].to_schema().columns}
             lines.append(f"It has the columns of [{base}](#{base}){', and these' if columns else ''}.\n")
