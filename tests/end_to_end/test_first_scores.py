@@ -7,16 +7,36 @@ from pathlib import Path
 
 import pytest
 
+from edrisk.commands.init import init
 from edrisk.workspace.folder import Workspace
 from tests.demo_site import LAST_NIGHT, synthetic_tables
 from tests.end_to_end.hospital import PASSWORD, ZONE, open_hospital
-from tests.pipeline import assert_same_scores, night, patients_since, point_at
+from tests.pipeline import assert_same_scores, cleaned, night, patients_since, point_at
 
 PAGE = (Path(__file__).parents[2] / "docs" / "first-scores.md").read_text(encoding="utf-8")
+OF_A_FILE, OF_A_DATABASE = PAGE.split("## From a database")
+
+
+def blocks(language, text):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", text)
+
+
+def test_the_pages_file_gets_the_pages_draft(tmp_path, as_of):
+    (tmp_path / "export.csv").write_text(blocks("csv", OF_A_FILE)[0], encoding="utf-8")
+    init(tmp_path, str(tmp_path / "export.csv"), None)
+    workspace = Workspace(tmp_path)
+    text = workspace.config.read_text(encoding="utf-8")
+    assert blocks("toml", OF_A_FILE)[0] in text
+    for time in ("Departure", "Charted", "Charted"):
+        text = text.replace('"?"', f'"{time}"', 1)
+    workspace.config.write_text(text, encoding="utf-8")
+    site = cleaned(workspace, as_of.replace(year=2027))
+    assert site.statuses == {"E1": "departed", "E2": "event_recorded"}
+    assert set(site.values["item"]) == {"heart rate", "potassium"}
 
 
 def describe_source(workspace, url):
-    source = re.sub(r"postgresql://[^\"]+", url, "".join(re.findall(r"(?s)```toml\n(.*?)```", PAGE)))
+    source = re.sub(r"postgresql://[^\"]+", url, "".join(blocks("toml", OF_A_DATABASE)))
     text = re.sub(r'(?m)^timezone = ".*"', f'timezone = "{ZONE}"', workspace.config.read_text(encoding="utf-8"))
     before, section = text.split("\n[sources.main]")
     workspace.config.write_text(f"{before}\n{source}{section[section.index('[outcome]') :]}", encoding="utf-8")

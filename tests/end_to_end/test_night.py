@@ -126,6 +126,7 @@ def with_a_second_arrival(visits):
     ("damage", "message"),
     [
         (lambda w: (w.root / "warehouse" / "lab_master.parquet").unlink(), "lab_master"),
+        (lambda w: (w.root / "warehouse" / "emg_order.parquet").unlink(), "no table emg_order"),
         (lambda w: rewrite(w, "lab_result", lambda rows: rows.drop("resulted_at")), "resulted_at"),
         (lambda w: rewrite(w, "emg_visit", with_a_second_arrival), "duplicate visit ids"),
     ],
