@@ -33,7 +33,7 @@ def test_an_outcome_counts_at_its_time_and_an_unfamiliar_one_is_no_survivor(verd
     cases = {
         (LEFT, "DIED ", ""): LEFT,
         (LEFT, "1.0", ""): LEFT,
-        (LEFT, "home", ""): None,
+        (LEFT, "home.", ""): None,
         ("", "", ""): None,
         ("", "Died", ""): "doubt",
         ("9999-12-31", "Died", ""): "doubt",

@@ -118,6 +118,7 @@ def test_what_may_tell_the_outcome_is_not_read(drafted):
         ("Died", ["Y", None], ("Y",), ("",)),
         ("Survived", [1, 0], ("0",), ("1",)),
         ("Outcome", [1, 0], ("?",), ()),
+        ("Outcome", [None], ("?",), ()),
         ("Outcome (1=alive, 2=dead)", [1, 2], ("2",), ("1",)),
         ("Disposition", [*["Expired in ED"] * 11, *["Home"] * 12, "Died with Dr Roe"], ("Expired in ED",), ("Home",)),
     ],

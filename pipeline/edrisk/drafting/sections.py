@@ -269,7 +269,7 @@ class _Drafter:
         visit_id = self._visit_id(sample)
         for role in ("has_died", "has_survived", "outcome"):
             for header in names.matching(role, sample.cells):
-                if visit_id and header not in sample.times and len(sample.values(header)):
+                if visit_id and header not in (*sample.times, sample.column("death_at")):
                     yield header, codes.outcomes(sample, header, role, visit_id)
 
     def _event_section(self, name: str, sample: Sample, event: str, time: str | None) -> SectionDraft:

@@ -26,9 +26,9 @@ _LONGEST_WORD = 30
 
 
 def outcome_key(words: pl.Expr) -> pl.Expr:
-    """What is left of an outcome when case, spacing, the ".0" of a code and the midnight of a date do not count."""
+    """What is left of an outcome without its case, spaces and full stop, a code's ".0" or a date's midnight."""
     tidy = words.str.normalize("NFKC").str.replace(MIDNIGHT, "").str.to_lowercase().str.replace_all(r"\s", "")
-    return tidy.str.replace(r"^(\d+)[.,]0+$", "$1")
+    return tidy.str.replace(r"^(\d+)[.,]0+$", "$1").str.replace(r"(\pL)[.。]$", "$1")
 
 
 def _keys(words: Iterable[str]) -> list[str]:
