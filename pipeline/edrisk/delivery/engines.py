@@ -9,8 +9,10 @@ import sqlalchemy as sa
 
 from edrisk.core.errors import EdriskError
 from edrisk.delivery.protocol import Unreachable
+from edrisk.extract.databases import tls
 from edrisk.extract.databases.server import without_password
 from edrisk.extract.databases.urls import driver_faults, parse_url
+from edrisk.extract.databases.waiting import NoAnswer, result_within, start
 from edrisk.settings.connections import resolve
 from edrisk.settings.destinations import Destination
 
@@ -21,8 +23,8 @@ _IDLE_SECONDS = 120
 _DENIED = "The login may not do that. Grant it what docs/delivery.md lists."
 _LOCKED = "Another session holds a lock on the tables, or the server is slower than timeout_seconds allows."
 _MEANINGS = {
-    **dict.fromkeys(("42501", "1044", "1142", "1143", "ORA-01031", "SQLITE_READONLY"), _DENIED),
-    **dict.fromkeys(("55P03", "57014", "1205", "1969", "HYT00", "DPY-4024", "SQLITE_BUSY"), _LOCKED),
+    **dict.fromkeys(("42501", "1044", "1142", "1143", "229", "262", "ORA-01031", "SQLITE_READONLY"), _DENIED),
+    **dict.fromkeys(("55P03", "57014", "1205", "1222", "1969", "HYT00", "DPY-4024", "SQLITE_BUSY"), _LOCKED),
     **dict.fromkeys(("3F000", "1049", "ORA-01918"), "The schema does not exist. Create it, or correct `schema`."),
 }
 
@@ -40,7 +42,7 @@ def _postgresql(url: sa.URL, seconds: int) -> sa.Engine:
                 self.pgconn.finish()
                 raise psycopg.OperationalError("The server does not answer.") from None
 
-    engine = _engine(url.set(drivername="postgresql+psycopg"))
+    engine = _engine(tls.for_postgresql(url).set(drivername="postgresql+psycopg"))
     defaults = {"connect_timeout": seconds, "application_name": "edrisk", "client_encoding": "UTF8"}
     sa.event.listen(engine, "do_connect", lambda _, __, args, options: Impatient.connect(*args, **defaults | options))
     # For one transaction only, so that a pooler passes them to no other client.
@@ -51,9 +53,13 @@ def _postgresql(url: sa.URL, seconds: int) -> sa.Engine:
     )
 
 
-def _mysql(url: sa.URL, seconds: int) -> sa.Engine:
+def _mysql(location: sa.URL, seconds: int) -> sa.Engine:
+    url, context, is_required = tls.for_mysql(location)
     return _engine(
         url.set(drivername="mysql+pymysql"),
+        # Given no context, this driver uses TLS where the server offers it.
+        ssl=context if is_required else None,
+        ssl_disabled=not context,
         charset="utf8mb4",
         connect_timeout=seconds,
         read_timeout=seconds + _GRACE_SECONDS,
@@ -66,20 +72,24 @@ def _mysql(url: sa.URL, seconds: int) -> sa.Engine:
 
 def _sqlite(url: sa.URL, seconds: int) -> sa.Engine:
     # Left to itself, the driver begins only at the first write, and then may fail at once on another's lock.
-    engine = _engine(url.set(drivername="sqlite"), timeout=seconds, isolation_level=None)
+    engine = _engine(url.set(drivername="sqlite"), timeout=seconds, isolation_level=None, check_same_thread=False)
     return _beginning_with(engine, "BEGIN IMMEDIATE")
 
 
 def _mssql(url: sa.URL, seconds: int) -> sa.Engine:
-    engine = _engine(url.set(drivername="mssql+mssqlpython"), timeout=seconds)
+    from edrisk.extract.databases.mssql import connect
+
+    engine = _engine(sa.URL.create("mssql+mssqlpython"))
+    sa.event.listen(engine, "do_connect", lambda *_: connect(url, seconds))
     sa.event.listen(engine, "connect", lambda link, _: setattr(link, "timeout", seconds), insert=True)
     return _beginning_with(engine, f"SET LOCK_TIMEOUT {1000 * seconds}")
 
 
 def _oracle(url: sa.URL, seconds: int) -> sa.Engine:
-    from edrisk.extract.databases.oracle import address
+    from edrisk.extract.databases.oracle import connect
 
-    engine = _engine(address(url).set(drivername="oracle+oracledb"), tcp_connect_timeout=seconds)
+    engine = _engine(sa.URL.create("oracle+oracledb"))
+    sa.event.listen(engine, "do_connect", lambda *_: connect(url, seconds))
     sa.event.listen(engine, "connect", lambda link, _: setattr(link, "call_timeout", 1000 * seconds), insert=True)
     return engine
 
@@ -103,12 +113,13 @@ def connected(name: str, destination: Destination, base: Path) -> Iterator[sa.Co
     url, extra = parse_url(resolve(destination.location), destination.password_env, base=base, section=section)
     try:
         with driver_faults(extra, section):
-            connection = _ENGINES[extra](url, destination.timeout_seconds).connect()
-    except sa.exc.DBAPIError as error:
-        raise Unreachable(
-            f"Connecting failed ({without_password(error.orig or error, url)}). "
-            "Check that the server is up, and check location and password_env."
-        ) from None
+            engine = _ENGINES[extra](url, destination.timeout_seconds)
+            # Oracle's driver limits only the wait for the socket. The others' own limits go first.
+            connection = result_within(2 * destination.timeout_seconds + _GRACE_SECONDS, start(engine.connect))
+    except (sa.exc.DBAPIError, OSError, NoAnswer) as error:
+        cause = without_password(getattr(error, "orig", error), url) or "no answer within timeout_seconds"
+        remedy = tls.advice(extra, cause) or "Check that the server is up, and check location and password_env."
+        raise Unreachable(f"Connecting failed ({cause}). {remedy}") from None
     try:
         with connection:
             yield connection
@@ -125,5 +136,7 @@ def _code(error: Any) -> str:
     first = next(iter(error.args), None)
     if isinstance(first, int):
         return str(first)
+    if str(number := getattr(error, "native_error", None)) in _MEANINGS:
+        return str(number)
     codes = (getattr(error, "sqlstate", ""), getattr(error, "sqlite_errorname", ""), getattr(first, "full_code", ""))
     return next(filter(None, codes), type(error).__name__)

@@ -31,6 +31,7 @@ def _open_store(source: Source, table: TableSource, scratch: Path, *, base: Path
         return Folder((base / Path(location).expanduser()).absolute(), scratch, timezone=timezone, section=section)
     # SQLAlchemy takes a while to import, and a folder does not need it.
     from edrisk.extract.databases.urls import open_database
+    from edrisk.extract.databases.waiting import Timeouts
 
     schemas = source.schemas if location == source.location else ()
     url = resolve(location)
@@ -41,7 +42,10 @@ def _open_store(source: Source, table: TableSource, scratch: Path, *, base: Path
             f"preset under [{section}] is written for folders and PostgreSQL. Remove it, and give each table a select "
             f"adapted from those in {SQL / 'presets' / source.preset}."
         )
-    return open_database(url, table.password_env, base=base, schemas=schemas, timezone=timezone, section=section)
+    timeouts = Timeouts(source.query_timeout, source.lock_timeout)
+    return open_database(
+        url, table.password_env, base=base, schemas=schemas, timezone=timezone, section=section, timeouts=timeouts
+    )
 
 
 def open_feeds(

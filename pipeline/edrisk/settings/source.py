@@ -12,6 +12,7 @@ from edrisk.settings.base import Duration, Section, Zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Preset = Literal["mimic-iv-ed", "omop"]
+QUERY_TIMEOUT, LOCK_TIMEOUT = timedelta(hours=1), timedelta(minutes=10)
 
 
 def is_url(location: str) -> bool:
@@ -84,6 +85,8 @@ class Source(Section):
     password_env: Variable | None = None
     schemas: tuple[str, ...] = ()
     retries: int = Field(default=2, ge=0, le=10)
+    query_timeout: Duration = Field(default=QUERY_TIMEOUT, gt=timedelta(0), le=timedelta(days=7))
+    lock_timeout: Duration = Field(default=LOCK_TIMEOUT, gt=timedelta(0), le=timedelta(days=7))
     # Columns of the visit table that only the views `current_risks` and `alerts` show.
     show_columns: tuple[str, ...] = Field(default=(), max_length=20)
     tables: dict[str, TableSource] = Field(default_factory=dict)

@@ -9,6 +9,7 @@ import duckdb
 
 from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.databases.urls import open_database
+from edrisk.extract.databases.waiting import Timeouts
 from edrisk.extract.protocol import subquery
 from edrisk.runtime import clock, engine
 from edrisk.settings.connections import resolve
@@ -39,6 +40,7 @@ def _ask(run: Run, site: str, query: str) -> object:
                 schemas=source.schemas,
                 timezone=run.settings.timezone_of(site),
                 section=section,
+                timeouts=Timeouts(source.query_timeout, source.lock_timeout),
             )
         ) as server:
             batch = next((batch for batch in server.read(sql, [], "the readiness query") if len(batch)), None)

@@ -1,18 +1,22 @@
 """MySQL and MariaDB through asyncmy, whose compiled parser reads text many times faster than other drivers."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import asyncmy
 import polars as pl
 import pyarrow as pa
+from asyncmy.constants import CLIENT
 from asyncmy.constants import FIELD_TYPE as TYPE
 from asyncmy.cursors import SSCursor
+from sqlalchemy import URL
 from sqlalchemy.dialects.mysql.asyncmy import dialect
 from typing_extensions import override
 
-from edrisk.extract.databases.server import BATCH_ROWS, Fault, Server
+from edrisk.extract.databases import tls
+from edrisk.extract.databases.server import BATCH_ROWS, CONNECT_SECONDS, Fault, Server
 from edrisk.extract.protocol import Column, Kind
 
 T = TypeVar("T")
@@ -26,7 +30,10 @@ _KINDS: dict[int, Kind] = {
     **dict.fromkeys((TYPE.FLOAT, TYPE.DOUBLE), "float"),
 }
 _FAULTS: dict[object, Fault] = {
-    **dict.fromkeys((1040, 1053, 1203, 1205, 1213, 1317, 1412, 1927, 2002, 2003, 2006, 2013, 2055, 4031), "passing"),
+    **dict.fromkeys((1040, 1053, 1203, 1213, 1317, 1927, 2002, 2003, 2006, 2013, 2055, 4031), "passing"),
+    1205: "locked",
+    1412: "reloaded",
+    **dict.fromkeys((1969, 3024), "cancelled"),
     **dict.fromkeys((1044, 1045, 1698), "login"),
     # A login with rights on single tables is told "denied" for a table that does not exist.
     **dict.fromkeys((1142, 1146), "missing"),
@@ -35,47 +42,76 @@ _FAULTS: dict[object, Fault] = {
 _MARK = "\0"
 
 
+async def _connect(location: URL) -> asyncmy.Connection:
+    url, context, is_required = tls.for_mysql(location)
+    options: dict[str, Any] = {"charset": "utf8mb4", "connect_timeout": CONNECT_SECONDS}
+    options |= dialect().create_connect_args(url)[1]
+    if context:
+        connection = asyncmy.Connection(**options, ssl=context)
+        try:
+            await connection.connect()
+            return connection
+        except asyncmy.errors.OperationalError:
+            # The driver cannot prefer TLS. The server's greeting, if there was one, has said whether it offers it.
+            if getattr(connection, "server_capabilities", CLIENT.SSL) & CLIENT.SSL:
+                raise
+            if is_required:
+                raise asyncmy.errors.OperationalError(2026, "TLS is required, but the server has none") from None
+    # Without TLS, MySQL's first login after a restart encrypts the password with the server's key.
+    return await asyncmy.connect(**{"allow_public_key_retrieval": True} | options)
+
+
 class MySQL(Server):
     """A MySQL or MariaDB database. Every cell is fetched as text, on an event loop of this object's own."""
 
+    extra = "mysql"
     errors = (asyncmy.errors.MySQLError, OSError, EOFError)
 
     @override
     def _begin(self) -> None:
-        _, options = dialect().create_connect_args(self._url)
         self._loop = asyncio.new_event_loop()
         try:
-            self._loop.run_until_complete(self._connect({"charset": "utf8mb4", "connect_timeout": 30, **options}))
+            self._loop.run_until_complete(self._start())
         except BaseException:
-            self._loop.close()
+            self._close_loop()
             raise
 
-    async def _connect(self, options: dict[str, Any]) -> None:
-        self._connection = await asyncmy.connect(**options)
+    async def _start(self) -> None:
+        self._connection = await _connect(self._url)
+        seconds = math.ceil(self._timeouts.lock.total_seconds())
         # The server waits for us while each batch is stored.
-        await self._connection.query("SET net_write_timeout = 3600")
+        await self._connection.query(f"SET net_write_timeout = 3600, lock_wait_timeout = {seconds}")
         await self._connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        await self._connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+        # The snapshot is taken with the first row, once describing the tables has locked them. In an earlier one, a
+        # table that was filled meanwhile and renamed into place would be empty.
+        await self._connection.query("START TRANSACTION READ ONLY")
 
     def _wait(self, work: Awaitable[T]) -> T:
-        """Run one call of the driver to its end. The socket is read only for that long."""
-        # The driver buffers whatever the socket offers, however few rows are fetched, so a large table would fill the
-        # memory. asyncmy 0.3 has no public way to pause reading or to reach its transport, so the extra pins 0.3.
-        socket = self._connection._transport  # type: ignore[attr-defined]
-
-        async def while_reading() -> T:
-            if socket:
-                socket.resume_reading()
-            result = await work
-            if socket:
-                socket.pause_reading()
-            return result
-
-        return self._loop.run_until_complete(while_reading())
+        """Run one call of the driver to its end. The event loop turns only while the call lacks bytes."""
+        # Each turn buffers whatever the socket offers. A task takes turns even if its rows are here already, so a large
+        # table would arrive faster than it is fetched, and fill the memory.
+        steps = work.__await__()
+        try:
+            while True:
+                self._loop.run_until_complete(next(steps) or asyncio.sleep(0))
+        except StopIteration as end:
+            return end.value
 
     @override
-    def close(self) -> None:
+    def _cancel(self) -> None:
+        async def kill() -> None:
+            async with await _connect(self._url) as other:
+                await other.query(f"KILL QUERY {self._connection.thread_id():d}")
+
+        asyncio.run(kill())
+
+    @override
+    def _disconnect(self) -> None:
         self._connection.close()
+        self._close_loop()
+
+    def _close_loop(self) -> None:
+        # Sockets are closed by the loop.
         self._loop.run_until_complete(asyncio.sleep(0))
         self._loop.close()
 

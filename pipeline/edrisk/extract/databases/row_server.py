@@ -2,9 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
@@ -38,16 +39,18 @@ class RowServer(Server):
     """A server read through DB-API cursors. A subclass sets `_connection` in `_begin`."""
 
     _connection: Any
+    _cursor: Any
 
     @abstractmethod
     def _column(self, name: str, type_code: Any) -> Column:
         """The column for a name and type code of a cursor's description."""
 
     @override
-    def close(self) -> None:
-        # A connection that was lost has nothing left to close.
-        with suppress(*self.errors):
-            self._connection.close()
+    def _disconnect(self) -> None:
+        self._connection.close()
+
+    def _rows_a_fetch(self, description: Any) -> int:
+        return BATCH_ROWS
 
     def _execute(self, cursor: Any, sql: str, parameters: Sequence[object]) -> None:
         cursor.execute(sql, parameters)
@@ -59,14 +62,16 @@ class RowServer(Server):
     @override
     def _columns(self, relation: str) -> list[Column]:
         with closing(self._connection.cursor()) as cursor:
+            self._cursor = cursor
             cursor.execute(f"SELECT * FROM {relation} t WHERE 1 = 0")
             return [self._column(entry[0], entry[1]) for entry in cursor.description]
 
     @override
     def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
-        cursor = self._connection.cursor()
+        self._cursor = cursor = self._connection.cursor()
         self._execute(cursor, sql, parameters)
-        names = [entry[0] for entry in cursor.description]
-        while rows := cursor.fetchmany(BATCH_ROWS):
+        names, size = [entry[0] for entry in cursor.description], self._rows_a_fetch(cursor.description)
+        fetched = chain.from_iterable(iter(lambda: cursor.fetchmany(size), []))
+        while rows := list(islice(fetched, BATCH_ROWS)):
             yield pl.DataFrame(map(to_series, names, zip(*rows, strict=True)))
         cursor.close()

@@ -15,14 +15,24 @@ from edrisk.extract.protocol import Column, within_64_bits
 class SQLite(RowServer):
     """A SQLite file, opened read-only. Every column counts as text, whatever its declared type."""
 
+    extra = "sqlite"
     errors = (sqlite3.Error,)
     max_keys = 10_000
     sorts_text_by_bytes = True
 
     @override
     def _begin(self) -> None:
-        self._connection = sqlite3.connect(f"{Path(self._url.database or '').as_uri()}?mode=ro", uri=True)
+        self._connection = sqlite3.connect(
+            f"{Path(self._url.database or '').as_uri()}?mode=ro",
+            uri=True,
+            timeout=self._timeouts.lock.total_seconds(),
+            check_same_thread=False,
+        )
         self._run("BEGIN")
+
+    @override
+    def _cancel(self) -> None:
+        self._connection.interrupt()
 
     @override
     def _column(self, name: str, type_code: None) -> Column:
@@ -38,5 +48,5 @@ class SQLite(RowServer):
     def _classify(self, error: Exception) -> tuple[Fault, str]:
         code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
         if code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-            return "passing", code
+            return "locked", code
         return "missing" if str(error).startswith("no such table") else "other", code
