@@ -6,7 +6,9 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /opt/edrisk
-RUN pip install --no-cache-dir --constraint /opt/edrisk/constraints.txt "/opt/edrisk[celery,postgresql]"
+# COPY keeps a clone's modes and makes root the owner, so after umask 027 nobody else could read the DAGs.
+RUN chmod -R a+rX /opt/edrisk \
+    && pip install --no-cache-dir --constraint /opt/edrisk/constraints.txt "/opt/edrisk[celery,postgresql]"
 
 # A new volume takes the owner and mode of the folder that it is mounted on.
 RUN useradd --uid 50000 --user-group --create-home edrisk \

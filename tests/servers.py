@@ -1,6 +1,6 @@
 """Real database servers on loopback, and a way to fill them.
 
-The fixtures `postgres` and `mariadb` give the URL of a new, empty database that needs no password.
+The fixtures `postgres`, `mariadb` and `mysql` give the URL of a new, empty database that needs no password.
 """
 
 import io
@@ -17,11 +17,17 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import polars as pl
+import psutil
 import pytest
 import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import DATETIME
 
 _DRIVERS = {"postgresql": "postgresql+psycopg", "mariadb": "mysql+pymysql", "mysql": "mysql+pymysql"}
+# As parameters. MySQL takes too long to set up for `make test`.
+SERVERS = [
+    *(pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "mariadb")),
+    pytest.param("mysql", marks=pytest.mark.drill),
+]
 # Raised where a server or its driver is not installed.
 Unavailable = pytest.skip.Exception
 
@@ -90,10 +96,14 @@ class Process:
     def __init__(self, command: Sequence[object], url: str, log: Path, stop: int, user: str | None = None) -> None:
         self._command, self._url, self._log, self._stop, self._user = list(map(str, command)), url, log, stop, user
 
-    def start(self) -> None:
+    def start(self, *options: object) -> None:
         with self._log.open("w") as output:
             self.running = subprocess.Popen(
-                self._command, stdout=output, stderr=output, user=self._user, cwd=self._log.parent
+                [*self._command, *map(str, options)],
+                stdout=output,
+                stderr=output,
+                user=self._user,
+                cwd=self._log.parent,
             )
         deadline = time.monotonic() + 60
         while True:
@@ -163,6 +173,46 @@ def running_mariadb() -> Iterator[str]:
             yield url
 
 
+@contextmanager
+def running_mysql() -> Iterator[str]:
+    """With MySQL's defaults: TLS by a certificate of its own making, and logins by caching_sha2_password."""
+    pytest.importorskip("pymysql")
+    # MariaDB installs a link of the same name.
+    found = (shutil.which("mysqld", path=folder) for folder in os.get_exec_path())
+    server = next((path for path in found if path and Path(path).resolve().name == "mysqld"), None)
+    port = _free_port()
+    with TemporaryDirectory() as home:
+        options = [server or pytest.skip("MySQL is not installed"), "--no-defaults", f"--datadir={home}/data"]
+        options += ["--innodb-redo-log-capacity=16M", "--innodb-doublewrite=OFF", "--skip-log-bin", "--mysqlx=OFF"]
+        options += ["--user=root"] if os.geteuid() == 0 else []
+        subprocess.run([*options, "--initialize-insecure"], check=True, capture_output=True)
+        url = f"mysql://root@127.0.0.1:{port}"
+        command = [*options, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={home}/socket"]
+        with _running([*command, "--performance-schema=OFF"], url, Path(home, "log"), signal.SIGKILL):
+            yield url
+
+
+@contextmanager
+def frozen(url: str) -> Iterator[None]:
+    """The server keeps its connections open, and answers none."""
+    parent = psutil.Process(PROCESSES[sa.make_url(url).port].running.pid)
+    parent.suspend()
+    processes = [parent, *parent.children()]
+    try:
+        for process in processes:
+            process.suspend()
+        yield
+    finally:
+        for process in processes:
+            process.resume()
+
+
+@pytest.fixture(scope="session")
+def mysql_server() -> Iterator[str]:
+    with running_mysql() as url:
+        yield url
+
+
 @pytest.fixture(scope="session")
 def postgres_server() -> Iterator[str]:
     with running_postgres() as url:
@@ -189,3 +239,8 @@ def postgres(postgres_server: str) -> str:
 @pytest.fixture
 def mariadb(mariadb_server: str) -> str:
     return new_database(mariadb_server)
+
+
+@pytest.fixture
+def mysql(mysql_server: str) -> str:
+    return new_database(mysql_server)

@@ -1,10 +1,8 @@
-import signal
 import socket
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from uuid import uuid4
 
-import psutil
 import pytest
 import sqlalchemy as sa
 
@@ -20,10 +18,9 @@ from tests.delivery.ward import (
     rows,
     run,
 )
-from tests.servers import PROCESSES, engine_for, execute
+from tests.servers import SERVERS, engine_for, execute, frozen
 from tests.stored_runs import bare_workspace, day
 
-SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "mariadb")]
 ODD_IDS = {"007": 0.1 + 0.2, "7": 0.01, "a1": 0.4, "A1": 0.02, "a1 ": 0.5, "急诊𠮷'%s": 1e-300, "rescued": None}
 
 
@@ -188,6 +185,7 @@ def test_a_locked_table_costs_one_timeout(ward, url):
         "sqlite": "BEGIN EXCLUSIVE",
         "postgresql": "BEGIN; LOCK edrisk_alerts",
         "mariadb": "LOCK TABLE edrisk_alerts WRITE",
+        "mysql": "LOCK TABLE edrisk_alerts WRITE",
     }
     with engine_for(url).connect() as other:
         other.exec_driver_sql(lock[url.partition(":")[0]])
@@ -198,21 +196,15 @@ def test_a_locked_table_costs_one_timeout(ward, url):
 def test_a_server_that_freezes_in_a_delivery_is_given_up(ward, server, monkeypatch):
     add_destination(ward, "bi", server, "timeout_seconds = 1")
     run(ward, day(1))
-    parent, frozen, merge = psutil.Process(PROCESSES[sa.make_url(server).port].running.pid), [], Writer.merge_runs
+    merge = Writer.merge_runs
 
     def freeze(*arguments):
-        frozen.extend([parent, *parent.children()])
-        for process in frozen:
-            process.send_signal(signal.SIGSTOP)
+        stack.enter_context(frozen(server))
         return merge(*arguments)
 
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, ExitStack() as stack:
         patch.setattr(Writer, "merge_runs", freeze)
-        try:
-            assert "did not answer" in deliver(ward)["bi"]
-        finally:
-            for process in frozen:
-                process.send_signal(signal.SIGCONT)
+        assert "did not answer" in deliver(ward)["bi"]
     assert deliver(ward) == {}
 
 

@@ -10,7 +10,15 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 class _Conversation(StreamRequestHandler):
     def handle(self):
         self.wfile.write(b"220 ready\r\n")
-        for line in self.rfile:
+        while line := self.rfile.readline():
+            if line.upper().startswith(b"EHLO") and self.server.starttls:
+                self.wfile.write(b"250-hello\r\n250 STARTTLS\r\n")
+                continue
+            if line.upper().startswith(b"STARTTLS"):
+                self.wfile.write(b"220 go on\r\n")
+                self.request = self.server.starttls.wrap_socket(self.request, server_side=True)
+                self.setup()
+                continue
             if line.upper().startswith(b"QUIT"):
                 self.wfile.write(b"221 bye\r\n")
                 return
@@ -22,11 +30,13 @@ class _Conversation(StreamRequestHandler):
 
 
 @contextmanager
-def mailbox():
-    """Yields its port and the list of messages."""
+def mailbox(starttls=None, tls=None):
+    """Yields its port and the list of messages. It offers STARTTLS with one context, and TLS at once with the other."""
     with ThreadingTCPServer(("127.0.0.1", 0), _Conversation) as server:
-        server.messages, server.daemon_threads = [], True
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        server.messages, server.daemon_threads, server.starttls = [], True, starttls
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server.server_address[1], server.messages
         finally:

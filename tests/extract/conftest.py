@@ -1,3 +1,4 @@
+from ctypes.util import find_library
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ from edrisk.extract.scope import Scope
 from edrisk.extract.staging import stage_source
 from edrisk.schemas.source import TABLES
 from edrisk.settings.source import Source
-from tests.servers import load_table
+from tests.servers import SERVERS, load_table
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def save(tmp_path, request):
     """Stores tables in one of the formats or on one of the servers, and returns the location."""
 
     def run(tables, form="parquet"):
-        if form in ("postgres", "mariadb", "sqlite"):
+        if form in ("postgres", "mariadb", "mysql", "sqlite"):
             url = f"sqlite:///{tmp_path}/site.db" if form == "sqlite" else request.getfixturevalue(form)
             for name, rows in tables.items():
                 load_table(name, rows, url)
@@ -71,14 +72,13 @@ def save(tmp_path, request):
     return run
 
 
-@pytest.fixture(
-    params=[
-        "parquet",
-        "csv",
-        "xlsx",
-        "sqlite",
-        *(pytest.param(s, marks=pytest.mark.slow) for s in ("postgres", "mariadb")),
-    ]
-)
+@pytest.fixture(params=["parquet", "csv", "xlsx", "sqlite", *SERVERS])
 def form(request):
     return request.param
+
+
+@pytest.fixture
+def sql_server_driver():
+    pytest.importorskip("mssql_python")
+    if not find_library("ltdl"):
+        pytest.skip("libltdl7 is not installed")

@@ -8,7 +8,7 @@ from unittest.mock import MagicMock
 import polars as pl
 import pytest
 
-from edrisk.core.errors import SourceUnavailable
+from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.databases.urls import open_database
 from edrisk.extract.feed import Feed
 from edrisk.schemas.source import TABLES
@@ -36,25 +36,33 @@ def oracle(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("location", "dsn"),
+    ("location", "address"),
     [
-        ("oracle://reader@warehouse:1522/ed", "(PORT=1522))(CONNECT_DATA=(SERVICE_NAME=ed))"),
-        ("oracle://reader@warehouse?sid=ed", "(PORT=1521))(CONNECT_DATA=(SID=ed))"),
-        ("oracle://reader@tns_alias", "tns_alias"),
+        ("oracle://reader@warehouse:1522/ed", {"host": "warehouse", "port": 1522, "service_name": "ed"}),
+        ("oracle://reader@warehouse?sid=ed", {"host": "warehouse", "port": 1521, "sid": "ed"}),
+        ("oracle://reader@warehouse:2484/ed", {"protocol": "tcps", "port": 2484}),
+        ("oracle://reader@warehouse/ed?ssl_server_dn_match=Yes", {"protocol": "tcps", "ssl_server_dn_match": True}),
+        ("oracle://reader@tns_alias?mode=sysdba", {"dsn": "tns_alias", "mode": 2}),
     ],
 )
-def test_oracle_addresses(oracle, location, dsn):
+def test_oracle_addresses(oracle, location, address):
     _, connect, cursor = oracle(location)
-    assert dsn in connect.call_args.kwargs["dsn"]
-    assert connect.call_args.kwargs["password"] == "p;}w"
+    assert (address | {"password": "p;}w"}).items() <= connect.call_args.kwargs.items()
     assert cursor.execute.call_args_list[0].args == ("SET TRANSACTION READ ONLY",)
 
 
-def test_oracle_thick_mode_loads_the_client(oracle, monkeypatch):
+def test_airflows_schema_does_not_replace_oracles_service(oracle):
+    _, connect, _ = oracle("oracle://reader@warehouse/CLARITY?service_name=ed")
+    assert connect.call_args.kwargs["service_name"] == "ed"
+    assert connect.return_value.current_schema == "CLARITY"
+
+
+@pytest.mark.parametrize(("value", "n_loads"), [("true", 1), ("True", 1), ("1", 1), ("False", 0)])
+def test_oracle_thick_mode_loads_the_client(oracle, monkeypatch, value, n_loads):
     monkeypatch.setattr("oracledb.init_oracle_client", load := MagicMock())
-    _, connect, _ = oracle("oracle://reader@warehouse/ed?thick_mode=true")
-    load.assert_called_once()
-    assert "thick_mode" not in connect.call_args.kwargs
+    _, connect, _ = oracle(f"oracle://reader@warehouse/ed?thick_mode={value}&thick_mode_lib_dir=/opt/oracle")
+    assert [call.kwargs["lib_dir"] for call in load.call_args_list] == ["/opt/oracle"] * n_loads
+    assert "thick_mode" not in str(connect.call_args)
 
 
 def test_oracle_keeps_long_ids_and_zones(oracle):
@@ -78,7 +86,7 @@ def test_oracle_takes_a_thousand_ids_at_a_time(oracle):
 
 def test_sql_server_binds_its_bounds_and_retries_a_lost_link(monkeypatch):
     driver = pytest.importorskip("mssql_python")
-    columns = [("test_id", int), ("visit_id", str), ("collected_at", datetime)]
+    columns = [("test_id", int, None, 10), ("visit_id", str, None, 20), ("collected_at", datetime, None, 27)]
     feed, connect, cursor = open_tests(driver, "mssql://reader@warehouse:1433/ed", columns, monkeypatch)
     assert connect.call_args.args == ("Server=warehouse,1433;Database=ed;UID=reader;PWD={p;}}w}",)
     start = datetime(2021, 3, 14, tzinfo=UTC)
@@ -89,3 +97,11 @@ def test_sql_server_binds_its_bounds_and_retries_a_lost_link(monkeypatch):
     cursor.execute.side_effect = driver.OperationalError("Communication link failure", "", sqlstate="08S01")
     with pytest.raises(SourceUnavailable, match="08S01"):
         list(feed.everything())
+
+
+def test_sql_server_names_the_system_libraries_that_its_driver_lacks(monkeypatch):
+    driver = pytest.importorskip("mssql_python")
+    fault = driver.OperationalError("Connection operation failed", "Failed to load the driver. Please read the docs.")
+    monkeypatch.setattr(driver, "connect", MagicMock(side_effect=fault))
+    with pytest.raises(EdriskError, match="libltdl7"):
+        open_database("mssql://reader@warehouse/ed", None, base=Path(), schemas=[], timezone="UTC", section="s")

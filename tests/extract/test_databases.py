@@ -12,10 +12,10 @@ from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.databases.row_server import to_series
 from edrisk.extract.feed import Feed
 from edrisk.extract.scope import Scope, Window
-from tests.servers import engine_for, execute
+from tests.servers import SERVERS, engine_for, execute
 
 slow = pytest.mark.slow
-on_servers = pytest.mark.parametrize("form", [pytest.param(name, marks=slow) for name in ("postgres", "mariadb")])
+on_servers = pytest.mark.parametrize("form", SERVERS)
 AS_OF = datetime(2021, 3, 15, tzinfo=UTC)
 NIGHT = Scope(AS_OF, Window(AS_OF - timedelta(1), AS_OF - timedelta(5)))
 
@@ -121,9 +121,9 @@ def test_postgresql_types(stage, save, warehouse):
     assert staged.lab_result.rows() == [(test, "NA", "5.4", datetime(2021, 3, 1, 8), None)]
 
 
-@slow
-def test_mariadb_types(stage, save, warehouse):
-    url = save(warehouse, "mariadb")
+@pytest.mark.parametrize("form", SERVERS[1:])
+def test_mysql_types(stage, save, warehouse, form):
+    url = save(warehouse, form)
     execute(
         url,
         "SET sql_mode = '', time_zone = '+02:00'",

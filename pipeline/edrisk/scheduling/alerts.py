@@ -43,11 +43,3 @@ def _reason(error: object) -> str:
     if isinstance(error, AirflowFailException | PassingFault):
         return str(error)
     return "The task was killed or could not start. Its log in Airflow may say why."
-
-
-def email(to: str) -> Notifier:
-    """A notifier that mails each failure to this address, through Airflow's connection smtp_default."""
-    from airflow.providers.smtp.notifications.smtp import SmtpNotifier
-
-    body = "<pre>{{ edrisk_reason | e }}</pre><p>Report: {{ edrisk_report | e }}</p>"
-    return SmtpNotifier(to=to, subject="{{ edrisk_subject }}", html_content=body)

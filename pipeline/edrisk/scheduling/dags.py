@@ -9,10 +9,12 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, chain, task, task_group
 
 from edrisk.core.errors import EdriskError
-from edrisk.scheduling.alerts import Alert, Notifier, email
+from edrisk.scheduling import mail
+from edrisk.scheduling.alerts import Alert, Notifier
 from edrisk.scheduling.launcher import Launcher
 from edrisk.scheduling.outline import Outline
 from edrisk.scheduling.tasks import MODEL, RISK_SCORES, SITES, Tasks
@@ -38,7 +40,9 @@ def create_dags(
     outline = read_toml(root / "edrisk.toml", Outline)
     tasks = Tasks(Launcher(root, python or os.environ.get("EDRISK_PYTHON") or sys.executable), outline)
     if address := os.environ.get("EDRISK_ALERT_EMAIL"):
-        notifiers = [*notifiers, email(address)]
+        notifiers = [*notifiers, mail.notifier_for(address)]
+    notifiers = [mail.with_defaults(each) if isinstance(each, SmtpNotifier) else each for each in notifiers]
+    mailers = [each for each in notifiers if isinstance(each, SmtpNotifier)]
     defaults = {
         "retries": outline.schedule.retries,
         "retry_delay": outline.schedule.retry_delay,
@@ -48,7 +52,7 @@ def create_dags(
         "on_failure_callback": [Alert(notifier, root, tuple(outline.sources)) for notifier in notifiers],
         "weight_rule": "absolute",
     }
-    return _nightly(tasks, defaults), _train(tasks, defaults), _monitor(tasks, defaults)
+    return _nightly(tasks, defaults), _train(tasks, defaults), _monitor(tasks, defaults, mailers)
 
 
 def _nightly(tasks: Tasks, defaults: dict[str, Any]) -> DAG:
@@ -108,7 +112,7 @@ def _train(tasks: Tasks, defaults: dict[str, Any]) -> DAG:
     return dag
 
 
-def _monitor(tasks: Tasks, defaults: dict[str, Any]) -> DAG:
+def _monitor(tasks: Tasks, defaults: dict[str, Any], mailers: Sequence[SmtpNotifier]) -> DAG:
     with _behind_the_nights("edrisk_monitor", tasks.outline.schedule.monitor, tasks.outline, defaults, _as_of()) as dag:
         dag.description = "Compares published risks with the outcomes that have matured."
 
@@ -117,6 +121,9 @@ def _monitor(tasks: Tasks, defaults: dict[str, Any]) -> DAG:
             _task("monitor", tasks.monitor, site)
 
         monitor.expand(site=list(tasks.outline.sources))
+        if mailers:
+            # Otherwise a broken mail connection would be found only by an alert that never came.
+            _task("check_mail", partial(mail.check, mailers))
     return dag
 
 

@@ -16,6 +16,7 @@ from sqlalchemy.dialects.mysql.asyncmy import dialect
 from typing_extensions import override
 
 from edrisk.extract.databases import tls
+from edrisk.extract.databases.options import take_flag
 from edrisk.extract.databases.server import BATCH_ROWS, CONNECT_SECONDS, Fault, Server
 from edrisk.extract.protocol import Column, Kind
 
@@ -46,6 +47,8 @@ async def _connect(location: URL) -> asyncmy.Connection:
     url, context, is_required = tls.for_mysql(location)
     options: dict[str, Any] = {"charset": "utf8mb4", "connect_timeout": CONNECT_SECONDS}
     options |= dialect().create_connect_args(url)[1]
+    # Without TLS, MySQL's first login after a restart encrypts the password with the server's key.
+    options["allow_public_key_retrieval"] = take_flag(options, "allow_public_key_retrieval") is not False
     if context:
         connection = asyncmy.Connection(**options, ssl=context)
         try:
@@ -57,8 +60,7 @@ async def _connect(location: URL) -> asyncmy.Connection:
                 raise
             if is_required:
                 raise asyncmy.errors.OperationalError(2026, "TLS is required, but the server has none") from None
-    # Without TLS, MySQL's first login after a restart encrypts the password with the server's key.
-    return await asyncmy.connect(**{"allow_public_key_retrieval": True} | options)
+    return await asyncmy.connect(**options)
 
 
 class MySQL(Server):
