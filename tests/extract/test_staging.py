@@ -1,5 +1,6 @@
 from datetime import datetime, timedelta
 
+import duckdb
 import polars as pl
 import pytest
 from pydantic import ValidationError
@@ -164,3 +165,17 @@ def test_a_password_in_a_location_is_refused(location):
         with pytest.raises(ValidationError, match="password_env") as caught:
             Source(**settings)
         assert "hunter2" not in str(caught.value)
+
+
+def test_duckdb_writes_no_file_on_a_network(stage, save, warehouse, tmp_path, monkeypatch):
+    written, connect = [], duckdb.connect
+
+    def noting(path, read_only, **options):
+        written.extend([] if read_only else [str(path)])
+        return connect(path, read_only=read_only, **options)
+
+    monkeypatch.setattr(duckdb, "connect", noting)
+    monkeypatch.setattr("edrisk.runtime.local_disk.is_on_network", lambda path: path.is_relative_to(tmp_path))
+    assert stage(save(warehouse, "csv")).lab_result.height == 1
+    assert written
+    assert not [path for path in written if path.startswith(str(tmp_path))]

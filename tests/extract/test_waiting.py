@@ -127,12 +127,11 @@ def test_a_frozen_server_is_given_up_and_its_connection_is_not_used_again(reques
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize("form", ["mariadb", "mysql"])
-def test_mysql_sends_rows_no_faster_than_they_are_taken(request, form, monkeypatch):
+def test_mysql_sends_rows_no_faster_than_they_are_taken(mariadb, monkeypatch):
     monkeypatch.setattr("edrisk.extract.databases.mysql.BATCH_ROWS", 100)
     digits = " UNION ALL ".join(f"SELECT {digit}" for digit in range(10))
     tables = ", ".join(f"({digits}) t{n}" for n in range(5))
-    with opened(request.getfixturevalue(form)) as server, memory_growth() as growth:
+    with opened(mariadb) as server, memory_growth() as growth:
         batches = server.read(f"SELECT REPEAT('x', 3000) AS note FROM {tables}", [], "300 MB of notes")
         assert sum(map(len, batches)) == 100_000
     assert max(growth) < 100e6

@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from edrisk.core.resources import read_sql
 from edrisk.core.storage import atomically
-from edrisk.runtime import engine
+from edrisk.runtime import engine, local_disk
 from edrisk.schemas.alerts import SHOWN, Alerts, RunPatients
 from edrisk.schemas.frames import (
     Contributions,
@@ -122,7 +122,7 @@ def _view_files(
 
 def write_catalog(workspace: Workspace, target: Path) -> None:
     """Write a DuckDB file of the views. It is built anew and renamed, so a connection to the old one blocks nothing."""
-    with atomically(target) as draft, engine.connect(draft) as db:
+    with atomically(target) as draft, local_disk.opened(draft) as db:
         db.begin()
         create_views(db, workspace)
         db.commit()

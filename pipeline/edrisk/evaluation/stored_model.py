@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from duckdb import DuckDBPyConnection
 
@@ -13,6 +12,7 @@ from edrisk.clean.rules import Rules
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.runtime import engine
+from edrisk.runtime.local_disk import scratch_folder
 from edrisk.snapshots import build
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
@@ -40,7 +40,7 @@ def inputs_for(card: Card, run: Run, site: str, snapshots: Snapshots, convention
 @contextmanager
 def _cleaned_again(run: Run, site: str, rules: Path, conventions: Conventions) -> Iterator[DuckDBPyConnection]:
     """A copy of the staged raw rows, so that the run's own clean tables stay untouched."""
-    with TemporaryDirectory(dir=run.site_folder(site)) as scratch, engine.connect(Path(scratch) / "again.duckdb") as db:
+    with scratch_folder(run.site_folder(site)) as scratch, engine.connect(scratch / "again.duckdb") as db:
         with artifacts.STAGED.connect(run, site) as staged:
             for table in artifacts.STAGED.tables["extract"]:
                 db.from_arrow(staged.table(table).to_arrow_reader()).create(table)

@@ -3,13 +3,13 @@
 import logging
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from edrisk.core.errors import EdriskError
 from edrisk.extract.feed import Feed
 from edrisk.extract.locations import open_feeds
+from edrisk.runtime.local_disk import scratch_folder
 from edrisk.settings.source import Source
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def shown_values(visits: Feed, ids: pl.Series) -> pl.DataFrame:
 
 def require_shown(source: Source, ids: pl.Series, scratch: Path, *, site: str, base: Path, timezone: str) -> None:
     """Raises EdriskError unless every one of the source's `show_columns` can be read for these visits."""
-    with TemporaryDirectory(dir=scratch) as folder, ExitStack() as stack:
+    with scratch_folder(scratch) as folder, ExitStack() as stack:
         visits = open_feeds(source, stack, Path(folder), site=site, base=base, timezone=timezone)["emg_visit"]
         if visits.unmatched_shown:
             raise EdriskError(_lacks(visits.unmatched_shown[0], visits))

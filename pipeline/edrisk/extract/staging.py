@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import polars as pl
@@ -22,6 +21,7 @@ from edrisk.extract.rejects import Sieve
 from edrisk.extract.scope import Scope
 from edrisk.extract.shown import shown_values
 from edrisk.extract.window import read_window
+from edrisk.runtime import local_disk
 from edrisk.runtime.engine import connect, connect_again
 from edrisk.schemas.source import TABLES, sql_type
 from edrisk.settings.source import Source
@@ -48,15 +48,15 @@ def stage_source(
     """
 
     def stage() -> dict[str, int]:
-        with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
-            draft = Path(scratch) / "draft.duckdb"
+        with local_disk.scratch_folder(target.parent, prefix=f".{target.name}.") as scratch:
+            draft = scratch / "draft.duckdb"
             with ExitStack() as stack, connect_again(into) if into else _open_draft(draft) as staged:
                 feeds = open_feeds(source, stack, Path(scratch), site=site, base=base, timezone=timezone)
                 counts = _copy(feeds, scope, staged, site)
                 if not into:
                     staged.execute("CHECKPOINT")
             if not into:
-                draft.replace(target)
+                local_disk.put(draft, target)
         return counts
 
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,7 @@ from edrisk.core.storage import remove
 from edrisk.extract.scope import Scope, Window
 from edrisk.extract.staging import stage_source
 from edrisk.runtime import engine
+from edrisk.runtime.local_disk import scratch_folder
 from edrisk.settings.config import Settings, Site
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions.card import Card, verified_card
@@ -59,6 +60,9 @@ class Rereader:
         """A clean copy of what is staged, so that one reading of the source serves several as-ofs."""
         verified_card(self.workspace, card.version)
         rules = Rules.load(self.workspace.rules_of(card.version))
-        with engine.connect(shutil.copyfile(self.scratch / "staged.duckdb", self.scratch / "clean.duckdb")) as db:
+        with (
+            scratch_folder(self.scratch) as folder,
+            engine.connect(shutil.copyfile(self.scratch / "staged.duckdb", folder / "clean.duckdb")) as db,
+        ):
             clean(db, rules, source, as_of, card.sites[self.site].conventions, start)
             yield db

@@ -5,6 +5,7 @@ those of the record outlive the run. A test holds `written_by` and `read_by` aga
 """
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from edrisk.core.storage import atomically
-from edrisk.runtime import engine
+from edrisk.runtime import engine, local_disk
 from edrisk.schemas import frames, tables
 from edrisk.schemas.alerts import Patients
 from edrisk.schemas.frames import Frame, conform
@@ -84,10 +85,10 @@ class Database(Artifact):
 
     tables: Mapping[str, Mapping[str, pa.DataFrameSchema]] = field(hash=False)
 
-    def connect(self, run: Run, site: str) -> DuckDBPyConnection:
+    def connect(self, run: Run, site: str) -> AbstractContextManager[DuckDBPyConnection]:
         """A connection that may write. Close it before another stage begins."""
         path = self.path(run, site)
-        return engine.connect_again(run.in_memory[path]) if path in run.in_memory else engine.connect(path)
+        return engine.connect_again(run.in_memory[path]) if path in run.in_memory else local_disk.opened(path)
 
     def hold_in_memory(self, run: Run, site: str) -> DuckDBPyConnection:
         """An empty database that takes the file's place until the run ends, for stages that are given this `run`."""

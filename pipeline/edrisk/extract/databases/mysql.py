@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
 import asyncmy
@@ -17,7 +17,7 @@ from typing_extensions import override
 
 from edrisk.extract.databases import tls
 from edrisk.extract.databases.options import take_flag
-from edrisk.extract.databases.server import BATCH_ROWS, CONNECT_SECONDS, Fault, Server
+from edrisk.extract.databases.server import BATCH_ROWS, CONNECT_SECONDS, Batches, Fault, Server
 from edrisk.extract.protocol import Column, Kind
 
 T = TypeVar("T")
@@ -142,7 +142,7 @@ class MySQL(Server):
         return f"CAST({cell} + 0 AS CHAR)" if column.kind in ("integer", "decimal") else f"CAST({cell} AS CHAR)"
 
     @override
-    def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
+    def _batches(self, sql: str, parameters: Sequence[object]) -> Batches:
         cursor = self._connection.cursor(SSCursor)
         self._wait(cursor.execute(sql.replace("%", "%%").replace(_MARK, "%s"), tuple(parameters)))
         row_type = pa.struct([(name, pa.large_string()) for name, *_ in cursor.description])

@@ -59,7 +59,7 @@ def connect(url: URL, seconds: int) -> oracledb.Connection:
 
 
 def _constant(name: str, text: str) -> int:
-    known = _CONSTANTS[name].__members__
+    known: Any = _CONSTANTS[name].__members__
     word = text.upper().removeprefix("AUTH_MODE_").removeprefix("PURITY_")
     return known[word] if word in known else int(text)
 

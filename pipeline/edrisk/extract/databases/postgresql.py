@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import quote, urlencode
 
@@ -13,7 +13,7 @@ from sqlalchemy.util import immutabledict
 from typing_extensions import override
 
 from edrisk.extract.databases import tls
-from edrisk.extract.databases.server import CONNECT_SECONDS, Fault, Server
+from edrisk.extract.databases.server import CONNECT_SECONDS, Batches, Fault, Server
 from edrisk.extract.protocol import PADDED, Column, Kind, within_64_bits
 
 _KINDS: dict[str, Kind] = {
@@ -165,7 +165,7 @@ class PostgreSQL(Server):
         return f"{cell} = ANY($1::{key_type}[])" if key_type else f"{cell}::text = ANY($1)", [texts[0]]
 
     @override
-    def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
+    def _batches(self, sql: str, parameters: Sequence[object]) -> Batches:
         if not self._has_snapshot:
             self._take_snapshot()
         with self._connection.cursor() as cursor:

@@ -1,7 +1,7 @@
 """Databases whose drivers hand over rows of Python values."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 from typing_extensions import override
 
-from edrisk.extract.databases.server import BATCH_ROWS, Server
+from edrisk.extract.databases.server import BATCH_ROWS, Batches, Server
 from edrisk.extract.protocol import Column
 
 
@@ -67,7 +67,7 @@ class RowServer(Server):
             return [self._column(entry[0], entry[1]) for entry in cursor.description]
 
     @override
-    def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
+    def _batches(self, sql: str, parameters: Sequence[object]) -> Batches:
         self._cursor = cursor = self._connection.cursor()
         self._execute(cursor, sql, parameters)
         names, size = [entry[0] for entry in cursor.description], self._rows_a_fetch(cursor.description)

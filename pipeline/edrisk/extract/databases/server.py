@@ -1,8 +1,9 @@
 """What all databases share: finding tables, and faults that are told without a password or a row in them."""
 
 import re
+import weakref
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from datetime import timedelta
@@ -23,6 +24,7 @@ from edrisk.settings.source import TableSource
 
 T = TypeVar("T")
 Fault = Literal["passing", "locked", "reloaded", "cancelled", "no snapshot", "login", "missing", "other"]
+Batches = Generator[pl.DataFrame, None, None]
 BATCH_ROWS = 50_000
 # For each address that a driver tries, and for the whole login.
 CONNECT_SECONDS, _LONGEST_LOGIN = 30, timedelta(minutes=5)
@@ -66,6 +68,7 @@ class Server(Store):
         self._url, self._schemas, self._timezone, self._section = url, schemas, timezone, section
         self._timeouts, self._has_read, self._is_connected = timeouts, False, False
         self._unanswered: Future[Any] | None = None
+        self._readings: weakref.WeakSet[Batches] = weakref.WeakSet()
         self._call("Connecting", self._begin)
         self._is_connected = True
 
@@ -78,7 +81,7 @@ class Server(Store):
         """The relation's columns, found without reading a row."""
 
     @abstractmethod
-    def _batches(self, sql: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
+    def _batches(self, sql: str, parameters: Sequence[object]) -> Batches:
         """The query's rows, a batch at a time."""
 
     @abstractmethod
@@ -123,7 +126,7 @@ class Server(Store):
     @override
     def read(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
         self._has_read = True
-        batches = self._batches(sql, parameters)
+        self._readings.add(batches := self._batches(sql, parameters))
         while (batch := self._call(f"Reading {table}", lambda: next(batches, None))) is not None:
             yield batch
 
@@ -132,10 +135,14 @@ class Server(Store):
         def end() -> None:
             if self._unanswered:
                 wait([start(self._cancel), self._unanswered])
+            for batches in list(self._readings):
+                batches.close()
             self._disconnect()
 
-        # Its faults are dropped: a connection that was lost has nothing left to close.
-        wait([start(end)], _CLOSING_SECONDS)
+        if self._is_connected:
+            self._is_connected = False
+            # Its faults are dropped: a connection that was lost has nothing left to close.
+            wait([start(end)], _CLOSING_SECONDS)
 
     def _call(self, doing: str, work: Callable[[], T]) -> T:
         """Do something that reaches the server, within the time limit."""
