@@ -128,10 +128,13 @@ def test_a_frozen_server_is_given_up_and_its_connection_is_not_used_again(reques
 
 @pytest.mark.drill
 def test_mysql_sends_rows_no_faster_than_they_are_taken(mariadb, monkeypatch):
-    monkeypatch.setattr("edrisk.extract.databases.mysql.BATCH_ROWS", 100)
+    monkeypatch.setattr("edrisk.extract.databases.mysql.BATCH_ROWS", 50)
     digits = " UNION ALL ".join(f"SELECT {digit}" for digit in range(10))
     tables = ", ".join(f"({digits}) t{n}" for n in range(5))
     with opened(mariadb) as server, memory_growth() as growth:
-        batches = server.read(f"SELECT REPEAT('x', 3000) AS note FROM {tables}", [], "300 MB of notes")
-        assert sum(map(len, batches)) == 100_000
+        n_rows = 0
+        for batch in server.read(f"SELECT REPEAT('x', 2000) AS note FROM {tables}", [], "200 MB of notes"):
+            n_rows += len(batch)
+            time.sleep(0.0005)
+    assert n_rows == 100_000
     assert max(growth) < 100e6
