@@ -45,6 +45,36 @@ def test_every_view_has_its_documented_columns_with_and_without_files(bare, anal
     assert [name for name in VIEWS if len(analyst(f"FROM {name}"))] == []
 
 
+def test_the_catalog_has_the_format_and_the_queries_of_duckdb_1(bare):
+    def as_duckdb_1(text):
+        with engine.connect(bare.catalog, read_only=True) as db:
+            db.execute("CREATE TEMP MACRO version() AS 'v1.4.0'")
+            return db.sql(text).pl()
+
+    write_catalog(bare, bare.catalog)
+    assert "v1.4" in as_duckdb_1("SELECT tags['storage_version'] FROM duckdb_databases() WHERE NOT internal").item()
+    assert as_duckdb_1("FROM current_risks").schema == polars_schema(VIEWS["current_risks"])
+    store_night(bare, day(0))
+    with pytest.raises(duckdb.Error, match=r"Open risk\.duckdb again"):
+        as_duckdb_1("FROM current_risks")
+    write_catalog(bare, bare.catalog)
+    store_night(bare, day(1), {"v1": 0.3})
+    assert as_duckdb_1("SELECT risk FROM current_risks").item() == 0.3
+
+
+@pytest.mark.drill
+def test_duckdb_1_4_queries_every_view(bare):
+    store_night(bare, day(0), checks=[check()])
+    write_catalog(bare, bare.catalog)
+    script = (
+        "import duckdb, sys; db = duckdb.connect(sys.argv[1], read_only=True); "
+        "print(duckdb.__version__[:3], *(len(db.sql(f'FROM {view}').fetchall()) for view in sys.argv[2:]))"
+    )
+    older = ["-m", "uv", "run", "--isolated", "--no-project", "--with=duckdb==1.4.*", "--with=pytz", "python"]
+    printed = subprocess.check_output([sys.executable, *older, "-c", script, bare.catalog, *VIEWS], text=True)
+    assert printed.split() == ["1.4", *(str(len(query(bare, f"FROM {view}"))) for view in VIEWS)]
+
+
 def test_current_risks_tell_of_a_stop_until_a_later_night_is_published(bare, analyst):
     def current():
         return analyst("SELECT site, risk, last_run_status FROM current_risks ORDER BY site").rows()

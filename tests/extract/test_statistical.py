@@ -1,3 +1,4 @@
+import shutil
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -51,12 +52,19 @@ def test_an_export_beside_its_data_set_is_the_table(stage, save, warehouse):
     assert stage(folder).emg_visit.height == 1
 
 
-def test_a_sas_data_set():
-    # pyreadstat writes none, so the readstat program made this one of two invented rows.
-    assert read_text_table(Path(__file__).with_name("visits.sas7bdat")).rows() == [
-        ("100000", "2021-03-14 10:15:07", "女", "4.1"),
-        ("123456789012", None, "M", None),
+def test_a_sas_data_set_with_its_catalog_of_formats(tmp_path):
+    # pyreadstat writes none, so ReadStat's C library wrote these two invented rows, and the catalog beside them.
+    shutil.unpack_archive(Path(__file__).with_name("sas.zip"), tmp_path)
+    assert read_text_table(tmp_path / "visits.sas7bdat").rows() == [
+        ("100000", "2021-03-14 10:15:07", "Female", "胸痛", "4.1"),
+        ("123456789012", None, "Male", None, None),
     ]
+
+
+def test_a_zipped_sas_data_set_keeps_its_labels(stage, save, warehouse):
+    select = "SELECT *, visit_id AS patient_id, NULL AS departed_at, 60 AS age FROM visits"
+    shutil.copy(Path(__file__).with_name("sas.zip"), folder := save(warehouse))
+    assert stage(folder, tables={"emg_visit": {"select": select}}).emg_visit["sex"].to_list() == ["Female", "Male"]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +77,7 @@ def test_a_sas_data_set():
         ("xpt", "DATE9.", SAS, "1931336107"),
         ("xpt", "TIME8.", SAS % 86400, "10:15:07"),
         ("xpt", "TOD8.", SAS, "2021-03-14 10:15:07"),
+        ("xpt", "TIMEGRP.", 2.0, "2"),
         ("xpt", "BEST12.", 22353.0, "22353"),
         ("sav", "YMDHMS19", SPSS, "2021-03-14 10:15:07"),
         ("sav", "EDATE10", SPSS - SPSS % 86400, "2021-03-14"),

@@ -43,22 +43,30 @@ _FILES: dict[str, tuple[str, type[Frame]]] = {
     "replayed_scores": (f"runs/*/{artifacts.REPLAYED_SCORES.name}", ReplayedScores),
     "outcomes": ("monitoring/*/outcomes/*.parquet", Outcomes),
 }
+_EPISODES = "alerts/*/episodes/*.parquet"
 # DuckDB guesses one row for files that it has not opened, and would then read every night's into memory for a join.
 # Told that they are large, it reads them last, and only those that the join needs.
 _ROWS = {"contributions": 10**10, "snapshots": 10**8, "tick_scores": 10**8}
 # DuckDB's own reading of `name=value` folders would also take columns from the folders above the workspace.
 # A filter on this date skips files only if it is made inside the union, where no files give the one column `empty`.
 _SCORE_DATE = "right(parse_dirpath(COLUMNS('^(filename|empty)$')::VARCHAR), 10)::DATE"
+# Many BI drivers embed this release, which opens no later format.
+_STORAGE_VERSION = "v1.4.0"
+_REOPEN = "The workspace has a kind of file that this catalog has not seen. Open risk.duckdb again."
 
 
-def create_views(db: DuckDBPyConnection, workspace: Workspace) -> None:
-    """Define every view on the connection. They look for their files at each query, so that none goes stale."""
+def create_views(db: DuckDBPyConnection, workspace: Workspace, *, is_stored: bool = False) -> None:
+    """Define every view on the connection. They look for their files at each query, so that none goes stale.
+
+    Views that are stored also work in DuckDB 1.4.
+    """
+    root = workspace.root if is_stored else None
     # Defining a view opens its files, so they are defined over a path that has none.
     _point_at(db, Path(os.devnull))
     db.execute("CREATE SCHEMA files")
     for name, (pattern, schema) in _FILES.items():
-        _view_files(db, name, pattern, schema)
-    _view_alert_files(db, workspace)
+        _view_files(db, name, pattern, schema, root)
+    _view_alert_files(db, workspace, root)
     for name in ("runs", "scores", "evaluation"):
         db.execute(read_sql(f"views/{name}"))
     _point_at(db, workspace.root)
@@ -69,12 +77,12 @@ def _point_at(db: DuckDBPyConnection, root: Path) -> None:
     db.execute(f"CREATE OR REPLACE MACRO in_workspace(path) AS {engine.literal(glob.escape(str(root)))} || '/' || path")
 
 
-def _view_alert_files(db: DuckDBPyConnection, workspace: Workspace) -> None:
+def _view_alert_files(db: DuckDBPyConnection, workspace: Workspace, root: Path | None) -> None:
     """These end with the columns that the sites show."""
     shown = workspace.settings().shown_columns
     stored = [SHOWN + name for name in shown]
     renamed = "".join(f', {SHOWN}{name} AS "{name}"' for name in shown)
-    _view_files(db, "stored_alerts", "alerts/*/episodes/*.parquet", Alerts, stored)
+    _view_files(db, "stored_alerts", _EPISODES, Alerts, root, stored)
     db.execute(
         f"CREATE VIEW files.alerts AS SELECT {', '.join(polars_schema(Alerts))}{renamed} FROM files.stored_alerts"
     )
@@ -95,9 +103,12 @@ def _shape(db: DuckDBPyConnection, schema: type[Frame], texts: Sequence[str]) ->
 
 
 def _view_files(
-    db: DuckDBPyConnection, name: str, pattern: str, schema: type[Frame], texts: Sequence[str] = ()
+    db: DuckDBPyConnection, name: str, pattern: str, schema: type[Frame], root: Path | None, texts: Sequence[str] = ()
 ) -> None:
-    """The union with no rows gives the view its columns while there is no file. `texts` are further columns."""
+    """The union with no rows gives the view its columns while there is no file. `texts` are further columns.
+
+    With the workspace's `root`, the view also holds a query for DuckDB 1, and the reader's release chooses.
+    """
     shape = _shape(db, schema, texts)
     nulls = ", ".join(f"NULL::{kind} AS {column}" for column, kind in zip(shape.columns, shape.types, strict=True))
     # Told the columns, DuckDB does not open the oldest file for them, which may be damaged.
@@ -108,26 +119,41 @@ def _view_files(
     )
     size = f", explicit_cardinality = {_ROWS[name]}" if name in _ROWS else ""
     derived = f", {_SCORE_DATE} AS score_date" if "score_date" in shape.columns else ""
-    db.execute(
-        f"""CREATE VIEW files.{name} AS SELECT {", ".join(shape.columns)}, filename FROM (
-            SELECT {nulls}, '' AS filename WHERE false
+    files, no_row = f"in_workspace('{pattern}')", f"SELECT {nulls}, '' AS filename"
+
+    def select(options: str) -> str:
+        return f"""SELECT {", ".join(shape.columns)}, filename FROM (
+            {no_row} WHERE false
             UNION ALL BY NAME
             SELECT *{derived} FROM read_parquet(
-                in_workspace('{pattern}'), allow_empty = true, filename = true, hive_partitioning = false,
-                schema = MAP {{{stored}}}{size}
+                {files}, {options}filename = true, hive_partitioning = false, schema = MAP {{{stored}}}{size}
             )
         )"""
-    )
+
+    query = select("allow_empty = true, ")
+    if root:
+        # DuckDB 1 refuses a pattern without files. Rather than hide the first of them, the view then fails.
+        waiting = f"{no_row} FROM glob({files}) WHERE CASE WHEN file <> '' THEN error('{_REOPEN}') END"
+        older = select("") if any(root.glob(pattern)) else waiting
+        choice = f"CASE WHEN version() LIKE 'v1.%' THEN {engine.literal(older)} ELSE {engine.literal(query)} END"
+        query = f"FROM query({choice})"
+    db.execute(f"CREATE VIEW files.{name} AS {query}")
 
 
 def write_catalog(workspace: Workspace, target: Path) -> None:
     """Write a DuckDB file of the views. It is built anew and renamed, so a connection to the old one blocks nothing."""
-    with atomically(target) as draft, engine.connect(draft) as db:
+    with atomically(target) as draft, engine.connect() as db:
+        db.execute(f"ATTACH {engine.literal(draft)} AS risk (STORAGE_VERSION '{_STORAGE_VERSION}'); USE risk")
         db.begin()
-        create_views(db, workspace)
+        create_views(db, workspace, is_stored=True)
         db.commit()
     # Left by someone who wrote to the old file. DuckDB would replay it onto the new one.
     target.with_name(f"{target.name}.wal").unlink(missing_ok=True)
+
+
+def has_episodes(workspace: Workspace) -> bool:
+    """Whether any alert is stored. DuckDB 1 needs a new catalog as soon as this changes."""
+    return any(workspace.root.glob(_EPISODES))
 
 
 def is_catalog(path: Path) -> bool:

@@ -39,6 +39,13 @@ def _stem(path: Path) -> str | None:
     return name_key(name) if path.is_dir() and any(path.rglob("*.parquet")) else None
 
 
+def _catalogs_beside(member: str, members: Sequence[str]) -> list[str]:
+    """SAS keeps a data set's value labels in a file of their own."""
+    folder = PurePosixPath(member).parent
+    catalogs = [other for other in members if other.lower().endswith(".sas7bcat")]
+    return [other for other in catalogs if PurePosixPath(other).parent == folder]
+
+
 class Folder(Store):
     """Files as tables, each named after its file. Copies go in `scratch`, which the caller removes."""
 
@@ -120,8 +127,10 @@ class Folder(Store):
                     if not member.endswith("/") and _stem(target) == name_key(name):
                         if self._unpacked.setdefault(archive / member, target) == target:
                             target.parent.mkdir()
-                            with members.open(member) as packed, target.open("wb") as unpacked:
-                                shutil.copyfileobj(packed, unpacked)
+                            for part in (member, *_catalogs_beside(member, members.namelist())):
+                                copy = target.with_name(PurePosixPath(part).name)
+                                with members.open(part) as packed, copy.open("wb") as unpacked:
+                                    shutil.copyfileobj(packed, unpacked)
                         yield self._unpacked[archive / member]
         except (zipfile.BadZipFile, RuntimeError):
             raise EdriskError(f"{archive} is damaged or encrypted. Unpack it into the folder.") from None

@@ -37,17 +37,11 @@ class _TimeFormat(NamedTuple):
 _DATE, _TIME, _CLOCK = "%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%H:%M:%S"
 # The reader's own lists lack many formats, whose times would come as plain numbers.
 _SAS_TIMES = (
-    _TimeFormat(r"(?i)(?:[BE]8601D[ZX]|IS8601DZ)", _1960, 1, f"{_TIME}Z"),
-    _TimeFormat(
-        r"(?i)(?:DATETIME|DATEAMPM|MDYAMPM|NLDATM|DTDATE|DTWKDATX|(?:[BE]|IS)8601(?:D[TN]|LX)|...DFDT)", _1960, 1, _TIME
-    ),
-    _TimeFormat(r"(?i)(?:TIME|TOD|HHMM|NLTIM|(?:[BE]|IS)8601TM)", _1960, 1, _CLOCK),
-    _TimeFormat(
-        r"(?i)(?:DATE|DDMMYY|MMDDYY|YYMMDD|WEEKDAT|WORDDAT|NLDATE|JULIAN|MINGUO|NENGO|(?:[BE]|IS)8601DA|...DF(?:D[DE]|W[DK]X))",
-        _1960,
-        _DAY,
-        _DATE,
-    ),
+    _TimeFormat(r"[BE]8601D[ZX]|IS8601DZ", _1960, 1, f"{_TIME}Z"),
+    _TimeFormat(r"DATETIME|(DATE|MDY)AMPM|NLDATM.*|DTDATE|DTWKDATX|([BE]|IS)8601(D[TN]|LX)|...DFDT", _1960, 1, _TIME),
+    _TimeFormat(r"TIME(AMPM)?|TOD|HHMM|NLTIM.*|([BE]|IS)8601TM", _1960, 1, _CLOCK),
+    _TimeFormat(r"DATE|(DDMMYY|MMDDYY|YYMMDD)[BCDNPS]?|(WEEK|WORD)DAT[EX]|([BE]|IS)8601DA", _1960, _DAY, _DATE),
+    _TimeFormat(r"NLDATE.*|JULIAN|MINGUO|NENGO|...DF(D[DE]|W[DK]X)", _1960, _DAY, _DATE),
 )
 _SPSS_TIMES = (
     _TimeFormat(r"DATETIME|YMDHMS", _1582, 1, _TIME),
@@ -55,9 +49,9 @@ _SPSS_TIMES = (
     _TimeFormat(r"TIME", _1960, 1, _CLOCK),
 )
 _STATA_TIMES = (
-    _TimeFormat(r"%-?t[cC][Hh][^DdYyNnJj]*$", _1960, 0.001, _CLOCK),
-    _TimeFormat(r"%-?t[cC]", _1960, 0.001, _TIME),
-    _TimeFormat(r"%-?t?d", _1960, _DAY, _DATE),
+    _TimeFormat(r"%-?TCH[^DYNJ]*", _1960, 0.001, _CLOCK),
+    _TimeFormat(r"%-?TC.*", _1960, 0.001, _TIME),
+    _TimeFormat(r"%-?T?D.*", _1960, _DAY, _DATE),
 )
 _FORMATS = {
     ".sas7bdat": ("read_sas7bdat", _SAS_TIMES),
@@ -91,11 +85,12 @@ def read_data_set(path: Path, encoding: str, wanted: Collection[str] = ()) -> pl
         labels = about.variable_value_labels
         if suffix == ".sas7bdat" and (catalog := _catalog(path)):
             _, formats = pyreadstat.read_sas7bcat(catalog, encoding=read.keywords["encoding"], output_format="dict")
-            labels = {name: formats.value_labels.get(format_) for name, format_ in about.variable_to_label.items()}
+            sets = {_bare(name): codes for name, codes in formats.value_labels.items()}
+            labels = {name: sets.get(_bare(shown)) for name, shown in about.variable_to_label.items()}
     columns, asked = [], {name.lower() for name in wanted} - {name.lower() for name in cells.columns}
     for column in cells:
-        shown = about.original_variable_types[column.name] or ""
-        time = next((time for time in time_formats if re.match(time.pattern, shown)), None)
+        shown = _bare(about.original_variable_types[column.name] or "")
+        time = next((time for time in time_formats if re.fullmatch(time.pattern, shown)), None)
         if column.dtype.is_numeric():
             width = about.variable_storage_width[column.name] if time_formats is _SAS_TIMES else 8
             column = _as_times(column, time) if time else _as_typed(column, width)
@@ -105,6 +100,11 @@ def read_data_set(path: Path, encoding: str, wanted: Collection[str] = ()) -> pl
             column = _labelled(column, labels[column.name])
         columns.append(column)
     return pl.DataFrame(columns)
+
+
+def _bare(shown: str) -> str:
+    """A display format without its width."""
+    return shown.upper().rstrip(".0123456789")
 
 
 @contextmanager

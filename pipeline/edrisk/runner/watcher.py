@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 from filelock import Timeout
 
+from edrisk.analysts.catalog import has_episodes
 from edrisk.core.errors import Busy, EdriskError, SourceUnavailable
 from edrisk.delivery.background import Courier
 from edrisk.runner import execute
@@ -67,7 +68,7 @@ class Watcher:
         self.errors: dict[type, EdriskError] = {}
         self._is_ending, self._has_news = False, threading.Event()
         self._held, self._chores_at, self._chores = ExitStack(), -float("inf"), threading.Lock()
-        self._courier = Courier(workspace)
+        self._courier, self._has_episodes = Courier(workspace), False
 
     @property
     def every(self) -> timedelta:
@@ -199,7 +200,8 @@ class Watcher:
         if not self._replay:
             with execute.only_warning("The health file could not be written."):
                 health.write(self._workspace, tick.site, word)
-        self._do_chores(is_news and not self._replay)
+        had_episodes, self._has_episodes = self._has_episodes, has_episodes(self._workspace)
+        self._do_chores((is_news or had_episodes != self._has_episodes) and not self._replay)
 
     def _do_chores(self, is_news: bool) -> None:
         """The pages and the catalog are written when there is news, and otherwise now and then."""
