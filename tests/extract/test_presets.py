@@ -154,6 +154,16 @@ def test_omops_bedside_measurements_are_known_at_once_and_are_no_lab_results(sta
     assert conditions == {read_sql("presets/omop/emg_observation").partition("\nWHERE")[2].rstrip() + " IS NOT TRUE\n"}
 
 
+def test_an_id_as_r_writes_it_joins_its_rows(stage, tmp_path, folder_of):
+    with zipfile.ZipFile(folder_of("omop") / "cdm.zip") as archive:
+        archive.extractall(tmp_path / "cdm")
+    for name, old, new in (("PERSON", "\n1,", "\n1e+05,"), ("VISIT_OCCURRENCE", "\n10,1,", "\n10,100000,")):
+        file = tmp_path / f"cdm/{name}.csv"
+        file.write_text(file.read_text().replace(old, new))
+    visits = stage(tmp_path / "cdm", preset="omop").emg_visit
+    assert visits.select("patient_id", "sex").row(0) == ("100000", "female")
+
+
 def test_the_public_omop_sample_has_only_dates(stage, folder_of):
     staged = stage(folder_of("omop", "public"), preset="omop")
     assert (staged.emg_visit.height, staged.rejects.height) == (56, 0)

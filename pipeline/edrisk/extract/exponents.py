@@ -15,7 +15,7 @@ _ALWAYS_EXACT = 6
 def may_hold_exponents(path: Path) -> bool:
     """Whether a file of UTF-8 text, which is not empty, needs `spelled_out`."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-        return text.find(b"e+") >= 0
+        return text.find(b"e+0") >= 0 or text.find(b"e+1") >= 0
 
 
 def spelled_out(connection: duckdb.DuckDBPyConnection, relation: str, columns: Sequence[str]) -> str:
