@@ -3,8 +3,10 @@
 import glob
 import json
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 import polars as pl
@@ -142,11 +144,16 @@ def _view_files(
 
 def write_catalog(workspace: Workspace, target: Path) -> None:
     """Write a DuckDB file of the views. It is built anew and renamed, so a connection to the old one blocks nothing."""
-    with atomically(target) as draft, engine.connect() as db:
-        db.execute(f"ATTACH {engine.literal(draft)} AS risk (STORAGE_VERSION '{_STORAGE_VERSION}'); USE risk")
-        db.begin()
-        create_views(db, workspace, is_stored=True)
-        db.commit()
+    # The workspace may be on the network, where DuckDB should not write.
+    with TemporaryDirectory() as scratch, atomically(target) as draft:
+        built = Path(scratch, "risk.duckdb")
+        with engine.connect() as db:
+            db.execute(f"ATTACH {engine.literal(built)} AS risk (STORAGE_VERSION '{_STORAGE_VERSION}'); USE risk")
+            db.begin()
+            create_views(db, workspace, is_stored=True)
+            db.commit()
+            db.execute("CHECKPOINT risk")
+        shutil.copyfile(built, draft)
     # Left by someone who wrote to the old file. DuckDB would replay it onto the new one.
     target.with_name(f"{target.name}.wal").unlink(missing_ok=True)
 
