@@ -20,6 +20,7 @@ PLACE = ("name", "file", "sheet", "select", "location", "password_env", "timezon
 UNDECIDED = "?"
 # Oracle selects no more than 1,000 columns.
 _MOST_ITEMS = 990
+QUERY_TIMEOUT, LOCK_TIMEOUT = timedelta(hours=1), timedelta(minutes=10)
 
 
 def is_url(location: str) -> bool:
@@ -165,6 +166,8 @@ class Source(Section):
     password_env: Variable | None = None
     schemas: tuple[str, ...] = ()
     retries: int = Field(default=2, ge=0, le=10)
+    query_timeout: Duration = Field(default=QUERY_TIMEOUT, gt=timedelta(0), le=timedelta(days=7))
+    lock_timeout: Duration = Field(default=LOCK_TIMEOUT, gt=timedelta(0), le=timedelta(days=7))
     # Columns of the visit table that only the views `current_risks` and `alerts` show.
     show_columns: tuple[str, ...] = Field(default=(), max_length=20)
     # Tables that are not read, although a model was trained with them or the source has them.
