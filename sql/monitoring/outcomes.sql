@@ -12,6 +12,7 @@ FROM (
             -- Cleaning makes up a visit for rows that have lost theirs, but it links to no patient.
             WHEN visit IS NULL OR visits.unscored_because IS NOT NULL THEN 'the visit is no longer in the source'
             WHEN event_at <= scored_at THEN 'the event came before the score, and was recorded late'
+            WHEN is_in_doubt AND event_at IS NULL THEN 'the outcome is in doubt'
             WHEN status = 'departed' AND NOT getvariable('follows_patients')
                 THEN 'the source records no events after departure'
             WHEN scored_at + getvariable('horizon') > getvariable('newest') THEN 'the source ends before the horizon'

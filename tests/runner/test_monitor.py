@@ -120,6 +120,15 @@ def test_outcomes_are_read_for_as_long_as_they_can_arrive(site):
     assert query(site.workspace, "FROM outcomes").is_empty()
 
 
+def test_a_death_without_a_time_is_no_survivor_and_a_lost_table_no_good_news(site):
+    site.forget_orders()
+    site.add("emg_order", order_id="o", visit_id=site.present[0], clinical_record="Patient died")
+    assert site.follow(MATURE)[1][site.present[0]] == "the outcome is in doubt"
+    (site.workspace.root / "warehouse" / "emg_order.parquet").unlink()
+    with pytest.raises(EdriskError, match="no table emg_order"):
+        site.follow(MATURE + timedelta(days=1))
+
+
 def test_a_source_that_stalled_gives_no_false_comfort(site):
     end = (NIGHT + timedelta(hours=1)).replace(tzinfo=None)
     stamps = {"emg_visit": "arrived_at", "lab_result": "resulted_at", "emg_order": "ordered_at"}
