@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from edrisk.commands.init import init
+from edrisk.schemas.source import TABLES
 from edrisk.workspace.folder import Workspace
 from tests.demo_site import LAST_NIGHT, synthetic_tables
 from tests.end_to_end.hospital import PASSWORD, ZONE, open_hospital
@@ -55,7 +56,8 @@ def test_the_pages_settings_give_the_risks_of_the_plain_tables(workspace, postgr
 @pytest.mark.drill
 def test_the_whole_page(cli, postgres, tmp_path):
     url = open_hospital(synthetic_tables(), postgres)
-    cli("init", tmp_path, "--source", url)
+    drafted = cli("init", tmp_path, "--source", url, WAREHOUSE_PASSWORD=PASSWORD).stdout
+    assert all(f"{table}, from" in drafted for table in TABLES)
     describe_source(Workspace(tmp_path), url)
     printed = ""
     for command in ("check", "train", "run"):
