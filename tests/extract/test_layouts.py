@@ -132,6 +132,19 @@ def test_a_table_without_times_takes_the_visits_if_the_site_says_so(stage, save,
     assert staged.emg_order["ordered_at"].item() == at + 3 * HOUR
 
 
+def test_rows_may_count_their_hours_from_the_arrival(stage, save):
+    rows = hours(2).with_columns(hour=(pl.col("at") - pl.col("arrived_at")).dt.total_hours())
+    counted = {"known_at": "arrival", "columns": {"hours_after": "hour"}}
+    tables = FLAT | {name: FLAT[name] | counted for name in ("labs", "vitals")}
+    folder = save({"hours": rows})
+    expected, staged = stage(folder, tables=FLAT), stage(folder, tables=tables)
+    assert all(table.equals(getattr(expected, name)) for name, table in vars(staged).items())
+    rows[0, "hour"] = -1
+    assert stage(save({"hours": rows}), tables=tables).rejects.select("reason", "value").rows() == [
+        ("unreadable time", "-1")
+    ]
+
+
 def test_results_may_carry_their_visit(stage, save, warehouse):
     at = warehouse["lab_master"]["collected_at"].item()
     rows = {"item": ["K", "Na", "K"], "value": ["4", "140", "cancelled"], "resulted_at": [at, at, at + HOUR]}

@@ -76,6 +76,12 @@ class SectionDraft:
             key=lambda time: (time != first, not names.mentions(names.LIKELY_TIMES[ours], time), time in of_visit)
         )
         self.used.update(times[:1])
+        hours = None if first or ours == "outcome_at" else sample.column("hours_after")
+        if hours and self.name not in TABLES:
+            self.lines.append(
+                f"# If {quoted(hours)} counts the hours since arrival, use these in place of the next line:"
+            )
+            self.lines += ['# known_at = "arrival"', f"# columns.hours_after = {quoted(hours)}"]
         if not times and self.name not in TABLES:
             choices = '"departure"' if ours == "outcome_at" else '"arrival" or "departure"'
             self.ask("known_at", quoted(UNDECIDED), f"{KNOWN_FROM[ours]}, as this table has no times: {choices}")

@@ -86,6 +86,7 @@ COLUMNS = {
         r"|discharge(?:status|destination|location)|(?:患者|病人|急诊|治疗|临床|出院|离院|离科)?(?:转归|结局|去向|预后)"
         r"|[离出]院方式|出院情况",
     ),
+    "hours_after": (r"hours?(?:(?:since|after|from)(?:arrival|admission))?|iculos|(?:来诊|入院)后?小时数?|小时",),
     "bare_id": (r"id|编号",),
 }
 # The likeliest candidates for each time that a person must choose. These are searched for anywhere in a name.

@@ -28,6 +28,7 @@ _STAMPS = {
     "emg_order": "ordered_at",
     "emg_observation": "observed_at",
 }
+_MOST_HOURS = 24 * 366
 _CONTENT = ("item", "value", "clinical_record", "is_event")
 
 
@@ -208,11 +209,22 @@ class Feed:
             for column in written
         )
         if self._visit_times is not None:
-            rows = rows.drop(TIMED_BY[self.layout], unread(TIMED_BY[self.layout]), strict=False)
-            rows = rows.join(self._visit_times, on="visit_id", how="left", maintain_order="left")
+            rows = self._with_visit_times(rows, self._visit_times)
         present = set(rows.columns)
         return rows.select(
             pl.col(name) if name in present else pl.lit(None, type_).alias(name) for name, type_ in self._types.items()
+        )
+
+    def _with_visit_times(self, rows: pl.DataFrame, times: pl.DataFrame) -> pl.DataFrame:
+        name = TIMED_BY[self.layout]
+        rows = rows.drop(name, unread(name), strict=False).join(times, on="visit_id", how="left", maintain_order="left")
+        if "hours_after" not in rows:
+            return rows
+        hours = pl.col("hours_after").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        is_read = hours.is_between(0, _MOST_HOURS).fill_null(False)
+        seconds = (pl.when(is_read).then(hours) * 3600).round().cast(pl.Int64)
+        return rows.with_columns(
+            pl.col(name) + pl.duration(seconds=seconds), pl.when(~is_read).then("hours_after").alias(unread(name))
         )
 
     def _tidy(self, cells: pl.Series) -> pl.Series:

@@ -49,9 +49,9 @@ RESULTS_WITH_VISITS = Table(
 LAYOUTS = {
     table.name: table
     for table in (
-        Table("labs", ("visit_id", "resulted_at"), ("test_id", "collected_at", "specimen")),
-        Table("observations", ("visit_id", "observed_at"), ("recorded_at",)),
-        Table("event", ("visit_id",), ("event_at", "outcome", "outcome_at", "recorded_at")),
+        Table("labs", ("visit_id", "resulted_at"), ("test_id", "collected_at", "specimen", "hours_after")),
+        Table("observations", ("visit_id", "observed_at"), ("recorded_at", "hours_after")),
+        Table("event", ("visit_id",), ("event_at", "outcome", "outcome_at", "recorded_at", "hours_after")),
     )
 }
 # The column of each layout that `known_at` fills, from the visit's own times.

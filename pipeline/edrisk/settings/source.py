@@ -131,6 +131,8 @@ class TableSource(Section):
             raise ValueError(f"units names {unknown[0]!r}, which is not listed in labs or observations")
         if self.known_at and (not self.layout or TIMED_BY[self.layout] in self.columns):
             raise ValueError("known_at is for labs, observations or an outcome whose columns name no time")
+        if "hours_after" in self.columns and not self.known_at:
+            raise ValueError('hours_after needs the time that it counts from, such as known_at = "arrival"')
         if not self.event and (self.event_values or self.other_values or self.dates_only):
             raise ValueError('event_values, other_values and dates_only need event = "death" or "rescue"')
         return self
@@ -140,7 +142,7 @@ class TableSource(Section):
         if not self.event:
             return self
         has_outcome, has_outcome_at = "outcome" in self.columns, "outcome_at" in self.columns or self.known_at
-        if self.known_at == "arrival":
+        if self.known_at == "arrival" and "hours_after" not in self.columns:
             raise ValueError('an outcome is not known at arrival; write known_at = "departure"')
         if not (has_outcome_at or "event_at" in self.columns):
             raise ValueError(

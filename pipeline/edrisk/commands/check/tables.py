@@ -63,12 +63,13 @@ def layouts(site: Source) -> None:
     rows = []
     for name, table in site.tables.items():
         if table.layout:
-            holds = table.event or f"{len(table.labs or table.observations)} {table.layout}"
+            holds = table.event or f"{table.layout}: {len(table.labs or table.observations)}"
             declared = table.declared(name)
             times = [time for time in declared.times if time in (*declared.required, *table.columns)]
             stated = [table.columns.get(time, time) for time in times if time != "collected_at"]
             known = ", ".join(filter(None, [*stated, table.known_at]))
-            rows.append((name, holds, known + (f" + {format_duration(table.delay)}" if table.delay else "")))
+            later = [table.columns.get("hours_after"), format_duration(table.delay) if table.delay else None]
+            rows.append((name, holds, " + ".join(filter(None, [known, *later]))))
     if rows:
         _table("Sections read by column", pl.DataFrame(rows, ["section", "holds", "known_from"], orient="row"))
 
