@@ -66,6 +66,7 @@ def test_an_export_holds_no_id_arrival_time_or_setting_of_the_site(exported):
     )
     assert json.loads(files["model.json"])["sites"] == {}
     assert "evidence.json" not in files
+    assert {word for line in re.findall(r"feature_infos=(.*)", text) for word in line.split()} == {"none"}
 
 
 @pytest.mark.xdist_group("second hospital")
@@ -85,6 +86,7 @@ def test_the_adapted_version_is_judged_on_patients_that_its_adaptation_did_not_s
         ratio = rows["has_event"].sum() / rows["risk"].sum()
         assert transfer[name]["observed_over_predicted"][0] == pytest.approx(ratio)
     assert transfer["lacking"] == ["oxygen saturation"]
+    assert any("Oxygen saturation" in warning for warning in card.warnings)
     assert "Before and after the adaptation" in (workspace.reports / "models" / f"{card.version}.html").read_text()
 
 
@@ -111,14 +113,19 @@ def test_a_small_hospital_gets_a_provisional_adaptation(exported, tmp_path):
     night = run_night(workspace).drop_nulls("risk")
     assert night["is_extrapolated"].all()
     assert night["risk_lr"].count() == 0
+    export(workspace.root, card.version, tmp_path / "again.zip")
+    with zipfile.ZipFile(tmp_path / "again.zip") as archive:
+        assert "was provisional" in json.loads(archive.read("model.json"))["warnings"][0]
 
 
 @pytest.mark.xdist_group("second hospital")
-def test_a_model_is_never_judged_on_the_history_that_it_learned_from_even_under_other_ids(exported, tmp_path):
+@pytest.mark.parametrize("zone", ["UTC", "America/Los_Angeles"])
+def test_a_model_is_never_judged_on_the_history_that_it_learned_from_even_under_other_ids(exported, tmp_path, zone):
     renamed = {
         name: rows.with_columns(pl.col("^(visit|patient)_id$") + "-x") for name, rows in synthetic_tables().items()
     }
     workspace = create_workspace(tmp_path, renamed)
+    workspace.config.write_text(workspace.config.read_text().replace('timezone = "UTC"', f'timezone = "{zone}"'))
     import_file(workspace.root, str(exported[1]))
     with pytest.raises(EdriskError, match="has learned from this history"):
         validate(workspace.root, exported[0], None, (TRAINED_AT - timedelta(days=1)).isoformat())

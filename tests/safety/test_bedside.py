@@ -1,9 +1,12 @@
 """One night of a ward in which each patient has one oddity."""
 
+import polars as pl
 import pytest
 
 from edrisk.core.errors import EdriskError
 from edrisk.safety.bands import in_force
+from edrisk.safety.findings import FLAG
+from edrisk.safety.ignorance import understated
 from edrisk.settings.config import BandCuts, Bands
 from tests.safety.ward import WELL, Ward
 
@@ -111,6 +114,8 @@ def night(site):
     ward.admit("infant 140", WELL | {"Heart rate": 140, "Respiratory rate": 38}, age="6 months")
     ward.admit("ageless", age=None).admit("one reading", {"Temperature": 36.8})
     ward.admit("found", {"Temperature": 36.8}, complaint="unresponsive").admit("woke", complaint="unresponsive")
+    ward.admit("dissection", complaint="aortic dissection")
+    ward.admit("shocked", WELL | {"Heart rate": 125, "Blood pressure": "85/60"})
     return ward.night(site)
 
 
@@ -140,6 +145,16 @@ def test_a_deadly_value_is_flagged(night, visit):
 @pytest.mark.parametrize("visit", WARNINGS)
 def test_an_entry_that_cannot_be_used_withholds_low(night, visit):
     assert seen(night[visit]) == (None, None, WARNINGS[visit][1])
+
+
+def test_a_grave_chart_is_not_low(night):
+    assert "low" not in (night["dissection"]["risk_band"], night["shocked"]["risk_band"])
+    scores = pl.DataFrame(
+        {"visit_id": [*"abcd"], "risk": [0.01, 0.01, 0.2, 0.01], "grave_findings": ["x", None, "x", "x"]}
+    )
+    flags = pl.DataFrame({"visit_id": ["d"], "kind": [FLAG]})
+    warned = understated(scores, flags, BandCuts(moderate=0.05, high=0.3, very_high=0.5))
+    assert warned["visit_id", "note"].rows() == [("a", "The chart is graver than this risk suggests: x")]
 
 
 def test_a_flag_leaves_the_risk_as_the_model_gave_it(night):

@@ -39,21 +39,25 @@ def value(item, course):
     return row
 
 
-def explained(chart, contributions=None, terms=(), rules=RULES, follows_prior=False, **visit):
-    """The descriptions and the reasons. Without `contributions`, each item raises the risk, the first most."""
+def charts_of(chart, terms=(), rules=RULES, follows_prior=False, **visit):
     snapshots = Snapshots(
         pl.DataFrame([{"snapshot": 0} | VISIT | visit], polars_schema(SnapshotRows)),
         pl.DataFrame([value(*each) for each in chart.items()], polars_schema(SnapshotValues)),
         pl.DataFrame([(0, *term.split(":")) for term in terms], polars_schema(SnapshotTerms), orient="row"),
     )
+    recipe = SimpleNamespace(reducer=SimpleNamespace(terms_=pl.DataFrame({"term": ["sepsis"]})))
+    inputs = SimpleNamespace(snapshots=snapshots, recipe=recipe)
+    model = SimpleNamespace(items={}, rules=rules, follows_prior=follows_prior)
+    return read_charts(inputs, model, PROFILE)
+
+
+def explained(chart, contributions=None, *arguments, **options):
+    """The descriptions and the reasons. Without `contributions`, each item raises the risk, the first most."""
     weights = contributions or {f"item:{item}": 1 / place for place, item in enumerate(chart, 1)}
     frame = pl.DataFrame(
         [(0, *each) for each in weights.items()], {"snapshot": int, "subject": str, "contribution": float}, orient="row"
     )
-    recipe = SimpleNamespace(reducer=SimpleNamespace(terms_=pl.DataFrame({"term": ["sepsis"]})))
-    inputs = SimpleNamespace(snapshots=snapshots, recipe=recipe)
-    model = SimpleNamespace(items={}, rules=rules, follows_prior=follows_prior)
-    described, top = give_reasons(frame, read_charts(inputs, model, PROFILE))
+    described, top = give_reasons(frame, charts_of(chart, *arguments, **options))
     return described["description"].to_list(), [text for row in top.rows() for text in row[1:] if text]
 
 
@@ -112,6 +116,30 @@ def test_findings_come_by_what_they_added_and_before_age():
     weights = {"age": 3, "term:history:cirrhosis": 0.5, "item:lactate": 1, "item:sodium": -1, "item:urea": 0.001}
     found = reasons({"lactate": 5, "sodium": 120, "urea": 20}, weights, ["history:cirrhosis"], age=88)
     assert found == ["Lactate 5 mmol/L (high)", "History: cirrhosis", "Age 88"]
+
+
+def test_a_term_that_the_prior_does_not_know_needs_more_than_a_chance_weight():
+    terms = ["diagnosis:sprain", "complaint:rash", "diagnosis:sepsis"]
+    weights = dict(zip([f"term:{term}" for term in terms], [0.1, 0.3, 0.05], strict=True))
+    assert reasons({}, weights, terms) == ["Complaint: rash", "Diagnosis: sepsis"]
+
+
+@pytest.mark.parametrize(
+    ("chart", "terms", "age", "words"),
+    [
+        (
+            {"systolic pressure": 85, "heart rate": 125},
+            [],
+            40,
+            ["Systolic pressure 85 mmHg (low), and Heart rate 125 /min (high)"],
+        ),
+        ({}, ["complaint:aortic dissection"], 40, ["Complaint: aortic dissection"]),
+        ({"systolic pressure": 85, "heart rate": 125}, [], 0.5, []),
+        ({"heart rate": 125}, ["history:cirrhosis"], 99, []),
+    ],
+)
+def test_grave_findings_are_this_visits_and_follow_the_age(chart, terms, age, words):
+    assert charts_of(chart, terms, age=age).grave["grave_findings"].to_list() == words
 
 
 def test_a_finding_is_given_once():

@@ -179,6 +179,14 @@ def test_sites_that_each_number_their_patients_share_none(read, patients):
     assert ([split.is_train.sum() for split in splits.values()], notes) == ([150, 150], [])
 
 
+def test_a_site_with_another_unit_is_named(read, patients):
+    sites = patients.with_columns(at=ROW // 110)
+    assert not [warning for warning in read(sites, site="at").warnings if "another unit" in warning]
+    in_kilopascals = sites.with_columns(pressure=pl.col("pressure") / pl.when(at=2).then(7.5).otherwise(1))
+    (warning,) = (warning for warning in read(in_kilopascals, site="at").warnings if "another unit" in warning)
+    assert warning.startswith("At '2', “pressure” has a median")
+
+
 def test_one_site_is_an_error(read, patients):
     with pytest.raises(EdriskError, match="two sites or more, and only 'A'"):
         site_splits(read(patients.with_columns(at=pl.when(ROW > 20).then(pl.lit("A"))), site="at"))

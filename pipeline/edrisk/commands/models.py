@@ -87,6 +87,8 @@ def import_file(folder: Path, source: str | None) -> None:
     for fault in card.faults:
         log.warning("It was unsound where it was trained. %s", fault)
     if not card.sites:
+        for warning in card.warnings:
+            log.warning("%s", warning)
         command = f"edrisk validate -w {shlex.quote(str(folder))} {card.version}"
         print(f"It scores nobody until it is judged and adapted here: {command}")
 
@@ -142,7 +144,9 @@ def _list(workspace: Workspace, settings: Settings) -> None:
         if card.adapted_from and status in ("current", "waiting"):
             print(f"\n{card.version} is {card.adapted_from}, adapted to {', '.join(card.sites)}.")
         if status == promotions.FOREIGN:
-            print(f"\n{card.version} has its figures from elsewhere. To judge it here: edrisk validate {card.version}")
+            print(
+                f"\n{card.version} and any figures are from elsewhere. To judge it here: edrisk validate {card.version}"
+            )
         if status == "current":
             _note_unused_changes(workspace, settings, card.version)
         elif status == "waiting" or (status == "unsound" and card is cards[-1]):

@@ -33,6 +33,8 @@ def compare(
             version=current.version,
             verdict=f"The two models cannot be compared, because {change}. Their risks mean different things.",
         )
+    if not set(run.plan.sites) & set(current.sites):
+        return Comparison(version=current.version, verdict="The current model was not trained on this site's patients.")
     is_new = _is_new_to(current, run, test)
     theirs = np.full(len(test), np.nan)
     for site in run.plan.sites:

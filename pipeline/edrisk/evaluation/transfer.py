@@ -63,11 +63,16 @@ def transfer_warnings(card: Card, settings: Settings, found: Mapping[str, list[A
         "rescale it."
         for each in found["shifted"]
     ]
-    if found["lacking"] and found["unused"]:
+    if found["lacking"]:
+        lacking = ", ".join(card.items[key].name for key in found["lacking"])
         warnings.append(
-            "The model relies on items that this site lacks, and the site has items that the model does not know. The "
-            "report lists both. Where one is another's local name, say so in item_mappings and validate again."
+            f"The model relies on items that this site lacks, so it cannot see a patient's danger in them: {lacking}. "
+            "If the site has one under another name, say so in item_mappings and validate again."
+            + " The report lists the site's items that the model does not know."
+            * bool(found["unused"])
         )
+    if not card.sites:
+        warnings += card.warnings
     if settings.outcome.horizon != card.outcome.horizon:
         warnings.append(
             f"The model's risks are of an event within {format_duration(card.outcome.horizon)}, and not within the "

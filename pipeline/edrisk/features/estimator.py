@@ -60,7 +60,10 @@ class Estimator(BaseEstimator):
                     value.write_parquet(path := file("parquet"))
                     return {"frame": path.name}
                 case lgb.Booster():
-                    (path := file("lightgbm.txt")).write_text(value.model_to_string(), encoding="utf-8")
+                    # That line has each input's least and greatest value, which are single patients'.
+                    blank = "feature_infos=" + " ".join(["none"] * value.num_feature())
+                    text = re.sub(r"(?m)^feature_infos=.*", blank, value.model_to_string(), count=1)
+                    (path := file("lightgbm.txt")).write_text(text, encoding="utf-8")
                     return {"lightgbm": path.name}
                 case xgb.Booster():
                     value.save_model(path := file("xgboost.ubj"))

@@ -13,7 +13,7 @@ from edrisk.runtime import engine
 from edrisk.runtime.threads import meanwhile
 from edrisk.safety import bands
 from edrisk.safety.findings import WARNING
-from edrisk.safety.ignorance import ignorance
+from edrisk.safety.ignorance import ignorance, understated
 from edrisk.safety.notes import gather, in_words, notes_of_the_night
 from edrisk.safety.red_flags import RedFlags
 from edrisk.schemas.frames import Contributions, ModelScores, RiskScores, polars_schema
@@ -87,7 +87,8 @@ def score_night(
     """A row of risks for each visit in the `roster` of `db`, from which `snapshots` were built. `db` is only read."""
     engine.set_variables(db, as_of=night.as_of)
     data_through = engine.scalar(db, read_sql("snapshots/data_through"))
-    summary = pl.DataFrame(schema={"visit_id": pl.String})
+    summary = pl.DataFrame(schema={"visit_id": pl.String, "risk": pl.Float64, "grave_findings": pl.String})
+    cuts = bands.in_force(adaptation.bands, safety.bands)
     model_scores, contributions = (polars_schema(shape).to_frame() for shape in (ModelScores, Contributions))
     with meanwhile(lambda: _notes(db, snapshots, model, adaptation, safety, night)) as noted:
         if len(snapshots):
@@ -97,6 +98,7 @@ def score_night(
             summary, contributions = scores.summary, scores.contributions
             model_scores = by_model(snapshots, scores.risks, model.version, night)
         notes = noted()
+    notes = gather(notes, understated(summary, notes, cuts))
     risks = (
         db.sql("SELECT visit_id, patient_id, status, scored_at FROM roster")
         .pl()
@@ -110,7 +112,7 @@ def score_night(
         )
         .with_columns(pl.col("scored_at", "data_through").dt.replace_time_zone("UTC"))
         .match_to_schema(polars_schema(RiskScores), missing_columns="insert", extra_columns="ignore")
-        .with_columns(risk_band=bands.risk_band(bands.in_force(adaptation.bands, safety.bands)))
+        .with_columns(risk_band=bands.risk_band(cuts))
         .sort("risk", "visit_id", descending=[True, False], nulls_last=True)
     )
     return ScoredNight(risks, notes, model_scores, contributions)

@@ -19,7 +19,11 @@ from edrisk.values.item_keys import without_unit
 N_REASONS = 3
 # Below about 1% of the odds a contribution is noise, not a reason.
 SMALLEST_REASON = 0.01
+# Any diagnosis or complaint gets some weight by chance, so one that the prior does not know must add a fifth.
+SMALLEST_LEARNED_TERM = 0.2
 MARKED_LOG_ODDS = 0.5
+# About seven times a well patient's odds, which the deadliest diagnoses reach alone.
+GRAVE_LOG_ODDS = 2.0
 
 _SUBJECT, _WEIGHT = pl.col("subject"), pl.col("contribution")
 _KEY = ["snapshot", "subject"]
@@ -87,6 +91,10 @@ class Charts:
     candidates: pl.DataFrame
     # `snapshot`, `subject`, and a `contribution` that a marked finding is credited with beside its own.
     least: pl.DataFrame
+    # The subjects of the prior's terms.
+    known_terms: list[str]
+    # The frame of `grave_findings`.
+    grave: pl.DataFrame
 
 
 def read_charts(inputs: Inputs, model: PortableModel, profile: Profile) -> Charts:
@@ -95,9 +103,23 @@ def read_charts(inputs: Inputs, model: PortableModel, profile: Profile) -> Chart
     names, values = ItemNames(model.items, model.rules), norms.judge(snapshots)
     described = describe_chart(snapshots, values, names)
     # Such a finding always raises a champion that follows the prior, though trees may credit others of its kind.
-    marked = norms.prior.findings(snapshots).filter(pl.col("log_odds") >= MARKED_LOG_ODDS, model.follows_prior)
+    findings = norms.prior.findings(snapshots)
+    marked = findings.filter(pl.col("log_odds") >= MARKED_LOG_ODDS, model.follows_prior)
     least = marked.select(*_KEY, contribution=pl.col("log_odds") * LIGHTEST_SYSTEM)
-    return Charts(inputs, names, described, candidates(snapshots, values, described, names), least)
+    found = candidates(snapshots, values, described, names)
+    return Charts(inputs, names, described, found, least, list(norms.prior.terms), grave_findings(findings, described))
+
+
+def grave_findings(findings: pl.DataFrame, chart: pl.DataFrame) -> pl.DataFrame:
+    """`snapshot` and `grave_findings`, in words, where this visit's findings are together too bad for `low`."""
+    acute = findings.filter(_SUBJECT.str.contains("^(item|term:(complaint|diagnosis)):"))
+    return (
+        acute.filter(pl.col("log_odds") >= MARKED_LOG_ODDS)
+        .filter(pl.col("counted").sum().over("snapshot") >= GRAVE_LOG_ODDS)
+        .join(chart, on=_KEY, maintain_order="left")
+        .group_by("snapshot")
+        .agg(grave_findings=pl.col("description").head(N_REASONS).str.join(", and "))
+    )
 
 
 def give_reasons(contributions: pl.DataFrame, charts: Charts) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -107,7 +129,11 @@ def give_reasons(contributions: pl.DataFrame, charts: Charts) -> tuple[pl.DataFr
     has_diagnoses = (_SUBJECT == DIAGNOSES) & pl.col("snapshot").is_in(list(common_diagnoses(charts.inputs)))
     blocks = described.filter(has_diagnoses).drop("contribution")
     found = pl.concat([charts.candidates, blocks.with_columns(is_past=False)], how="diagonal")
-    return described, top_reasons(pl.concat([contributions, charts.least], how="vertical_relaxed"), found)
+    is_chance = (
+        _SUBJECT.str.starts_with("term:") & ~_SUBJECT.is_in(charts.known_terms) & (_WEIGHT < SMALLEST_LEARNED_TERM)
+    )
+    telling = pl.concat([contributions.remove(is_chance), charts.least], how="vertical_relaxed")
+    return described, top_reasons(telling, found)
 
 
 def candidates(snapshots: Snapshots, values: pl.DataFrame, chart: pl.DataFrame, names: ItemNames) -> pl.DataFrame:

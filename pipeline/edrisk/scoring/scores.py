@@ -55,6 +55,7 @@ def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
             is_extrapolated=is_extrapolated(site.landmarks) | site.is_provisional,
         )
         .join(reasons, on="snapshot", how="left")
+        .join(charts.grave, on="snapshot", how="left")
         .join(measured, on="snapshot", how="left")
         .with_columns(pl.col("n_measured").fill_null(0).cast(pl.Int32))
     )

@@ -52,7 +52,10 @@ def changes(workspace: Workspace, row: dict[str, Any], chart: Chart | None, name
     now, was = (dict(each.contributions.select("subject", "contribution").rows()) for each in (chart, old))
     found = dict(_differences(old, chart, names))
     ranked = sorted(found, key=lambda subject: -abs(now.get(subject, 0) - was.get(subject, 0)))
-    lines += [found[subject] for subject in ranked[:MOST_CHANGES]] or ["No value or diagnosis has changed."]
+    unchanged = "No value or diagnosis has changed."
+    if row["risk"] < before["risk"]:
+        unchanged += " The lower risk is no sign of recovery."
+    lines += [found[subject] for subject in ranked[:MOST_CHANGES]] or [unchanged]
     if len(ranked) > MOST_CHANGES:
         lines[-1] += f"; and {len(ranked) - MOST_CHANGES} more that moved the risk less"
     return lines

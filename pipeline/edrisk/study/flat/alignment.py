@@ -98,7 +98,28 @@ def _difference(first: Variable, second: Variable, n_unread: int) -> tuple[str |
     return ("has its values in very different shares than in the first file" if is_shifted else None), False
 
 
-def _shift(ours: np.ndarray, theirs: np.ndarray) -> tuple[str | None, bool]:
+def sites_apart(variables: list[Variable], sites: pl.Series) -> list[str]:
+    """A warning for each site and numeric column whose values seem to be in another unit than the other sites'."""
+    warnings = []
+    for variable in (each for each in variables if each.values.dtype.is_numeric()):
+        rows = pl.DataFrame({"value": variable.values, "site": sites}).filter(pl.col("value") != 0)
+        # Held against the largest site, so that one odd site does not make all the others look odd.
+        largest, *others = sorted(
+            rows.partition_by("site") or [rows], key=lambda part: (-len(part), part["site"].first())
+        )
+        for own in others:
+            clause, is_fault = _shift(
+                largest["value"].to_numpy(), own["value"].to_numpy(), f"at {largest['site'][0]!r}"
+            )
+            if is_fault:
+                warnings.append(
+                    f"At {own['site'][0]!r}, “{variable.name}” {clause}. If that is another unit, convert it: the "
+                    "figures by site mean little until then."
+                )
+    return warnings
+
+
+def _shift(ours: np.ndarray, theirs: np.ndarray, where: str = "in the first file") -> tuple[str | None, bool]:
     if min(len(ours), len(theirs)) < FEWEST_SHOWN:
         return None, False
     is_theirs = np.arange(len(ours) + len(theirs)) >= len(ours)
@@ -106,11 +127,11 @@ def _shift(ours: np.ndarray, theirs: np.ndarray) -> tuple[str | None, bool]:
     smaller, larger = sorted(np.median(np.abs(each)) for each in (ours, theirs))
     is_rescaled = larger >= LARGEST_FACTOR * smaller
     if apart >= SHIFTED or is_rescaled:
-        clause = f"has a median of {np.median(theirs):.4g}, against {np.median(ours):.4g} in the first file"
+        clause = f"has a median of {np.median(theirs):.4g}, against {np.median(ours):.4g} {where}"
         return clause, apart >= APART or is_rescaled
     # A file that joins several laboratories' rows may have another unit in only some of them.
     sizes = np.abs(theirs)
     n_far = ((sizes > 2 * np.abs(ours).max()) | (sizes < np.abs(ours).min() / 2)).sum()
     if n_far >= COMMON * len(theirs):
-        return f"has {count(int(n_far))} values far outside the first file's range", n_far > MOST_UNREAD * len(theirs)
+        return f"has {count(int(n_far))} values far outside its range {where}", n_far > MOST_UNREAD * len(theirs)
     return None, False

@@ -11,6 +11,7 @@ from edrisk.core.small_counts import count
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.settings.config import BandCuts, Bands, Training
 from edrisk.study.cohort import FEWEST_PATIENTS, Cohort
+from edrisk.study.flat.alignment import sites_apart
 from edrisk.study.flat.cells import Cells
 from edrisk.study.flat.columns import Variable
 from edrisk.study.flat.duplicates import group_rows
@@ -59,6 +60,8 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
 
     sites = _sites(cells, find_column(table.columns, options.site, "--site")) if options.site else None
     patients = chosen.patients
+    if sites is not None:
+        chosen.warnings[:0] = sites_apart(chosen.used, sites)
     if sites is not None and patients is not None:
         patients, said = ids_across_sites(
             with_people(pl.DataFrame({"site": sites, "patient_id": patients}), chosen.used)

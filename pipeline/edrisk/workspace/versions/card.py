@@ -73,10 +73,8 @@ class Provisional(BaseModel):
 class History(BaseModel):
     """Lets a validation recognise a history that the model has learned from, in whichever workspace it lies."""
 
-    # A digest of each week's arrivals, from which no visit can be read back.
-    weeks: list[str]
-    # The latest arrival that was learned from.
-    through: datetime
+    # By the digest of a run of arrivals, from which no visit can be read back: how many days later learning ended.
+    days_left: dict[str, int] = Field(default_factory=dict)
 
 
 class Card(BaseModel):

@@ -65,15 +65,25 @@ def _travelling_card(workspace: Workspace, card: Card) -> Card:
 
     kept = {"version", "created_at", "as_of", "is_synthetic", "outcome", "training", "items", "champion", "bands"}
     return Card(
-        **{name: getattr(card, name) for name in (*kept, "test", "data_fingerprint", "libraries")},
+        **{name: getattr(card, name) for name in (*kept, "test", "histories", "data_fingerprint", "libraries")},
         sites={},
         familiar_ages=familiar_ages_of(workspace, card),
         learned_through=next_midnight(card.learned_through),
-        histories=[each.model_copy(update={"through": next_midnight(each.through)}) for each in card.histories],
         ranges=lineage.ranges(card),
         faults=card.faults,
+        warnings=_caveats(card),
         has_checksums=True,
     )
+
+
+def _caveats(card: Card) -> list[str]:
+    """The warnings themselves may hold counts."""
+    if not card.sites:
+        return card.warnings
+    if card.provisional:
+        return ["It was provisional at the hospital that exported it, which had too few events to test it."]
+    asking = "It had warnings at the hospital that exported it. Ask for its report there."
+    return [asking] if card.warnings else []
 
 
 def _belongs(name: str) -> bool:

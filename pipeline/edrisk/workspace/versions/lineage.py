@@ -1,11 +1,10 @@
 """What a model has learned from, so that it is never judged on those patients, here or after an export."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.runtime import engine
 from edrisk.schemas.profile import LEVELS, Profile
 from edrisk.snapshots.frames import PATIENT
@@ -13,24 +12,45 @@ from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions import provenance
 from edrisk.workspace.versions.card import Card, History, read_card
 
-# Ids are left out, since two copies of one history may be pseudonymised differently.
-_WEEKS = f"""SELECT left(sha256(string_agg(arrival, ';' ORDER BY arrival)), 12)
-    FROM (SELECT arrived_at, concat_ws(',', arrived_at, floor(age), sex) AS arrival FROM visits)
-    GROUP BY date_trunc('week', arrived_at) HAVING count(*) >= {FEWEST_SHOWN} ORDER BY 1"""
+# So many arrivals in a row are alike in no two hospitals, and cannot be guessed from their digest.
+_RUN_LENGTH = 20
+# Ids and clock times are left out, since a copy of a history may have other pseudonyms, or be read in another zone.
+_RUNS = f"""WITH arrivals AS (
+    SELECT
+        arrived_at,
+        row_number() OVER in_turn AS place,
+        concat_ws(',', epoch(arrived_at - lag(arrived_at) OVER in_turn), floor(age), sex) AS arrival
+    FROM visits WHERE arrived_at IS NOT NULL WINDOW in_turn AS (ORDER BY arrived_at, floor(age), sex)
+)
+SELECT arrived_at, left(sha256(string_agg(arrival, ';') OVER run), 16) AS digest FROM arrivals
+WINDOW run AS (ORDER BY place ROWS {_RUN_LENGTH - 1} PRECEDING) QUALIFY place > {_RUN_LENGTH}"""
+# Two zones need not change to summer time together.
+_LEEWAY = timedelta(hours=1)
 
 
 def history(db: DuckDBPyConnection, through: datetime) -> History:
-    """The record that a site's cleaned visits were learned from, up to the arrival `through`."""
-    return History(weeks=[week for (week,) in db.sql(_WEEKS).fetchall()], through=through)
+    """The record that a site's cleaned visits were learned from, up to the arrival `through`. It has one run a week."""
+    runs = _runs(db).sort("digest").filter(pl.col("arrived_at").dt.truncate("1w").is_first_distinct())
+    days_left = ((through - pl.col("arrived_at")) / timedelta(days=1)).ceil().cast(pl.Int64)
+    return History(days_left=dict(runs.select("digest", days_left=days_left).rows()))
 
 
 def learned_through(workspace: Workspace, card: Card, site: str, db: DuckDBPyConnection) -> datetime | None:
-    """The latest arrival that the model has learned from in this site's history, or None if the site is new to it."""
-    weeks = set(history(db, card.learned_through).weeks)
-    found = [each.through for each in card.histories if weeks.intersection(each.weeks)]
+    """The latest arrival that the model may have learned from in this site's history, or None if none is recognised."""
+    runs, found = _runs(db), []
+    for each in card.histories:
+        days_left = pl.col("digest").replace_strict(each.days_left, default=None, return_dtype=pl.Int64)
+        # Each recognised run gives a time that is up to a day late.
+        found += (
+            runs.select((pl.col("arrived_at") + pl.duration(days=days_left)).min() + _LEEWAY).to_series().drop_nulls()
+        )
     if site in card.scorers and provenance.is_own(workspace, card):
         found.append(read_card(workspace, card.scorers[site]).learned_through)
     return max(found, default=None)
+
+
+def _runs(db: DuckDBPyConnection) -> pl.DataFrame:
+    return db.sql(_RUNS).pl().with_columns(pl.col("arrived_at").dt.replace_time_zone("UTC"))
 
 
 def patients_through(db: DuckDBPyConnection, through: datetime | None) -> pl.Series:
