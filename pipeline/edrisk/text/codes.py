@@ -36,6 +36,11 @@ def read_code(text: str) -> Code | None:
     return Code(full, full[:3])
 
 
+def encounter(code: Code) -> str | None:
+    """The seventh character of an injury's or an external cause's ICD-10-CM code, such as "S" for a sequela."""
+    return code.full[6] if len(code.full) == 7 and code.full[0] in "STVWXY" else None
+
+
 def join_lettered(normal: str, subcategories: Container[str]) -> str:
     """Drops the dot of "g40.a01", which would otherwise end an item, if "G40A" is one of the subcategories."""
 

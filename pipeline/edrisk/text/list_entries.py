@@ -8,6 +8,8 @@ from edrisk.text.phrases import Match
 from edrisk.text.tokens import Token
 
 CUE_TABLES = ("denied", "uncertain", "relatives", "history")
+# The keys of the cues that can follow their item, and of those that can only follow it.
+_TRAILING, _ONLY_TRAILING = ("after", "operated", "dated"), ("after", "operated")
 _SEPARATORS = {"commas", "joins", "alternatives", "stops", "versus"}
 
 
@@ -112,7 +114,7 @@ def _look_ahead(spans: Sequence[Span]) -> tuple[list[bool], list[bool]]:
     """For each span: whether its item has nothing more to come, and whether its list goes on to an "or"."""
     closes, reaches_or = [True], [False]
     for span in reversed(spans[1:]):
-        is_transparent = span.is_filler or any(cue.key in ("after", "dated") for cue in span.cues)
+        is_transparent = span.is_filler or any(cue.key in _TRAILING for cue in span.cues)
         closes.append(closes[-1] if is_transparent else bool(span.separator or span.cues))
         is_stop = span.separator == "stops" or bool(span.cues)
         reaches_or.append(span.separator == "alternatives" or (reaches_or[-1] and not is_stop))
@@ -121,8 +123,8 @@ def _look_ahead(spans: Sequence[Span]) -> tuple[list[bool], list[bool]]:
 
 def _apply_cues(items: list[Item], cues: list[Role], *, is_last: bool) -> None:
     item = items[-1]
-    trailing = {cue for cue in cues if cue.key in ("after", "dated")}
-    leading = {cue for cue in cues if cue.key != "after"}
+    trailing = {cue for cue in cues if cue.key in _TRAILING}
+    leading = {cue for cue in cues if cue.key not in _ONLY_TRAILING}
     if trailing and (is_last or not leading) and (item.has_content or (is_last and not item.cues and len(items) > 1)):
         # With nothing before it in its own item, as in "MI, ruled out", it speaks of the previous one.
         index = len(items) - (1 if item.has_content else 2)
@@ -154,7 +156,7 @@ def _separate(items: list[Item], separator: str, *, reaches_or: bool) -> None:
                 item.cues, item.is_joined = set(), False
         item.spans.clear()
         return
-    onward = {cue for cue in item.cues if cue.key not in ("after", "dated")}
+    onward = {cue for cue in item.cues if cue.key not in _TRAILING}
     if separator == "versus":
         item.cues.add(Role("uncertain", "before"))
         items.append(Item(cues={Role("uncertain", "before")}))

@@ -34,6 +34,8 @@ class History(Cues):
 
     dated: Phrases = ()
     recent: Phrases = ()
+    operated: Phrases = ()
+    encounters: Phrases = ()
     terms: dict[str, str] = Field(default_factory=dict)
 
 
@@ -62,15 +64,34 @@ class Medications(Section):
 
 
 class Codes(Section):
-    """The table [codes]: `lettered` lists the ICD-10 subcategories with a letter after the dot, as in G40.A."""
+    """The table [codes]: `lettered` lists the ICD-10 subcategories with a letter after the dot, as in G40.A.
+
+    `titles` names the edition of ICD titles to read, or is empty for none.
+    """
 
     lettered: Phrases = ()
+    titles: str = ""
+
+
+class Names(Section):
+    """The table [names]: how a synonym is known in other words. Without it, a synonym counts only as it is listed."""
+
+    grammar: Phrases = ()
+    links: Phrases = ()
+    fixed: Phrases = ()
+    located: Phrases = ()
+    heads: Phrases = ()
+    endings: Phrases = ()
+    not_kinds: Phrases = ()
+    parts: dict[str, Phrases] = Field(default_factory=dict)
+    words: dict[str, Phrases] = Field(default_factory=dict)
 
 
 class Suggestions(Section):
-    """The table [suggestions]: pairs of `opposites`, which keep one term from being suggested for another."""
+    """The table [suggestions]: `opposites` are never suggested for each other, and `confused` characters may be."""
 
     opposites: tuple[tuple[str, str], ...] = ()
+    confused: Phrases = ()
 
 
 class TermFile(Section):
@@ -79,6 +100,7 @@ class TermFile(Section):
     words: dict[str, Phrases] = Field(default_factory=dict)
     lists: Lists
     codes: Codes = Codes()
+    names: Names | None = None
     denied: Cues
     uncertain: Cues
     relatives: Cues

@@ -4,20 +4,18 @@ from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
-from rapidfuzz import fuzz, process
 
 from edrisk.settings.base import read_toml
-from edrisk.text.codes import read_code
 from edrisk.text.diagnoses import DiagnosisReader
 from edrisk.text.drugs import DrugReader
 from edrisk.text.events import EventRules
 from edrisk.text.list_entries import Role
 from edrisk.text.phrases import Notation, may_contain, rule_file
+from edrisk.text.suggestions import Speller
 from edrisk.text.synonyms import read_synonyms
 from edrisk.text.term_file import TermFile
 from edrisk.text.tokens import normalise
 
-MIN_SIMILARITY = 0.85
 _REMEMBERED = 10_000
 _FLAGS = ["is_denied", "is_history", "is_known"]
 _FINDINGS = pl.Schema({"id": pl.get_index_type(), "term": pl.String} | dict.fromkeys(_FLAGS, pl.Boolean))
@@ -39,7 +37,7 @@ class TermRules:
         # One night's wordings are mostly those of the night before.
         self._read_sentence = lru_cache(_REMEMBERED)(self._diagnoses.read)
         self._read_order = lru_cache(_REMEMBERED)(DrugReader(file, notation, events).read)
-        self._opposites = file.suggestions.opposites
+        self._suggestions = file.suggestions
 
     def split(self, texts: pl.Series) -> pl.DataFrame:
         """A row per text and term: `text`, `term`, `is_denied`, `is_history` and `is_known`.
@@ -84,27 +82,10 @@ class TermRules:
         return frame.with_columns(term=pl.Series(drugs, dtype=pl.List(pl.String))).explode("term").drop_nulls()
 
     def suggest(self, terms: list[str]) -> list[tuple[str, str, float]]:
-        """For each unlisted term that resembles a listed one: it, that term, and a similarity up to 1. Best first."""
-        names = self._diagnoses.names
-        # One letter is the whole difference between two abbreviations.
-        wordings = [wording for wording in names if len(wording.encode()) > 5]
-        suggestions = []
-        for term in dict.fromkeys(terms):
-            if term in names or read_code(term):
-                continue
-            alike = process.extract(term, wordings, scorer=fuzz.token_sort_ratio, score_cutoff=100 * MIN_SIMILARITY)
-            for wording, score, _ in alike:
-                if not self._are_opposed(term, wording):
-                    suggestions.append((term, names[wording], round(score / 100, 3)))
-                    break
+        """For each unlisted term that misspells a listed one: it, that term, and a similarity up to 1. Best first."""
+        speller = Speller(self._diagnoses.names, self._suggestions, self._diagnoses.titles)
+        suggestions = [(term, *found) for term in dict.fromkeys(terms) if (found := speller.suggest(term))]
         return sorted(suggestions, key=lambda suggestion: (-suggestion[2], suggestion[0]))
-
-    def _are_opposed(self, one: str, other: str) -> bool:
-        return any(
-            (first in one, second in one) != (first in other, second in other)
-            and all(first in text or second in text for text in (one, other))
-            for first, second in self._opposites
-        )
 
 
 def _cut(frame: pl.DataFrame, pattern: str) -> pl.DataFrame:
