@@ -18,6 +18,11 @@ class Code(NamedTuple):
     full: str
     category: str
 
+    @property
+    def spelling(self) -> str:
+        """A text that `read_code` reads as this code."""
+        return f"ICD9:{self.full}" if self.full.isdigit() and self.category != self.full else self.full
+
 
 def read_code(text: str) -> Code | None:
     """The code that the whole text spells, or None. Only its form is checked, and not that the code exists."""

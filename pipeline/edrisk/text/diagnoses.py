@@ -141,6 +141,9 @@ class DiagnosisReader:
 
     def _codes(self, content: Sequence[Span], tokens: Sequence[Token]) -> list[Code]:
         """The item's codes, when it has nothing else or the rest is their title. "B12 deficiency" has none."""
+        if self._index and all(span.key_in("term") for span in content):
+            # The T12 of "T12 fracture" is a vertebra.
+            return []
         written = [tokens[span.start] for span in content]
         codes = [
             (token, code) for token in written if token.kind in ("code", "number") and (code := read_code(token.text))

@@ -96,7 +96,7 @@ class Merger:
         meaning = self._meaning(code)
         if meaning and meaning.table == "outcome":
             return [next((role for span in run for role in span.roles if role.table == "outcome"), meaning)]
-        return [Role(TITLE, code.full), *filter(None, [meaning])]
+        return [Role(TITLE, code.spelling), *filter(None, [meaning])]
 
     def _words(self, run: Sequence[Span]) -> list[str]:
         return title_words(token.text for span in run for token in self._tokens[span.start : span.end])
