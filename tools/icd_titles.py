@@ -24,7 +24,17 @@ import polars as pl
 
 from edrisk.text.codes import Code, encounter, read_code
 from edrisk.text.phrases import normal_forms
-from edrisk.text.titles import EDITIONS, OPENING, digest, exact_key, loose_key, opening_key, title_words, word_key
+from edrisk.text.titles import (
+    EDITIONS,
+    OPENING,
+    digest,
+    exact_key,
+    loose_key,
+    opening_key,
+    sequel_key,
+    title_words,
+    word_key,
+)
 from edrisk.text.tokens import token_texts
 
 # terms.toml reads these endings, so that one title serves every encounter.
@@ -63,7 +73,9 @@ def who(libraries: Path) -> Listing:
     nodes = (node for node in root.iter("item") if node.get("type") in ("category", "subcategory"))
     titles = [(node.findtext("name"), node.findtext("description")) for node in nodes]
     # "Gastric ulcer : acute with haemorrhage" is also printed with a comma, and "Malignant neoplasm: Liver" with "of".
-    return titles + [(code, re.sub(" ?: ", mark, title)) for mark in (", ", " of ") for code, title in titles if ":" in title]
+    return titles + [
+        (code, re.sub(" ?: ", mark, title)) for mark in (", ", " of ") for code, title in titles if ":" in title
+    ]
 
 
 def icd9(libraries: Path, name: str, column: int) -> Listing:
@@ -88,7 +100,7 @@ def listings(libraries: Path) -> dict[str, Listing]:
 def normal_titles(listing: Listing) -> Iterator[tuple[Code, str]]:
     for (written, _), title in zip(listing, normal_forms([title for _, title in listing]), strict=True):
         if code := read_code(written if ":" in written else written.replace(".", "")):
-            if encounter(code) or (len(code.full) == 7 and code.full[0] == "M" and ENCOUNTER.search(title)):
+            if encounter(code) and (ENCOUNTER.search(title) or code.full[0] != "M"):
                 code, title = code._replace(full=code.full[:6]), ENCOUNTER.sub("", title)
             yield code, title.strip(" ,")
 
@@ -104,8 +116,9 @@ def agreed(codes: set[Code], is_other: dict[str, bool]) -> str | None:
     shared = commonprefix(fulls)
     if all(fulls[-1].startswith(full) for full in fulls):
         shared = fulls[-1]
-    elif shared not in fulls and is_other:
-        shared = min(fulls, key=lambda full: (is_other[full], full))
+    elif shared not in fulls and (is_other or shared.isdigit()):
+        # The short titles of ICD-9-CM repeat where they omit "open" and "closed".
+        shared = min(fulls, key=lambda full: (is_other.get(full, False), full))
     return Code(shared, min(codes).category).spelling
 
 
@@ -121,6 +134,7 @@ def keys(listing: Listing) -> dict[str, str | None]:
                 loose[loose_key(words)].add(code)
                 if len(words) > OPENING:
                     found[opening_key(words)] = ""
+                found |= {sequel_key(rest.split()): "" for rest in exact_key(words).split(" , ")[1:]}
                 found |= {word_key(word): "" for word in token_texts(form) if word.isalpha()}
     found |= {key: agreed(codes, {}) for key, codes in exact.items()}
     return found | {key: agreed(codes, is_other) for key, codes in loose.items() if key != loose_key([])}

@@ -42,8 +42,8 @@ def read_code(text: str) -> Code | None:
 
 
 def encounter(code: Code) -> str | None:
-    """The seventh character of an injury's or an external cause's ICD-10-CM code, such as "S" for a sequela."""
-    return code.full[6] if len(code.full) == 7 and code.full[0] in "STVWXY" else None
+    """The seventh character of an injury's, a fracture's or an external cause's ICD-10-CM code, such as "S" for a sequela."""
+    return code.full[6] if len(code.full) == 7 and code.full[0] in "MSTVWXY" else None
 
 
 def join_lettered(normal: str, subcategories: Container[str]) -> str:

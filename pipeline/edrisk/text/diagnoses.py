@@ -10,11 +10,11 @@ from edrisk.text.names import WORD, NameIndex, word_entries
 from edrisk.text.phrases import Notation, PhraseBook
 from edrisk.text.synonyms import Synonyms
 from edrisk.text.term_file import TermFile
-from edrisk.text.titles import Titles, editions, load_titles
+from edrisk.text.titles import Titles, editions, load_titles, sequel_key, title_words
 from edrisk.text.tokens import Token, tokenise
 
 # These make history of anything but an arrest: "s/p arrest" and "心肺复苏术后" are today's.
-_RECENT = ("recent", "operated")
+_RECENT = ("recent", "recent_after")
 
 
 class Finding(NamedTuple):
@@ -96,6 +96,7 @@ class DiagnosisReader:
         if self._index and any(token.kind in ("word", "character") for token in tokens):
             # What is no name by itself may be the rest of one, as in "pain, abd".
             is_binding |= not findings or not all(finding.is_known for finding in findings)
+            is_binding |= bool(self.titles and sequel_key(title_words(token.text for token in tokens)) in self.titles)
         return findings, has_outcome or is_binding
 
     def _meaning(self, code: Code) -> Role | None:
@@ -131,7 +132,9 @@ class DiagnosisReader:
             is_sudden = outcomes & {"arrest", "sudden_death"}
             return [self._finding(self._outcome.family_sudden_death, item)] if is_sudden else []
         # Only its own cue makes an arrest history: "s/p arrest" and "h/o CAD, cardiac arrest" are today's.
-        is_history = any(cue.table == "history" and cue.key not in _RECENT for cue in item.cues) and not item.has_duration
+        is_history = (
+            any(cue.table == "history" and cue.key not in _RECENT for cue in item.cues) and not item.has_duration
+        )
         is_denied = item.is_under("denied") and item.is_under("history")
         return (
             [self._finding(self._outcome.past_arrest, item)]

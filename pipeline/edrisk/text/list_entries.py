@@ -9,7 +9,7 @@ from edrisk.text.tokens import Token
 
 CUE_TABLES = ("denied", "uncertain", "relatives", "history")
 # The keys of the cues that can follow their item, and of those that can only follow it.
-_TRAILING, _ONLY_TRAILING = ("after", "operated", "dated"), ("after", "operated")
+_TRAILING, _ONLY_TRAILING = ("after", "recent_after", "dated"), ("after", "recent_after")
 _SEPARATORS = {"commas", "joins", "alternatives", "stops", "versus"}
 
 

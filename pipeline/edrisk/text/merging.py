@@ -33,18 +33,24 @@ class Merger:
         self._is_break = [bool(span.separator or span.cues) and not span.key_in("outcome") for span in spans]
 
     def merged(self) -> list[Span]:
-        """The spans, with one in place of each name. The longest name wins, and of two alike the title."""
+        """The spans, with one in place of each name."""
         merged: list[Span] = []
         first = 0
         while first < len(self._spans):
-            found = [self._title(first), self._name(first)] if self._is_edge(first) else []
-            if best := max(filter(None, found), key=lambda merge: merge[0], default=None):
+            if self._is_edge(first) and (best := self._longer(self._title(first), self._name(first))):
                 merged += self._in_place_of(self._spans[first : best[0]], best[1])
                 first = best[0]
             else:
                 merged.append(self._spans[first])
                 first += 1
         return merged
+
+    def _longer(self, title: Merge | None, name: Merge | None) -> Merge | None:
+        """The title, unless the name says more than "initial encounter" after it."""
+        if not title or not name:
+            return title or name
+        rest = self._spans[title[0] : name[0]]
+        return title if all(span.separator or span.key_in("lists") == "fillers" for span in rest) else name
 
     def _in_place_of(self, run: Sequence[Span], roles: list[Role]) -> list[Span]:
         is_acute = any(span.key_in("lists") in ("durations", "acute") for span in run)
@@ -90,7 +96,9 @@ class Merger:
         # In "concussion without loss of consciousness or vomiting" the denial goes on.
         rest = self._spans[end : end + _LONGEST_TITLE]
         onward = next((span for span in rest if span.separator != "commas" and not span.key_in("term")), None)
-        return not (onward and (onward.separator == "alternatives" or (onward.separator == "joins" and onward is rest[0])))
+        return not (
+            onward and (onward.separator == "alternatives" or (onward.separator == "joins" and onward is rest[0]))
+        )
 
     def _as_title(self, code: Code, run: Sequence[Span]) -> list[Role]:
         meaning = self._meaning(code)

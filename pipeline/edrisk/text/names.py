@@ -84,7 +84,9 @@ class NameIndex:
     def _qualifying(self) -> frozenset[str]:
         """The words that are fillers, and so make one of each of their spellings."""
         found = ((word, self._find(tokenise(word))) for word in self._names.words)
-        return frozenset(word for word, matches in found if any(m.role in _OPTIONAL and m.wording == word for m in matches))
+        return frozenset(
+            word for word, matches in found if any(m.role in _OPTIONAL and m.wording == word for m in matches)
+        )
 
     def named(self, spans: Sequence[Span], tokens: Sequence[Token]) -> list[Role]:
         """The meanings of the synonyms that have just these words. Of two, that with more of the qualifiers wins."""
@@ -114,13 +116,15 @@ class NameIndex:
         return [role for roles in meant for role in roles] if all(meant) else []
 
     def of_a_kind(self, spans: Sequence[Span], tokens: Sequence[Token]) -> list[Role]:
-        """The meanings of a name such as "enterococcal sepsis", which is a listed one after unlisted adjectives."""
-        content = [span for span in spans if not span.is_filler]
-        if not content or content[-1].key_in("term") not in self._heads:
+        """The meanings of a name such as "enterococcal sepsis", which is a listed one with unlisted adjectives or a place."""
+        head = max((at for at, span in enumerate(spans) if span.key_in("term") in self._heads), default=None)
+        if head is None:
             return []
-        unexplained = [span for span in content if not span.key_in("term")]
+        unexplained = [span for span in spans if not span.is_filler and not span.key_in("term")]
+        if unexplained[-1].start > spans[head].start and tokens[spans[head].end].text not in self._names.places:
+            return []
         starts = {span.start for span in unexplained}
-        for span in unexplained:
+        for span in (span for span in unexplained if span.start < spans[head].start):
             last = tokens[span.end - 1]
             goes_on = last.kind == "character" and span.end in starts
             if not goes_on and not last.text.endswith(self._names.endings):

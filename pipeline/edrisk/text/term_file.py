@@ -34,7 +34,7 @@ class History(Cues):
 
     dated: Phrases = ()
     recent: Phrases = ()
-    operated: Phrases = ()
+    recent_after: Phrases = ()
     encounters: Phrases = ()
     terms: dict[str, str] = Field(default_factory=dict)
 
@@ -82,6 +82,7 @@ class Names(Section):
     located: Phrases = ()
     heads: Phrases = ()
     endings: Phrases = ()
+    places: Phrases = ()
     not_kinds: Phrases = ()
     parts: dict[str, Phrases] = Field(default_factory=dict)
     words: dict[str, Phrases] = Field(default_factory=dict)

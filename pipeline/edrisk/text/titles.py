@@ -52,6 +52,11 @@ def opening_key(words: Sequence[str]) -> str:
     return "^" + " ".join(words[:OPENING])
 
 
+def sequel_key(words: Sequence[str]) -> str:
+    """The key that says that these words follow a comma in some title."""
+    return "," + " ".join(words)
+
+
 def loose_key(words: Sequence[str]) -> str:
     """The key of a title in another order, or without its side and "unspecified"."""
     kept = (word for word in words if word not in _VAGUE and word != ",")

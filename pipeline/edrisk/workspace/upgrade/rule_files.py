@@ -43,8 +43,7 @@ def up_to_date(path: Path, keep: Collection[str] = ()) -> bytes:
     if ours == base and not keep:
         return shipped.read_bytes()
     if path.suffix == ".csv":
-        taken = {_letters(synonym) for synonym, term in ours.items() if base.get(synonym) != term}
-        today = {synonym: term for synonym, term in today.items() if synonym in ours or _letters(synonym) not in taken}
+        today = _synonyms_give_way(today, ours, base)
         _carry_over(base, ours, today)
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([("synonym", "term"), *today.items()])
@@ -100,6 +99,17 @@ def _facts(content: Content, place: tuple[str, ...] = ()) -> Iterator[Fact]:
 
 def _letters(word: str) -> str:
     return "".join(filter(str.isalnum, word.casefold())) or word
+
+
+def _synonyms_give_way(today: Content, ours: Content, base: Content) -> Content:
+    """Today's synonyms, less those that contradict a site's. A term is also a synonym of itself."""
+    edits = {synonym: term for synonym, term in ours.items() if base.get(synonym) != term}
+    taken = {_letters(wording): term for synonym, term in edits.items() for wording in (term, synonym)}
+    return {
+        synonym: taken.get(_letters(term), term)
+        for synonym, term in today.items()
+        if synonym in ours or _letters(synonym) not in taken
+    }
 
 
 def _give_way(document: MutableMapping[str, Any], news: set[Fact], taken: set[str]) -> None:
