@@ -42,7 +42,7 @@ ENCOUNTER = re.compile(r", ?(init|subs|seq|sqla|7th)[^,]*(, iiib, or iiic.*)?$")
 BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 CURRENT = re.compile(r" ?\((begin|end) [^()]*\)?", re.IGNORECASE)
 
-# ICD-10 gives these headings of ICD-10-CM a graver meaning, which synonyms.csv follows: its K29.0 is bleeding gastritis.
+# ICD-10 gives these headings of ICD-10-CM a graver meaning, which synonyms.csv follows: its K29.0 is a bleed.
 MILDEST = {code: f"{code}0" for code in ("K290", "I850", "R651", "E080", "E090", "E110", "E130")}
 
 Listing = list[tuple[str, str]]
@@ -113,7 +113,7 @@ def agreed(codes: set[Code], is_other: dict[str, bool]) -> str | None:
     if len({code.category for code in codes}) > 1:
         return None
     fulls = sorted(code.full for code in codes)
-    shared = commonprefix(fulls)
+    shared = commonprefix(fulls)  # noqa: RUF071
     if all(fulls[-1].startswith(full) for full in fulls):
         shared = fulls[-1]
     elif shared not in fulls and (is_other or shared.isdigit()):

@@ -328,6 +328,13 @@ def test_the_leak_screen_of_a_fold_reads_no_held_out_outcome(read, patients):
         assert ("status" in screened.values["item"], disputed) == (is_used, {"status"} if is_used else set())
 
 
+def test_titles_and_inverted_complaints_are_clinical_text(read, patients):
+    wordings = ["Sepsis, unspecified organism", "pain, abd", "右下腹疼痛", "Cardiac arrest, cause unspecified"]
+    cohort = read(patients.with_columns(complaint=pl.Series([f"{wordings[n % 4]}; bed {n}" for n in range(300)])))
+    having = dict(cohort.snapshots.terms.group_by("term").len().iter_rows())
+    assert {term: n for term, n in having.items() if n > 1} == {"sepsis": 75, "abdominal pain": 150}
+
+
 def test_clinical_text_is_read_by_the_term_rules(read, patients):
     wordings = ["heart attack; no fever", "Myocardial infarction, cardiac arrest", "fever"]
     texts = [f"{wordings[n % 3]}; bed {n}" for n in range(300)]

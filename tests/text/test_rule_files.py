@@ -28,14 +28,14 @@ def test_synonyms_as_excel_saves_them(site_rules):
         *(";".join(row) for row in rows),
         "",
         "Tension, high ;Hypertension;ours",
-        "S61;Hand wound",
+        "Z53;Left early",
     ]
     path.write_bytes("\r\n".join([*lines, "hjertestop;cardiac arrest"]).encode("utf-8-sig"))
-    found = Rules.load(site_rules).terms.split(pl.Series(["tension, high", "S61.4", "高血压", "hjertestop"]))
+    found = Rules.load(site_rules).terms.split(pl.Series(["tension, high", "Z53.2", "高血压", "hjertestop"]))
     assert (
         found.filter("is_known")["term"].to_list()
         == found["term"].to_list()
-        == ["hypertension", "hand wound", "hypertension"]
+        == ["hypertension", "left early", "hypertension"]
     )
 
 

@@ -75,8 +75,8 @@ def test_no_event_wording_becomes_a_term(term_rules, event_rules):
 
 
 def test_a_term_comes_once_and_an_affirmation_wins(term_rules):
-    found = term_rules.split(pl.Series(["no HTN; h/o HTN; I10; S61.4"]))
-    assert found.drop("text").rows() == [("S61", False, False, False), ("hypertension", False, False, True)]
+    found = term_rules.split(pl.Series(["no HTN; h/o HTN; I10; Z53.2"]))
+    assert found.drop("text").rows() == [("Z53", False, False, False), ("hypertension", False, False, True)]
 
 
 def test_no_texts_keep_the_columns(term_rules):
@@ -100,7 +100,7 @@ def test_a_result_depends_on_its_own_text_alone(term_rules, event_rules, texts):
 
 
 def test_suggestions_pair_misspellings(term_rules):
-    found = term_rules.suggest(["hypertention", "pnuemonia", "hypokalemai", "hypertension", "S61", "tinnitus"])
+    found = term_rules.suggest(["hypertention", "pnuemonia", "hypokalemai", "hypertension", "Z53", "tinnitus"])
     assert {term: canonical for term, canonical, _ in found} == {
         "hypertention": "hypertension",
         "pnuemonia": "pulmonary infection",
@@ -112,6 +112,13 @@ def test_suggestions_pair_misspellings(term_rules):
 def test_suggestions_never_pair_opposites(term_rules):
     opposites = ["hyperthermia", "hypermagnesemia", "hypolipidemia", "hyperalbuminemia", "dysphasia", "高蛋白血症"]
     assert term_rules.suggest([*opposites, "non-rheumatoid arthritis", "pulmonary hypotension"]) == []
+
+
+def test_suggestions_never_change_a_word_for_another(term_rules):
+    """Each is one or two letters from a listed name."""
+    others = ["heel injury", "hard injury", "band fracture", "肾硬化", "肺衰竭症", "arteritis", "nephrosis", "ileitis"]
+    assert term_rules.suggest([*others, "hypetension", "perinephritis", "radical fracture"]) == []
+    assert term_rules.suggest(["肾病综合症"]) == [("肾病综合症", "nephrotic syndrome", 0.8)]
 
 
 def test_a_very_long_list_is_read_in_seconds(term_rules):

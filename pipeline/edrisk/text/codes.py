@@ -42,7 +42,7 @@ def read_code(text: str) -> Code | None:
 
 
 def encounter(code: Code) -> str | None:
-    """The seventh character of an injury's, a fracture's or an external cause's ICD-10-CM code, such as "S" for a sequela."""
+    """The seventh character of an ICD-10-CM code for an injury or its cause, such as "S" for a sequela."""
     return code.full[6] if len(code.full) == 7 and code.full[0] in "MSTVWXY" else None
 
 

@@ -29,7 +29,10 @@ class Span(NamedTuple):
 
     def key_in(self, table: str) -> str | None:
         """The key under which this table lists the phrase, or None."""
-        return next((role.key for role in self.roles if role.table == table), None)
+        for role in self.roles:
+            if role.table == table:
+                return role.key
+        return None
 
     @property
     def separator(self) -> str | None:

@@ -12,6 +12,7 @@ LINK = Role("names", "links")
 TITLE = "title"
 _LONGEST_TITLE = 70
 _MOST_PIECES = 4
+_JOINS = ("joins", "alternatives")
 _CODES = ("code", "number")
 
 # Where a name ends, and what it means.
@@ -31,13 +32,19 @@ class Merger:
     ) -> None:
         self._tokens, self._spans, self._names, self._titles, self._meaning = tokens, spans, names, titles, meaning
         self._is_break = [bool(span.separator or span.cues) and not span.key_in("outcome") for span in spans]
+        bounds = [
+            is_break or tokens[span.start].kind in _CODES for span, is_break in zip(spans, self._is_break, strict=True)
+        ]
+        # Whether a name can start at each span, or end before it.
+        self._is_edge = [before or at for before, at in zip([True, *bounds], [*bounds, True], strict=True)]
+        self._words = {span.start: title_words(token.text for token in tokens[span.start : span.end]) for span in spans}
 
     def merged(self) -> list[Span]:
         """The spans, with one in place of each name."""
         merged: list[Span] = []
         first = 0
         while first < len(self._spans):
-            if self._is_edge(first) and (best := self._longer(self._title(first), self._name(first))):
+            if self._is_edge[first] and (best := self._longer(self._title(first), self._name(first))):
                 merged += self._in_place_of(self._spans[first : best[0]], best[1])
                 first = best[0]
             else:
@@ -61,26 +68,18 @@ class Merger:
         heading = [run[0]] if any(cue.key == "heading" for cue in run[0].cues) else []
         return [*heading, Span(run[0].start, run[-1].end, (*roles, *acute))]
 
-    def _is_edge(self, position: int) -> bool:
-        """Whether a name can start at this span, or end before it."""
-        if position in (0, len(self._spans)):
-            return True
-        return any(
-            self._is_break[side] or self._tokens[self._spans[side].start].kind in _CODES
-            for side in (position - 1, position)
-        )
-
     def _title(self, first: int) -> Merge | None:
-        if not self._titles or self._tokens[self._spans[first].start].kind == "mark":
+        opening = self._spans[first]
+        if not self._titles or opening.separator or self._tokens[opening.start].kind in ("mark", "number"):
             return None
         words: list[str] = []
         found = None
         for end, span in enumerate(self._spans[first : first + _LONGEST_TITLE], first + 1):
             was_opening = len(words) <= OPENING
-            words += self._words([span])
+            words += self._words[span.start]
             if was_opening and len(words) > OPENING and opening_key(words) not in self._titles:
                 break
-            if self._is_edge(end) and (code := self._titles.code(exact_key(words))) and self._may_be_title(first, end):
+            if self._is_edge[end] and (code := self._titles.code(exact_key(words))) and self._may_be_title(first, end):
                 found = end, self._as_title(code, self._spans[first:end])
         return found
 
@@ -105,9 +104,6 @@ class Merger:
         if meaning and meaning.table == "outcome":
             return [next((role for span in run for role in span.roles if role.table == "outcome"), meaning)]
         return [Role(TITLE, code.spelling), *filter(None, [meaning])]
-
-    def _words(self, run: Sequence[Span]) -> list[str]:
-        return title_words(token.text for span in run for token in self._tokens[span.start : span.end])
 
     def _name(self, first: int) -> Merge | None:
         if self._is_break[first] or (first and not self._is_break[first - 1]):
@@ -135,6 +131,11 @@ class Merger:
                 return
             if span.separator in ("stops", "versus") and LINK not in span.roles:
                 return
+            # The "initial encounter" of one title does not begin the next.
+            if all(each.is_filler for each in pieces[0]):
+                return
+            if span.separator in _JOINS and not self._names.has_part(pieces[-1], self._tokens):
+                return
             between.append(span)
             start = position + 1
 
@@ -144,7 +145,7 @@ class Merger:
         is_explained = all(span.key_in("term") for span in content)
         if not content or (len(run) == 1 and is_explained):
             return []
-        is_list = any(span.separator in ("joins", "alternatives") for span in between)
+        is_list = any(span.separator in _JOINS for span in between)
         is_worded = all(LINK in span.roles and self._tokens[span.start].kind != "mark" for span in between)
         # "Nausea, vomiting" are two names, but "ulcer with bleeding" is one.
         is_one = not is_list and (is_worded or sum(map(self._is_whole, pieces)) <= 1)
@@ -167,8 +168,9 @@ class Merger:
 
     def _loose_title(self, run: Sequence[Span]) -> list[Role]:
         """Only of a listed code: a bare category would say less than the words."""
-        for kept in (run, [span for span in run if not span.is_filler]):
-            code = self._titles and self._titles.code(loose_key(self._words(kept)))
+        content = [span for span in run if not span.is_filler]
+        for kept in [run] if content == run else [run, content]:
+            code = self._titles and self._titles.code(loose_key([w for span in kept for w in self._words[span.start]]))
             if code and self._meaning(code):
                 return self._as_title(code, run)
         return []

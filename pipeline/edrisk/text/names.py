@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from edrisk.text.list_entries import Role, Span, longest_spans
@@ -13,6 +13,7 @@ from edrisk.text.tokens import Token, tokenise
 
 WORD = "word"
 _OPTIONAL = (Role("lists", "fillers"), Role("lists", "durations"))
+_REMEMBERED = 2_000
 _NUMBERS = ("count", "number")
 
 
@@ -46,6 +47,7 @@ class NameIndex:
     ) -> None:
         self._names, self._meanings, self._find = names, meanings, find
         self._grammar, self._parts = frozenset(names.grammar), frozenset(map(plain_spelling, names.parts))
+        self._words_of = lru_cache(_REMEMBERED)(self._read_words)
         self._located, self._heads = frozenset(names.located), frozenset(names.heads)
 
     @cached_property
@@ -54,13 +56,16 @@ class NameIndex:
         index: dict[frozenset[str], dict[frozenset[str], Role | None]] = defaultdict(dict)
         fixed = frozenset(self._names.fixed)
         for wording, role in self._meanings.items():
-            core, qualifiers = self.words(tokenise(wording))
+            core, qualifiers = self._read_words(tokenise(wording))
             if core and wording not in fixed and index[core].setdefault(qualifiers, role) != role:
                 index[core][qualifiers] = None
         return dict(index)
 
     def words(self, tokens: Sequence[Token]) -> Words:
         """The tokens as words, each in its one spelling."""
+        return self._words_of(tuple(Token(token.text, token.kind, 0, 0) for token in tokens))
+
+    def _read_words(self, tokens: Sequence[Token]) -> Words:
         matches = [match for match in self._find(tokens) if match.role.table == WORD or match.role in _OPTIONAL]
         core: list[str] = []
         qualifiers = set()
@@ -70,7 +75,7 @@ class NameIndex:
             written = span.key_in(WORD) or " ".join(token.text for token in tokens[span.start : span.end])
             if written in self._grammar or (first.kind == "mark" and not span.key_in(WORD)):
                 continue
-            if span.is_filler or first.kind in _NUMBERS and not span.roles or written in self._qualifying:
+            if span.is_filler or (first.kind in _NUMBERS and not span.roles) or written in self._qualifying:
                 qualifiers.add(written)
             elif first.kind == "character" and not span.roles:
                 # Characters make a word only in their order: 房室 is not 室房.
@@ -105,6 +110,10 @@ class NameIndex:
         core, qualifiers = self.words(_written(spans, tokens))
         return [role for role in self._meant([Words(core - self._parts, qualifiers)]) if role.key in self._located]
 
+    def has_part(self, spans: Sequence[Span], tokens: Sequence[Token]) -> bool:
+        """Whether they name a part of the body."""
+        return not self._parts.isdisjoint(self.words(_written(spans, tokens)).core)
+
     def shared(self, pieces: Sequence[Sequence[Span]], tokens: Sequence[Token]) -> list[Role]:
         """The meanings of "neck and back pain" or "pain in chest, arm", whose body parts share one finding."""
         words = [self.words(_written(piece, tokens)) for piece in pieces]
@@ -116,7 +125,7 @@ class NameIndex:
         return [role for roles in meant for role in roles] if all(meant) else []
 
     def of_a_kind(self, spans: Sequence[Span], tokens: Sequence[Token]) -> list[Role]:
-        """The meanings of a name such as "enterococcal sepsis", which is a listed one with unlisted adjectives or a place."""
+        """The meanings of "enterococcal sepsis", or any listed name with unlisted adjectives or a place."""
         head = max((at for at, span in enumerate(spans) if span.key_in("term") in self._heads), default=None)
         if head is None:
             return []

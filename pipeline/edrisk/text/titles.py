@@ -30,7 +30,7 @@ _FIXED = frozenset(["with", "without", "w", "o", "due", "non", "not", "no", "or"
 
 @lru_cache(maxsize=16_384)
 def plain_spelling(word: str) -> str:
-    """One spelling for British and American, singular and plural. Short words, often abbreviations, stay as they are."""
+    """One spelling for British and American, singular and plural. Short words may be abbreviations, and stay."""
     word = word.removesuffix("'s")
     if len(word) > 5:
         word = _BRITISH.sub("", word).replace("is", "iz")

@@ -56,6 +56,14 @@ def test_a_sites_edits_are_carried_over(old, tmp_path):
     assert terms.str.contains("sepsis").any()
 
 
+def test_a_sites_synonyms_outrank_new_terms(old, tmp_path):
+    with (old.rules / "synonyms.csv").open("a", encoding="utf-8") as synonyms:
+        synonyms.write("tinnitus,ear trouble\nHandschnitt,hand laceration\n")
+    old.copy_rules(tmp_path / "now")
+    found = Rules.load(tmp_path / "now").terms.split(pl.Series(["tinnitus", "耳鸣", "Handschnitt"]))
+    assert found["term"].to_list() == ["ear trouble", "ear trouble", "hand laceration"]
+
+
 def test_a_name_that_the_site_has_taken_keeps_its_meaning(old, tmp_path):
     with (old.rules / "items.toml").open("a", encoding="utf-8") as items:
         items.write('[items.apap]\nname = "APAP level"\nnames = ["paracetamol"]\nunit = "mg/L"\n')
