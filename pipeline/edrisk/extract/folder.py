@@ -11,7 +11,7 @@ import polars as pl
 from typing_extensions import override
 
 from edrisk.core.errors import EdriskError
-from edrisk.extract.files import SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
+from edrisk.extract.files import PREFERRED, SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
 from edrisk.extract.protocol import Column, Kind, MissingTable, Store, subquery
 from edrisk.runtime.engine import connect, literal
 from edrisk.schemas.source import Table
@@ -37,6 +37,13 @@ def _stem(path: Path) -> str | None:
     if suffix:
         return name_key(name.removesuffix(suffix))
     return name_key(name) if path.is_dir() and any(path.rglob("*.parquet")) else None
+
+
+def _catalogs_beside(member: str, members: Sequence[str]) -> list[str]:
+    """SAS keeps a data set's value labels in a file of their own."""
+    folder = PurePosixPath(member).parent
+    catalogs = [other for other in members if other.lower().endswith(".sas7bcat")]
+    return [other for other in catalogs if PurePosixPath(other).parent == folder]
 
 
 class Folder(Store):
@@ -99,6 +106,7 @@ class Folder(Store):
             found = [path for path in paths if _stem(path) == name_key(name)]
             found = [path for path in found if path.parent not in found]
             found = found or [path for archive in archives for path in self._unpack(archive, name)]
+        found = [path for path in found if path.is_dir() or path.name.lower().endswith(PREFERRED)] or found
         if len(found) > 1:
             raise EdriskError(
                 f"{self._root} has several files for {name}: {', '.join(sorted(path.name for path in found))}. "
@@ -106,7 +114,7 @@ class Folder(Store):
             )
         if not found:
             raise MissingTable(
-                f"{self._root} has no table {name}. Add {name}.csv, .csv.gz, .tsv, .parquet or .xlsx, "
+                f"{self._root} has no table {name}. Add {name}.csv, .parquet, .xlsx or another of the formats, "
                 f"or set file or select under [{self._section}.tables.{table}]."
             )
         return found[0]
@@ -119,8 +127,10 @@ class Folder(Store):
                     if not member.endswith("/") and _stem(target) == name_key(name):
                         if self._unpacked.setdefault(archive / member, target) == target:
                             target.parent.mkdir()
-                            with members.open(member) as packed, target.open("wb") as unpacked:
-                                shutil.copyfileobj(packed, unpacked)
+                            for part in (member, *_catalogs_beside(member, members.namelist())):
+                                copy = target.with_name(PurePosixPath(part).name)
+                                with members.open(part) as packed, copy.open("wb") as unpacked:
+                                    shutil.copyfileobj(packed, unpacked)
                         yield self._unpacked[archive / member]
         except (zipfile.BadZipFile, RuntimeError):
             raise EdriskError(f"{archive} is damaged or encrypted. Unpack it into the folder.") from None
