@@ -18,6 +18,11 @@ class Code(NamedTuple):
     full: str
     category: str
 
+    @property
+    def spelling(self) -> str:
+        """A text that `read_code` reads as this code."""
+        return f"ICD9:{self.full}" if self.full.isdigit() and self.category != self.full else self.full
+
 
 def read_code(text: str) -> Code | None:
     """The code that the whole text spells, or None. Only its form is checked, and not that the code exists."""
@@ -34,6 +39,11 @@ def read_code(text: str) -> Code | None:
     if version == "9" or (detail and re.fullmatch(r"e\d{3}", stem)):
         return Code(f"ICD9:{full}", f"ICD9:{full[: 4 if full[0] == 'E' else 3]}")
     return Code(full, full[:3])
+
+
+def encounter(code: Code) -> str | None:
+    """The seventh character of an ICD-10-CM code for an injury or its cause, such as "S" for a sequela."""
+    return code.full[6] if len(code.full) == 7 and code.full[0] in "MSTVWXY" else None
 
 
 def join_lettered(normal: str, subcategories: Container[str]) -> str:
