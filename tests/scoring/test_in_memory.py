@@ -38,7 +38,7 @@ def test_a_night_in_memory_is_the_published_one_and_follows_the_sites_adaptation
     with engine.connect() as db:
         db.execute(f"ATTACH '{tmp_path / 'raw.duckdb'}'; COPY FROM DATABASE raw TO memory; DETACH raw")
         conventions = clean(db, rules, source, LAST_NIGHT, site.conventions, start)
-        collect_entries(db, red_flags, rules, rules, source, conventions.decimal_marks)
+        collect_entries(db, red_flags, rules, rules, source, conventions)
         snapshots = build.at_night(db, "main", LAST_NIGHT, start)
         transformed = transform(snapshots, model)
         calibrators = deepcopy(site.calibrators)

@@ -7,8 +7,17 @@ from pydantic import BaseModel, Field
 from edrisk.settings.base import Duration
 
 
+class Strip(BaseModel):
+    """How a label holds urine's readings: in a strip's steps or not, to how many decimals, and beside blood's or not."""
+
+    has_steps: bool
+    decimals: int
+    has_blood: bool = False
+
+
 class Conventions(BaseModel):
-    """A site's decimal mark by table, and the stay after which an unclosed visit is taken to have ended."""
+    """A site's decimal mark by table, its labels that hold urine's pH, and the stay after which a visit has ended."""
 
     decimal_marks: dict[str, Literal[".", ","] | None] = Field(default_factory=dict)
+    urine_strips: dict[str, Strip] = Field(default_factory=dict)
     longest_stay: Duration | None = None

@@ -35,6 +35,7 @@ def interpret(
     A meaning has an `item`, and a `number` in its standard unit, a `category`, or the `reason` for having neither.
     Where that is `no result`, `no_result_kind` is `spoiled`, `withdrawn` or null. Under an item that `is_numeric`,
     a category is a finding such as `unmeasurable`, or one of the few words that values.toml allows there.
+    `written_number` is the number before it is converted, even if it is impossible.
     """
     marks: DecimalMarks = {}
     parts = []
@@ -155,8 +156,9 @@ def _standardise(named: pl.DataFrame, rules: Rules) -> pl.DataFrame:
         pl.when(pl.col("number").is_not_null() & number.is_null()).then(pl.lit("impossible value")),
     )
     return named.select(
-        *("source_table", "label", "specimen", "unit", "text", "n_rows", "written_unit"),
+        *("source_table", "label", "specimen", "unit", "text", "n_rows", "written_unit", "mapped_label", "mapped_unit"),
         *("item", "name", "standard_unit", "is_known", "is_numeric", "bound", "category"),
+        written_number=pl.col("number") * pl.col("mapped_factor"),
         number=pl.when(reason.is_null()).then(number),
         reason=reason,
         no_result_kind=pl.when(reason == NO_RESULT).then("no_result_kind"),

@@ -5,8 +5,10 @@ Each distinct spelling of an item, unit and value is interpreted once, and joine
 
 from duckdb import DuckDBPyConnection
 
-from edrisk.clean.meanings import DecimalMarks, interpret
+from edrisk.clean.conventions import Conventions
+from edrisk.clean.meanings import interpret
 from edrisk.clean.rules import Rules
+from edrisk.clean.urine_strips import set_urine_apart
 from edrisk.core.errors import EdriskError
 from edrisk.core.resources import read_sql
 from edrisk.runtime.engine import lookups
@@ -15,8 +17,8 @@ from edrisk.settings.config import Site
 MAX_ITEM_NAMES = 100_000
 
 
-def clean_measurements(db: DuckDBPyConnection, rules: Rules, site: Site, usual_marks: DecimalMarks) -> DecimalMarks:
-    """Create `measurements` and `items`, and return the decimal mark that each table was read with."""
+def clean_measurements(db: DuckDBPyConnection, rules: Rules, site: Site, usual: Conventions) -> Conventions:
+    """Create `measurements` and `items`, and return the decimal marks and urine strips that they were read with."""
     db.execute(read_sql("clean/readings"))
     spellings = db.sql(
         """SELECT source_table, label, specimen, unit, text, count(*) AS n_rows
@@ -27,7 +29,8 @@ def clean_measurements(db: DuckDBPyConnection, rules: Rules, site: Site, usual_m
             f"lab_result and emg_observation have {names:,} distinct item names; the limit is {MAX_ITEM_NAMES:,}. "
             "Check that the item column holds the test's name and not an id."
         )
-    meanings, marks = interpret(spellings, rules, site, usual_marks)
+    meanings, marks = interpret(spellings, rules, site, usual.decimal_marks)
+    meanings, strips = set_urine_apart(meanings, rules.items, usual.urine_strips)
     lookups(db, meanings=meanings)
     db.execute(read_sql("clean/measurements"))
-    return marks
+    return Conventions(decimal_marks=marks, urine_strips=strips)

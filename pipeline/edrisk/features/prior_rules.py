@@ -103,6 +103,9 @@ def load_prior(folder: Path) -> Prior:
         if item.words:
             # Words have no scale but their log-odds, which then serve as their distance from normal.
             curves[subject] |= {"words": item.words, "above": [[0, max(item.words.values())]] * 2}
+    for twin, key in vocabulary.venous_twins.items():
+        if f"item:{key}" in curves:
+            curves[f"item:{twin}"] = curves[f"item:{key}"]
     terms = {
         f"term:{kind}:{term}": [system, tier.log_odds]
         for system, kinds in _KINDS.items()

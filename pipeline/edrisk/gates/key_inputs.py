@@ -23,7 +23,7 @@ VITALS = frozenset(
 # The vocabulary's keys for what shows shock, organ failure, infection, bleeding or a failing heart.
 KEY_ITEMS = VITALS | {
     *("diastolic pressure", "mean arterial pressure", "supplemental oxygen", "oxygen flow", "fio2", "urine output"),
-    *("mechanical ventilation", "ph", "pao2", "paco2", "bicarbonate", "base excess", "lactate"),
+    *("mechanical ventilation", "ph", "ph (venous)", "pao2", "paco2", "bicarbonate", "base excess", "lactate"),
     *("sodium", "potassium", "glucose", "urea", "creatinine", "albumin", "bilirubin", "ldh"),
     *("haemoglobin", "white cells", "platelets", "inr", "d-dimer", "crp", "procalcitonin"),
     *("troponin t", "troponin i", "ck-mb", "bnp", "nt-probnp", "ejection fraction", "qtc"),

@@ -3,8 +3,10 @@
 import polars as pl
 from duckdb import DuckDBPyConnection
 
-from edrisk.clean.meanings import DecimalMarks, interpret
+from edrisk.clean.conventions import Conventions
+from edrisk.clean.meanings import interpret
 from edrisk.clean.rules import Rules
+from edrisk.clean.urine_strips import BLOOD_OR_URINE, set_urine_apart
 from edrisk.core.resources import read_sql
 from edrisk.runtime.engine import lookups
 from edrisk.safety.red_flags import ADULT, RedFlags
@@ -26,12 +28,13 @@ _BLOOD_GAS = r"(?i)\b(?:art|arterial|abg|vbg|gas)\b|动脉|血气"
 _PROBLEMS = {
     "impossible value": "is impossible",
     UNIT_CONFLICT: "has two different units",
+    BLOOD_OR_URINE: "may be of blood or of urine",
     SPOILED: "failed or was spoiled",
 }
 
 
 def collect_entries(
-    db: DuckDBPyConnection, red_flags: RedFlags, rules: Rules, cleaned_by: Rules, site: Site, marks: DecimalMarks
+    db: DuckDBPyConnection, red_flags: RedFlags, rules: Rules, cleaned_by: Rules, site: Site, conventions: Conventions
 ) -> None:
     """Create `entries` and `entry_meanings`, in the connection that has just cleaned the rows.
 
@@ -43,7 +46,8 @@ def collect_entries(
     rows = f"(FROM charted WHERE is_undated) ANTI JOIN meanings USING ({_SPELLING})" if is_shared else "charted"
     spellings = db.sql(f"SELECT {_SPELLING}, count(*) AS n_rows FROM {rows} GROUP BY ALL").pl()
     if len(spellings) or not parts:
-        parts.append(interpret(spellings, rules, site, marks)[0])
+        meanings = interpret(spellings, rules, site, conventions.decimal_marks)[0]
+        parts.append(set_urine_apart(meanings, rules.items, conventions.urine_strips)[0])
     lookups(db, watched_spellings=_watched(pl.concat(parts, how="vertical_relaxed"), red_flags, rules))
     db.execute(read_sql("safety/entries"))
 
@@ -72,7 +76,7 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
     )
     is_doubtful = has_odd_unit | pl.col("is_unlisted_specimen") | LEAVES_LIMIT_OPEN
     return (
-        _with_watched_item(meanings.filter("is_known"), rules)
+        _with_watched_item(meanings.filter("is_known"), rules, set(limits["watched"]))
         .join(limits, on="watched")
         .filter(reason.ne_missing(NO_RESULT) | kind.is_not_null() | pl.col("text").str.contains(_HELD_ELSEWHERE))
         .select(
@@ -97,7 +101,7 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
     )
 
 
-def _with_watched_item(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
+def _with_watched_item(meanings: pl.DataFrame, rules: Rules, with_limits: set[str]) -> pl.DataFrame:
     """Add `watched`, the item whose limits would apply, and `own_unit`, that which sets the item apart."""
     key = pl.col("item")
     specimen = key_part(key, "specimen")
@@ -105,6 +109,7 @@ def _with_watched_item(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     # An unlisted specimen is most often the laboratory's word for a tube of blood.
     is_unlisted = (~is_listed & ~specimen.str.contains(_NOT_BLOOD)).fill_null(False)
     stem = pl.when(is_unlisted).then(key_part(key, "stem")).otherwise(without_unit(key))
+    stem = stem.replace({twin: item for twin, item in rules.items.venous_twins.items() if twin not in with_limits})
     items = (
         meanings.select(key.unique())
         .with_columns(watched=stem, is_unlisted_specimen=is_unlisted, own_unit=key_part(key, "unit").fill_null(NO_UNIT))

@@ -53,7 +53,7 @@ _SAME_FINDING = [
     ("oxygen saturation", "sao2", "pao2", "hypoxia"),
     ("heart rate", "tachycardia", "bradycardia"),
     ("temperature", "fever", "hypothermia"),
-    ("ph", "hydrogen ion", "acidosis"),
+    ("ph", "ph (venous)", "hydrogen ion", "hydrogen ion (venous)", "acidosis"),
     ("bicarbonate", "standard bicarbonate", "total carbon dioxide", "base excess"),
     ("potassium", "hyperkalaemia", "hypokalaemia"),
     ("sodium", "hypernatraemia", "hyponatraemia"),

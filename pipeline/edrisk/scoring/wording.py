@@ -21,7 +21,7 @@ STALE_VITAL_SIGN, STALE_RESULT = 2, 6
 _AT_THE_BEDSIDE = {*VITAL_SIGNS, *OXYGEN_ITEMS, *PARTS, "mean arterial pressure", "mechanical ventilation"}
 # A change is named when it is this share of the value; temperature and pH move on a narrower scale.
 NOTABLE_CHANGE = 0.1
-_NOTABLE_STEPS = {"temperature": 0.5, "ph": 0.05, "sodium": 4, "oxygen saturation": 3, "gcs": 1}
+_NOTABLE_STEPS = {"temperature": 0.5, "ph": 0.05, "ph (venous)": 0.05, "sodium": 4, "oxygen saturation": 3, "gcs": 1}
 _OFF_THE_CHART = {UNMEASURABLE: "unmeasurable", TOO_LOW: "too low to measure", TOO_HIGH: "too high to measure"}
 _LEVEL_WORDS = {"voice": "responds only to voice", "pain": "responds only to pain"}
 _TERM_WORDS = {

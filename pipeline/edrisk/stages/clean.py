@@ -9,6 +9,7 @@ from edrisk.clean.conventions import Conventions
 from edrisk.clean.emptiness import why_empty
 from edrisk.clean.rules import Rules
 from edrisk.core.errors import EdriskError
+from edrisk.core.resources import read_sql
 from edrisk.core.storage import write_json
 from edrisk.runtime.engine import scalar
 from edrisk.safety.entries import collect_entries
@@ -40,8 +41,10 @@ def clean(run: Run, site: str) -> Counts:
             from edrisk.features.prior_rules import load_prior
 
             load_prior(run.rules)
-        if run.plan.kind != "check":
-            collect_entries(db, red_flags, present, rules, run.settings.sources[site], conventions.decimal_marks)
+        if run.plan.kind == "check":
+            db.execute(read_sql("check/labels"))
+        else:
+            collect_entries(db, red_flags, present, rules, run.settings.sources[site], conventions)
         write_json(artifacts.CONVENTIONS.path(run, site), conventions.model_dump(mode="json"))
         artifacts.REJECTS.write(db.sql("FROM rejects ORDER BY ALL").pl(), run, site)
         counts = {

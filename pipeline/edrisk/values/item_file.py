@@ -1,6 +1,6 @@
 """The shape of items.toml."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field, PositiveFloat, model_validator
 
@@ -22,22 +22,41 @@ class Variant(Section):
     convert: dict[str, PositiveFloat | Conversion] = Field(default_factory=dict)
 
 
+class UrineStrip(Section):
+    """A strip reads in steps of `step`. Of its readings, only the `doubtful` range is also common in blood."""
+
+    step: PositiveFloat
+    doubtful: tuple[float, float]
+
+
 class Entry(Variant):
-    """One item: its names, its standard `unit`, its `possible` range, and the units to assume where none is given."""
+    """One item: its names, its standard `unit` and its ranges. The head of items.toml explains each field."""
 
     name: Word
+    short_names: list[Word] = Field(default_factory=list)
+    names_in: dict[Word, list[Word]] = Field(default_factory=dict)
+    qualifiers: list[Word] = Field(default_factory=list)
+    share_of: Word | None = None
+    specimen: Word | None = None
     unit: Word | None = None
+    usual_units: list[Word] = Field(default_factory=list)
     possible: tuple[float, float] | None = None
+    typical: tuple[float, float] | None = None
     without_unit: Annotated[list[Word], Field(max_length=2)] = Field(default_factory=list)
     possible_without_unit: tuple[float, float] | None = None
     is_numeric: bool = True
+    has_words: bool = False
     is_arterial: bool = False
+    is_like_venous: bool = False
+    urine_strip: UrineStrip | None = None
     variants: list[Variant] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "Entry":
         if any(limits and limits[0] >= limits[1] for limits in (self.possible, self.possible_without_unit)):
             raise ValueError("write a possible range as [lowest, highest]")
+        if self.typical and self.typical[0] >= self.typical[1]:
+            raise ValueError("write a typical range as [lowest, highest]")
         if self.unit is None and (self.convert or self.without_unit or any(v.convert for v in self.variants)):
             raise ValueError("convert and without_unit need a unit")
         return self
@@ -50,11 +69,42 @@ class Pair(Section):
     names: list[Word]
 
 
+class Parts(Section):
+    """The words by which a label that is not itself a name is taken apart. items.toml explains each list."""
+
+    fillers: list[Word] = Field(default_factory=list)
+    qualitative_words: list[Word] = Field(default_factory=list)
+    method_endings: list[Word] = Field(default_factory=list)
+    prefixes: dict[Word, Word] = Field(default_factory=dict)
+    abbreviations: dict[Word, Word] = Field(default_factory=dict)
+    qualifiers: dict[Word, list[Word]] = Field(default_factory=dict)
+    spellings: dict[Word, list[Word]] = Field(default_factory=dict)
+
+
 class ItemsFile(Section):
     """The whole file, with the items by key."""
 
     ignored_words: list[Word]
     no_specimen: list[Word]
     specimens: dict[Word, list[Word]]
+    parts: Parts | None = None
     pairs: list[Pair] = Field(default_factory=list)
     items: dict[Word, Entry]
+
+    @model_validator(mode="after")
+    def _names_what_is_listed(self) -> "ItemsFile":
+        for key, entry in self.items.items():
+            if unknown := {*entry.names_in, *filter(None, [entry.specimen])} - self.specimens.keys():
+                raise ValueError(f"items.{key}: {min(unknown)!r} is not one of the specimens")
+            if self.parts and (unknown := set(entry.qualifiers) - self.parts.qualifiers.keys()):
+                raise ValueError(f"items.{key}.qualifiers: {min(unknown)!r} is not one of parts.qualifiers")
+        return self
+
+
+class Meaning(NamedTuple):
+    """What a name stands for: an item, the `variant` whose conversions apply, and the other half of a pair."""
+
+    key: str
+    entry: Entry
+    variant: Variant
+    second_item: str | None = None

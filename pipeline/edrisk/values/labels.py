@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 
 LONGEST_LABEL_WORDS = 40
+BLOOD = frozenset({"blood", "arterial", "venous"})
 
 # Chinese has no spaces, so each of its characters is a word.
 _WORD = re.compile(r"[\u3400-\u9fff]|[%#]|(?:[^\W_\u3400-\u9fff]|\+)+")

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from functools import cached_property
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from edrisk.settings.base import Section
 
@@ -24,6 +24,7 @@ class Units(Section):
     blank: list[str]
     sizes: dict[str, dict[str, PositiveFloat]]
     spellings: dict[str, list[str]]
+    pieces: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_meaning_each(self) -> "Units":
@@ -50,13 +51,26 @@ class Units(Section):
                     raise ValueError(f"{unit!r} has a size under two kinds; keep one")
         return sized
 
+    @cached_property
+    def _pieces(self) -> list[tuple[str, str]]:
+        return [(fold_unit(piece), fold_unit(plain)) for piece, plain in self.pieces.items()]
+
+    def _fold(self, text: str) -> str:
+        """The text's key or, where replacing its `pieces` makes it a listed unit, that unit's."""
+        plain = folded = fold_unit(text)
+        if folded in self._spelled:
+            return folded
+        for piece, replacement in self._pieces:
+            plain = plain.replace(piece, replacement)
+        return plain if self._spelled.get(plain) else folded
+
     def is_listed(self, text: str) -> bool:
         """Whether the text spells a unit that the file lists. A word for "no unit" does not."""
-        return self._spelled.get(fold_unit(text)) is not None
+        return self._spelled.get(self._fold(text)) is not None
 
     def spell(self, text: str | None) -> str | None:
         """The one spelling of a unit, or None where the text says that there is no unit."""
-        folded = fold_unit(text or "")
+        folded = self._fold(text or "")
         return self._spelled.get(folded, folded)
 
     def first_equal(self, unit: str) -> str:

@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -13,16 +14,16 @@ import polars as pl
 
 from edrisk.core.errors import EdriskError
 from edrisk.settings.base import read_toml
-from edrisk.values.item_file import Conversion, Entry, ItemsFile, Variant
-from edrisk.values.item_keys import NO_UNIT
-from edrisk.values.labels import cores, fold_name, plain_name, words_of
+from edrisk.values.item_file import Conversion, ItemsFile, Meaning
+from edrisk.values.item_keys import NO_UNIT, split_key
+from edrisk.values.labels import BLOOD, cores, fold_name, plain_name, words_of
+from edrisk.values.name_parts import Match, NameParts
 from edrisk.values.results import ValueRules
 from edrisk.values.units import Units
 
-BLOOD = frozenset({"blood", "arterial", "venous"})
-
 _SAME = Conversion(factor=1)
 _LAST_PART = re.compile(r"(.+?) ?(?:\(([^()]+)\)|\[([^\[\]]+)\]|(%))")
+_BEFORE_A_UNIT = re.compile(r"[(\[,:]|\s(?=\S*[/%])|(?=%)")
 _LONGEST_LABEL = 300
 _LONGEST_NAME_WORDS = 8
 
@@ -58,11 +59,7 @@ _SCHEMA = pl.Schema(
 )
 
 
-class _Meaning(NamedTuple):
-    key: str
-    entry: Entry
-    variant: Variant
-    second_item: str | None = None
+_Found = tuple[list[Meaning], frozenset[str], str | None]
 
 
 class Vocabulary:
@@ -70,9 +67,9 @@ class Vocabulary:
 
     def __init__(self, file: ItemsFile, units: Units) -> None:
         self.entries, self.specimens = file.items, list(file.specimens)
-        self._units = units
+        self._units, self._file = units, file
         # A backfill meets the same labels every night.
-        self._resolved = lru_cache(maxsize=10_000)(self._resolve)
+        self.resolve_one = lru_cache(maxsize=10_000)(self._resolve)
         self.conversion = lru_cache(maxsize=10_000)(self._conversion)
         self._no_specimen = {"", *map(fold_name, file.no_specimen)}
         self._affixes: dict[str, str | None] = dict.fromkeys(map(fold_name, file.ignored_words))
@@ -80,17 +77,17 @@ class Vocabulary:
             for word in [specimen, *words]:
                 if self._affixes.setdefault(fold_name(word), specimen) != specimen:
                     raise ValueError(f"specimens.{specimen}: {word!r} already has another meaning; keep one")
-        self._meanings: dict[str, list[_Meaning]] = defaultdict(list)
+        self._meanings: dict[str, list[Meaning]] = defaultdict(list)
         for key, entry in file.items.items():
-            self._check_units_assumed(_Meaning(key, entry, entry))
-            self._add([key, entry.name, *entry.names], _Meaning(key, entry, entry))
+            self._check_units_assumed(Meaning(key, entry, entry))
+            self._add([key, entry.name, *entry.names], Meaning(key, entry, entry))
             for variant in entry.variants:
-                self._add(variant.names, _Meaning(key, entry, variant))
+                self._add(variant.names, Meaning(key, entry, variant))
         for pair in file.pairs:
             if missing := set(pair.items) - set(file.items):
                 raise ValueError(f"pairs: {min(missing)!r} is not one of the items")
             first, second = pair.items
-            self._add(pair.names, _Meaning(first, file.items[first], file.items[first], second))
+            self._add(pair.names, Meaning(first, file.items[first], file.items[first], second))
 
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
@@ -104,7 +101,27 @@ class Vocabulary:
     def resolve(self, labels: pl.DataFrame) -> pl.DataFrame:
         """`labels` (label, specimen, unit and any other columns) with the columns of `Resolved` added."""
         rows = labels.select(pl.col("label").cast(pl.String).fill_null(""), "specimen", "unit").iter_rows()
-        return labels.with_columns(pl.DataFrame([self._resolved(*row) for row in rows], schema=_SCHEMA, orient="row"))
+        return labels.with_columns(pl.DataFrame([self.resolve_one(*row) for row in rows], schema=_SCHEMA, orient="row"))
+
+    @property
+    def venous_twins(self) -> dict[str, str]:
+        """By the key of a venous sample that is kept apart, the item whose red flags and prior it has all the same."""
+        venous = _specimen_suffix(frozenset({"venous"}))
+        return {key + venous: key for key, entry in self.entries.items() if entry.is_like_venous}
+
+    def lacks_unit(self, label: str, unit: str | None, item: Resolved) -> bool:
+        """Whether neither the label nor `unit` states one, and `item`, which they stand for, is the worse for it."""
+        is_stated = self._units.spell(unit) or self.unit_in_label(label)
+        return not is_stated and (not item.is_known or split_key(item.item).unit == NO_UNIT)
+
+    def in_usual_units(self, label: str, specimen: str | None) -> list[tuple[str, Resolved]]:
+        """Each unit in which laboratories report this label in blood, with what it then stands for."""
+        specimens = self._specimens(specimen)
+        matches = self._parts.read(label, specimens, has_unit=True) if self._parts else []
+        meanings = [*self._look_up(label, specimens, None)[0], *(match.meaning for match in matches)]
+        units = dict.fromkeys(unit for each in meanings for unit in [each.entry.unit, *each.entry.usual_units] if unit)
+        readings = [(unit, self.resolve_one(label, specimen, unit)) for unit in units]
+        return [(unit, item) for unit, item in readings if item.lowest is not None]
 
     def named_last(self, text: str) -> frozenset[str]:
         """The keys of the items with whose name the text ends."""
@@ -130,9 +147,9 @@ class Vocabulary:
 
     def _conversion(self, key: str, unit: str) -> Conversion | None:
         entry = self.entries[key]
-        return self._convert(_Meaning(key, entry, entry), unit)
+        return self._convert(Meaning(key, entry, entry), unit)
 
-    def _add(self, names: list[str], meaning: _Meaning) -> None:
+    def _add(self, names: list[str], meaning: Meaning) -> None:
         for folded, name in {fold_name(name): name for name in names}.items():
             if not folded:
                 raise ValueError(f"items.{meaning.key}: the name {name!r} has no letter or digit")
@@ -145,11 +162,14 @@ class Vocabulary:
                         " apart; keep one"
                     )
 
-    def _check_units_assumed(self, meaning: _Meaning) -> None:
+    def _check_units_assumed(self, meaning: Meaning) -> None:
         where, entry = f"items.{meaning.key}", meaning.entry
         for unit in entry.convert:
             if self._units.ratio(self._units.spell(unit) or "", self._units.spell(entry.unit) or "") is not None:
                 raise ValueError(f"{where}.convert: {unit} already converts to {entry.unit}; remove it")
+        for unit in entry.usual_units if entry.unit else ():
+            if not self._convert(meaning, unit):
+                raise ValueError(f"{where}.usual_units: {unit} does not convert to {entry.unit}; add it to convert")
         ranges = []
         for unit in entry.without_unit:
             if not (conversion := self._convert(meaning, unit)):
@@ -158,7 +178,7 @@ class Vocabulary:
         if len(ranges) == 2 and not (entry.possible and min(ranges)[1] < max(ranges)[0]):
             raise ValueError(f"{where}.without_unit: two units need a possible range that no number fits in both")
 
-    def _convert(self, meaning: _Meaning, written: str | None) -> Conversion | None:
+    def _convert(self, meaning: Meaning, written: str | None) -> Conversion | None:
         unit = self._units.spell(written)
         if unit is None:
             return None
@@ -168,7 +188,7 @@ class Vocabulary:
                 return Conversion(factor=ratio * conversion.factor, offset=conversion.offset)
         return None
 
-    def _find(self, label: str, specimens: frozenset[str]) -> tuple[list[_Meaning], frozenset[str]]:
+    def _find(self, label: str, specimens: frozenset[str]) -> tuple[list[Meaning], frozenset[str]]:
         whole = words_of(label)
         for words, named in cores(whole, self._affixes):
             core, found = "".join(words), specimens | named
@@ -180,9 +200,63 @@ class Vocabulary:
                 return meanings, found
         return [], specimens
 
-    def _look_up(
-        self, label: str, specimens: frozenset[str], unit: str | None
-    ) -> tuple[list[_Meaning], frozenset[str], str | None]:
+    @cached_property
+    def _parts(self) -> NameParts | None:
+        file = self._file
+        affixes: dict[str, str | None] = dict.fromkeys(file.ignored_words)
+        affixes |= {word: specimen for specimen, words in file.specimens.items() for word in [specimen, *words]}
+        return file.parts and NameParts(file.parts, file.items, affixes)
+
+    def _look_up(self, label: str, specimens: frozenset[str], unit: str | None) -> _Found:
+        """The label's meanings, its specimens with `specimens`, and its unit, which is `unit` if that is given."""
+        if self._file.parts is None or len(label) > _LONGEST_LABEL:
+            return self._by_its_ends(label, specimens, unit)
+        label = unicodedata.normalize("NFKC", label)
+        for short, long in self._file.parts.abbreviations.items():
+            label = re.sub(rf"(?<![a-z-]){re.escape(short)}(?![a-z])", f" {long} ", label, flags=re.IGNORECASE)
+        listed = meanings, _, its_unit = self._by_its_ends(label, specimens, unit)
+        converts = any(its_unit is None or self._convert(meaning, its_unit) for meaning in meanings)
+        # A listed name stands, but for a short name that its unit or specimen confirms: TG in ng/mL is thyroglobulin.
+        if converts and (folded := fold_name(label)) in self._meanings:
+            only_short = folded in self._short_names and self._by_its_parts(label, specimens, unit, only_short=True)
+            return only_short or listed
+        for name, own_unit in self._with_and_without_unit(label, unit):
+            if found := self._by_its_parts(name, specimens, own_unit):
+                return found
+        return listed
+
+    @cached_property
+    def _short_names(self) -> set[str]:
+        return {fold_name(name) for entry in self.entries.values() for name in entry.short_names}
+
+    def _with_and_without_unit(self, label: str, unit: str | None) -> Iterator[tuple[str, str | None]]:
+        """The label, and then what is left without a unit at its end that agrees with `unit`."""
+        yield label, unit
+        for gap in _BEFORE_A_UNIT.finditer(label):
+            last = label[gap.end() :].strip().removesuffix(")").removesuffix("]")
+            spelled = self._units.spell(last)
+            is_same = unit is None or math.isclose(self._units.ratio(spelled or "", unit) or 0, 1)
+            # The letter in "Protein (C)" is no unit.
+            if is_same and self._units.is_listed(last) and (len(last) > 1 or last in "%s"):
+                yield label[: gap.start()], unit or spelled
+
+    def _by_its_parts(
+        self, label: str, specimens: frozenset[str], unit: str | None, *, only_short: bool = False
+    ) -> _Found | None:
+        matches = self._parts.read(label, specimens, unit is not None) if self._parts else []
+        confirmed = [match for match in matches if match.is_doubtful and self._is_confirmed(match, unit)]
+        if not (matches := confirmed or [match for match in matches if not (match.is_doubtful or only_short)]):
+            return None
+        return [match.meaning for match in matches], frozenset().union(*(each.specimens for each in matches)), unit
+
+    def _is_confirmed(self, match: Match, unit: str | None) -> bool:
+        entry = match.meaning.entry
+        if entry.specimen:
+            return entry.specimen in match.specimens
+        usual = (self._units.spell(each) or "" for each in [entry.unit, *entry.usual_units] if each)
+        return bool(unit) and any(math.isclose(self._units.ratio(unit or "", each) or 0, 1) for each in usual)
+
+    def _by_its_ends(self, label: str, specimens: frozenset[str], unit: str | None) -> _Found:
         """Also reads a label that ends in its unit or its abbreviation: "Weight (kg)", "Potassium (K)"."""
         meanings, found = self._find(label, specimens)
         parts = _LAST_PART.fullmatch(unicodedata.normalize("NFKC", label).strip()[:_LONGEST_LABEL])
@@ -212,6 +286,7 @@ class Vocabulary:
             return self._unlisted(label, stated, unit)
         meaning = meanings[0]
         entry = meaning.entry
+        specimens = specimens or frozenset(filter(None, [entry.specimen]))
         apart = specimens - BLOOD or (specimens & {"venous"} if entry.is_arterial else frozenset())
         apart -= set(words_of(meaning.key))
         is_blood = apart <= BLOOD
@@ -234,7 +309,7 @@ class Vocabulary:
             other_offset=other.offset if other else None,
             lowest=lowest,
             highest=highest,
-            is_numeric=entry.is_numeric and is_blood,
+            is_numeric=entry.is_numeric and not entry.has_words and is_blood,
             is_known=True,
             second_item=meaning.second_item and meaning.second_item + suffix,
             key=meaning.key,

@@ -8,6 +8,7 @@ from edrisk.commands.check import advice, survey
 from edrisk.commands.check import tables as output
 from edrisk.commands.check.destinations import check_destinations
 from edrisk.commands.check.files import write_files
+from edrisk.commands.check.units import on_units
 from edrisk.core import progress, redaction
 from edrisk.core.errors import EdriskError
 from edrisk.core.interrupts import reraise_interrupt
@@ -78,7 +79,7 @@ def _check_site(run: Run, site: str, rules: Rules) -> None:
     output.source(source, found.tables)
     output.cleaning(found, run.settings.training.landmarks)
     output.files(target, run.workspace.rules)
-    output.advice([*advice.on_joins(source), *advice.on_cleaning(found)])
+    output.advice([*advice.on_joins(source), *advice.on_cleaning(found), *on_units(found.labels, rules.items, site)])
 
 
 def _check_shown(run: Run, site: str) -> None:

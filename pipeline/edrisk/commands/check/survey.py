@@ -15,6 +15,7 @@ from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.runtime import engine
 from edrisk.schemas.source import TABLES
 from edrisk.snapshots import build
+from edrisk.values.item_keys import key_part
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Run
 from edrisk.workspace.training_data import landmarks_of, read_conventions
@@ -36,7 +37,7 @@ class Extracted:
 class Cleaned:
     """What cleaning and the landmarks made of a site's rows.
 
-    `rejects`, `events`, `items`, `terms` and `synonyms` hold ids or source text, which may be one patient's.
+    `rejects`, `events`, `items`, `labels`, `terms` and `synonyms` hold ids or source text, which may be one patient's.
     """
 
     tables: pl.DataFrame
@@ -46,6 +47,7 @@ class Cleaned:
     left_out: dict[str, int]
     rejects: pl.DataFrame
     items: pl.DataFrame
+    labels: pl.DataFrame
     months: pl.DataFrame
     phrases: pl.DataFrame
     events: pl.DataFrame
@@ -83,6 +85,7 @@ def cleaned(run: Run, site: str, source: Extracted, rules: Rules) -> Cleaned:
     with _views(run, site, "cleaned") as db:
         names = ("used", "visits", "left_out", "rejects", "items", "months", "phrases", "events", "terms", "landmarks")
         found = {name: db.sql(f"FROM check_{name}").pl() for name in names}
+        labels = db.sql("FROM labels").pl()
         emptiness = why_empty(db, run.plan.as_of, run.settings.timezone_of(site))
     longest_stay = read_conventions(run, site).longest_stay
     assert longest_stay
@@ -95,7 +98,8 @@ def cleaned(run: Run, site: str, source: Extracted, rules: Rules) -> Cleaned:
         longest_stay=longest_stay,
         left_out=dict.fromkeys(run.settings.sources[site].leave_out, 0) | dict(found["left_out"].rows()),
         rejects=found["rejects"],
-        items=found["items"].with_columns(is_plain=pl.col("item").is_in(list(rules.items.entries))),
+        items=_with_standing(found["items"], rules),
+        labels=labels,
         months=found["months"],
         phrases=found["phrases"],
         events=found["events"],
@@ -104,6 +108,16 @@ def cleaned(run: Run, site: str, source: Extracted, rules: Rules) -> Cleaned:
         landmarks=in_order.join(found["landmarks"], on="landmark", maintain_order="left"),
         indicators=indicators,
         fuzzy_level_share=fuzzy_level_share,
+    )
+
+
+def _with_standing(items: pl.DataFrame, rules: Rules) -> pl.DataFrame:
+    """Add `is_plain`. An item that each laboratory reports in units of its own has none to convert to."""
+    entries = rules.items.entries
+    in_any_unit = key_part(pl.col("item"), "stem").is_in([key for key in entries if entries[key].has_words and not entries[key].unit])
+    return items.with_columns(
+        status=pl.when(in_any_unit, status="unit not converted").then(pl.lit("listed")).otherwise("status"),
+        is_plain=pl.col("item").is_in([*entries, *rules.items.venous_twins]),
     )
 
 
