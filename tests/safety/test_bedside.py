@@ -18,6 +18,8 @@ FLAGS = {
     "coma": (("GCS", 3), "Glasgow Coma Scale 3"),
     "lactate": (("Lactate", 135, "mg/dL"), "Lactate 15 mmol/L"),
     "acid": (("pH", 6.8), "pH 6.8"),
+    "venous acid": (("Venous pH", 6.8), "pH 6.8"),
+    "by its parts": (("血清钾(K+) 电极法", 8.5, "10*-3.eq/L"), "Potassium 8.5 mmol/L"),
     "hypo": (("Glucose", 1.2, "mmol/L"), "Glucose 1.2 mmol/L"),
     "hypo in any unit": (("Glucose", 1.2), "Glucose 1.2"),
     "no sugar": (("Glucose", 0, "mg/dL"), "Glucose 0 mmol/L"),

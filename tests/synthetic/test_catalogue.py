@@ -24,8 +24,11 @@ def read_values(synthetic, lab_results):
     return rows.join(labels, on=["label", "specimen", "unit"], nulls_equal=True).join(values, on="text")
 
 
-def test_the_275_lab_items_stay_apart(read_values):
-    assert read_values.drop_nulls("specimen")["item"].n_unique() == 275
+def test_the_275_lab_items_are_known_and_only_the_two_of_bicarbonate_are_pooled(read_values):
+    labs = read_values.drop_nulls("specimen")
+    assert labs["is_known"].all()
+    assert labs["item"].n_unique() == 274
+    assert set(labs.filter(item="bicarbonate")["label"]) == {"Bicarbonate", "Total carbon dioxide"}
 
 
 def test_only_haemolysed_values_are_unread_and_none_is_impossible(read_values):

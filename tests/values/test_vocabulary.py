@@ -46,7 +46,7 @@ def resolve(label, specimen=None, unit=None, vocabulary=VOCABULARY):
         ("尿素", None, "mmol/L", "urea"),
         ("血尿酸", None, "μmol/L", "uric acid"),
         ("Urine", None, None, "urine output"),
-        ("Blood, urine", None, None, "blood (urine)"),
+        ("Blood, urine", None, None, "urine blood"),
         ("Nitrite, urine", None, None, "nitrite (urine)"),
         ("Nitrite", "Urine", None, "nitrite (urine)"),
         ("Ketones", None, "mg/dL", "ketones [mg/dl]"),
@@ -83,9 +83,10 @@ def resolve(label, specimen=None, unit=None, vocabulary=VOCABULARY):
         ("Neutrophils", None, None, "neutrophils [no unit]"),
         ("PCT", None, "ng/mL", "procalcitonin"),
         ("PCT", None, "%", "plateletcrit"),
-        ("Vitamin  B12", None, "pg/mL", "vitamin b12 [ng/l]"),
-        ("VITAMIN B12", None, "ng/L", "vitamin b12 [ng/l]"),
-        ("Vitamin B12", None, "pmol/L", "vitamin b12 [pmol/l]"),
+        ("Vitamin  B12", None, "pg/mL", "vitamin b12"),
+        ("Vitamin  B6", None, "pg/mL", "vitamin b6 [ng/l]"),
+        ("VITAMIN B6", None, "ng/L", "vitamin b6 [ng/l]"),
+        ("Vitamin B6", None, "pmol/L", "vitamin b6 [pmol/l]"),
         (None, None, None, "unnamed"),
     ],
 )
@@ -100,7 +101,8 @@ def test_every_name_leads_to_its_item():
         for name in [key, entry.name, *entry.names]
     ]
     table = VOCABULARY.resolve(pl.DataFrame(names, schema={**COLUMNS, "key": pl.String}, orient="row"))
-    assert table["item"].to_list() == table["key"].to_list()
+    assert table["key"].to_list() == [key for *_, key in names]
+    assert table["item"].str.strip_suffix(" (urine)").to_list() == table["key"].to_list()
     assert table["factor"].unique().to_list() == [1]
 
 
@@ -130,6 +132,12 @@ ATOMS = {
     "Ca": 40.078,
     "Mg": 24.305,
     "Fe": 55.845,
+    "Cl": 35.45,
+    "Co": 58.933,
+    "Cu": 63.546,
+    "Zn": 65.38,
+    "I": 126.904,
+    "Pb": 207.2,
 }
 FORMULAE = {
     "glucose": "C6H12O6", "lactate": "C3H6O3", "creatinine": "C4H7N3O", "urea": "CH4N2O", "BUN": "N2", "calcium": "Ca",
@@ -138,14 +146,29 @@ FORMULAE = {
     "ammonia": "NH3", "iron": "Fe", "bilirubin": "C33H36N4O6", "direct bilirubin": "C33H36N4O6",
     "bnp": "C143H244N50O42S4", "paracetamol": "C8H9NO2", "salicylate": "C7H6O3", "digoxin": "C41H64O14",
     "BHB": "C4H8O3",
+    "corrected calcium": "Ca", "ionised calcium at ph 7.4": "Ca", "ionised magnesium": "Mg", "zinc": "Zn",
+    "copper": "Cu", "estimated average glucose": "C6H12O6", "non-hdl cholesterol": "C27H46O",
+    "vldl cholesterol": "C27H46O", "small dense ldl cholesterol": "C27H46O", "total iron-binding capacity": "Fe",
+    "unsaturated iron-binding capacity": "Fe", "vitamin b12": "C63H88CoN14O14P", "folate": "C19H19N7O6",
+    "25-hydroxyvitamin d": "C27H44O2", "free t4": "C15H11I4NO4", "free t3": "C15H12I3NO4", "total t4": "C15H11I4NO4",
+    "total t3": "C15H12I3NO4", "cortisol": "C21H30O5", "aldosterone": "C21H28O5", "progesterone": "C21H30O2",
+    "oestradiol": "C18H24O2", "testosterone": "C19H28O2", "valproate": "C8H16O2", "carbamazepine": "C15H12N2O",
+    "phenytoin": "C15H12N2O2", "free phenytoin": "C15H12N2O2", "phenobarbital": "C12H12N2O3",
+    "lamotrigine": "C9H7Cl2N5", "levetiracetam": "C8H14N2O2", "theophylline": "C7H8N4O2", "methanol": "CH4O",
+    "ethylene glycol": "C2H6O2", "isopropanol": "C3H8O", "acetone": "C3H6O", "blood lead": "Pb",
+    "indirect bilirubin": "C33H36N4O6", "delta bilirubin": "C33H36N4O6",
 }  # fmt: skip
 # Haemoglobin is counted by the subunit, a quarter of 64,458 g/mol.
-MOLAR_MASSES = {"haemoglobin": 64458 / 4, "mchc": 64458 / 4, "nt-probnp": 8457} | {
+MOLAR_MASSES = {"haemoglobin": 64458 / 4, "mchc": 64458 / 4, "nt-probnp": 8457}
+MOLAR_MASSES |= {"c-peptide": 3020, "acth": 4541, "parathyroid hormone": 9425} | {
     label: sum(ATOMS[atom] * int(count or 1) for atom, count in re.findall(r"([A-Z][a-z]?)(\d*)", formula))
     for label, formula in FORMULAE.items()
 }  # fmt: skip
 CHARGES = dict.fromkeys(["sodium", "potassium", "chloride", "bicarbonate", "base excess", "anion gap", "lactate"], 1)
 CHARGES |= dict.fromkeys(["calcium", "ionised calcium", "magnesium"], 2) | {"lithium": 1}
+CHARGES |= dict.fromkeys(["standard bicarbonate", "standard base excess", "base deficit", "buffer base"], 1)
+# A mole of gas fills 22.4 litres, and a unit of insulin is 6.945 nmol.
+OTHER_MOLAR_FACTORS = {"oxygen content": ("mmol/L", 22.4 / 10), "insulin": ("pmol/L", 1 / 6.945)}
 
 
 @pytest.mark.parametrize("label", MOLAR_MASSES)
@@ -164,7 +187,10 @@ def test_equivalents_follow_from_charges(label):
 def test_no_molar_factor_goes_unchecked():
     for key, entry in VOCABULARY.entries.items():
         assert key in CHARGES or "mEq/L" not in entry.convert
-        assert key in MOLAR_MASSES or not {"mg/dL", "µg/dL", "mmol/L", "nmol/L", "pmol/L"} & set(entry.convert)
+        by_mass_or_mole = [unit for unit in entry.convert if re.fullmatch(r".?(g|mol)/d?L", unit)]
+        assert key in MOLAR_MASSES or key in OTHER_MOLAR_FACTORS or not by_mass_or_mole
+    for key, (unit, factor) in OTHER_MOLAR_FACTORS.items():
+        assert resolve(key, unit=unit)["factor"] == pytest.approx(factor, rel=5e-4)
 
 
 @pytest.mark.parametrize(
@@ -200,11 +226,11 @@ def test_a_combined_blood_pressure():
 
 
 def test_rows_and_other_columns_pass_through():
-    labels = pl.DataFrame({"id": [7, 3], "label": ["K", "Zinc"], "specimen": None, "unit": None})
+    labels = pl.DataFrame({"id": [7, 3], "label": ["K", "Boron"], "specimen": None, "unit": None})
     table = VOCABULARY.resolve(labels)
     assert table.select("id", "name", "is_known", "is_numeric").rows() == [
         (7, "Potassium", True, True),
-        (3, "Zinc", False, False),
+        (3, "Boron", False, False),
     ]
     assert VOCABULARY.resolve(labels.clear()).schema == table.schema
 
@@ -225,6 +251,9 @@ def test_a_site_can_add_a_name(edited):
         ("[10, 47]", "[10, 60]", "items.temperature.without_unit: two units"),
         ('name = "Sodium"', 'name = "Sodium"\nunits = "g"', "items.sodium.units: unknown key"),
         ('"diastolic pressure"]', '"diastole"]', "pairs: 'diastole'"),
+        ("names_in.urine", "names_in.pee", "items.ph: 'pee' is not one of the specimens"),
+        ('["electrode"]', '["probe"]', "qualifiers: 'probe'"),
+        ("[7.15, 7.55]", "[7.55, 7.15]", "items.ph: write a typical range"),
         ('"urinary",', '"serum",', "specimens.urine: 'serum'"),
     ],
 )

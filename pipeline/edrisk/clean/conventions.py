@@ -8,7 +8,7 @@ from edrisk.settings.base import Duration
 
 
 class Strip(BaseModel):
-    """How a label holds urine's readings: in a strip's steps or not, to how many decimals, and beside blood's or not."""
+    """How a label holds urine's readings: in steps or not, to how many decimals, and beside blood's or not."""
 
     has_steps: bool
     decimals: int

@@ -73,7 +73,9 @@ class Norms:
         for item in curves.keys() & vocabulary.entries.keys():
             if converted := _converted(list(_of_the_prior(item, curves[item], units)), item, units, vocabulary):
                 limits[item] = converted
-        limits |= {twin: limits[item] for twin, item in vocabulary.venous_twins.items() if item in curves and item in limits}
+        limits |= {
+            twin: limits[item] for twin, item in vocabulary.venous_twins.items() if item in curves and item in limits
+        }
         rows = [(item, band, *ends) for item, bands in limits.items() for band, ends in enumerate(bands)]
         return cls(
             prior,

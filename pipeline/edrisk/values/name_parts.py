@@ -1,7 +1,7 @@
 """Reads a label that is no listed name, but is made of one item's names and of known words.
 
-In "血清总胆红素(TBIL) 重氮法", 血清 is a specimen, 总 a qualifier and 重氮法 a method, while 胆红素 and TBIL are names of
-the same item. One word that is none of these leaves the label unread, since it may be what makes it another test.
+In "血清总胆红素(TBIL) 重氮法", 血清 is a specimen, 总 a qualifier and 重氮法 a method, while 胆红素 and TBIL are
+names of one item. A word that is none of these leaves the label unread, since it may be what makes it another test.
 """
 
 import re
@@ -15,7 +15,7 @@ from edrisk.values.labels import BLOOD, LONGEST_LABEL_WORDS, words_of
 
 _GREEK = str.maketrans({"α": " alpha ", "β": " beta ", "ß": " beta ", "γ": " gamma ", "δ": " delta ", "ö": "o"})
 _LONGEST_PHRASE_WORDS = 9
-_ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|【[^【】]*】|\bby [^()\[\]]*$", re.IGNORECASE)
+_ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|【[^【】]*】|\bby .*$", re.IGNORECASE)
 _OF_A_COUNT, _OF_A_SHARE = frozenset({"#", "count"}), frozenset({"%", "ratio"})
 _NOTHING: frozenset[str] = frozenset()
 # Each run of a label's words, by where it starts and ends.
@@ -58,6 +58,10 @@ def _fold(text: str) -> str:
     return "".join(_words(text))
 
 
+def _spans(words: list[str]) -> _Spans:
+    return {(start, end): "".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}
+
+
 class NameParts:
     """The items' names, indexed without their qualifiers. `affixes` gives each specimen word's specimen, else None."""
 
@@ -79,9 +83,10 @@ class NameParts:
                     name = name._replace(qualifiers=name.qualifiers - _OF_A_COUNT)
                     self._add(core, name._replace(meaning=Meaning(share, entries[share], entries[share])))
                 self._add(core, name)
-        for count, share in shares.items():
-            self._allowed[count] |= _OF_A_COUNT
-            self._allowed[share] |= _OF_A_SHARE
+            if entry.unit == "%" or entry.share_of:
+                self._allowed[key] |= _OF_A_SHARE
+            if key in shares:
+                self._allowed[key] |= _OF_A_COUNT
 
     def read(self, label: str, specimens: frozenset[str], has_unit: bool) -> list[Match]:
         """The items that account for every word of the label, with as much of it as can be within their names."""
@@ -135,20 +140,21 @@ class NameParts:
         return longest
 
     def _unless_a_method(self, aside: re.Match[str]) -> str:
-        words = _words(aside[0])
-        spans = ("".join(words[start:end]) for end in range(len(words) + 1) for start in range(end))
-        is_method = len(words) <= LONGEST_LABEL_WORDS and "".join(words).endswith(self._method_endings)
-        is_of_blood = is_method and all(self._affixes.get(span) in (None, "blood") for span in spans)
-        return " " if is_of_blood else aside[0]
+        """An unlisted method is dropped, unless it holds a qualifier or names a specimen other than blood."""
+        words, qualifiers = self._split(aside[0])
+        if qualifiers or len(words) > LONGEST_LABEL_WORDS or not "".join(words).endswith(self._method_endings):
+            return aside[0]
+        return " " if all(self._affixes.get(text) in (None, "blood") for text in _spans(words).values()) else aside[0]
 
     def _read(self, label: str, specimens: frozenset[str], has_unit: bool) -> list[Match]:
         words, qualifiers = self._split(label)
         if len(words) > LONGEST_LABEL_WORDS:
             return []
-        spans = {(start, end): "".join(words[start:end]) for end in range(len(words) + 1) for start in range(end)}
+        spans = _spans(words)
         found = self._matches(spans, spans, qualifiers, specimens, has_unit)
         # Some labels mean another item when measured in blood, as oxygen saturation does.
-        in_blood = {span: text + "blood" for span, text in spans.items() if text + "blood" in self._names}
+        cores = {span: text + "blood" for span, text in spans.items() if text not in self._affixes}
+        in_blood = {span: core for span, core in cores.items() if core in self._names}
         if in_blood and all(match.specimens & BLOOD for match in found):
             return self._matches(spans, spans | in_blood, qualifiers, specimens, has_unit) or found
         return found

@@ -167,9 +167,6 @@ class Vocabulary:
         for unit in entry.convert:
             if self._units.ratio(self._units.spell(unit) or "", self._units.spell(entry.unit) or "") is not None:
                 raise ValueError(f"{where}.convert: {unit} already converts to {entry.unit}; remove it")
-        for unit in entry.usual_units if entry.unit else ():
-            if not self._convert(meaning, unit):
-                raise ValueError(f"{where}.usual_units: {unit} does not convert to {entry.unit}; add it to convert")
         ranges = []
         for unit in entry.without_unit:
             if not (conversion := self._convert(meaning, unit)):

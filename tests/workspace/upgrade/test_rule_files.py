@@ -68,6 +68,25 @@ def test_a_name_that_the_site_has_taken_keeps_its_meaning(old, tmp_path):
     ]
 
 
+def test_a_sites_own_items_and_specimens_stand_among_todays_many(old, tmp_path):
+    with (old.rules / "items.toml").open("a", encoding="utf-8") as items:
+        items.write('[items.retics]\nname = "Reticulocytes"\nnames = ["TT"]\nunit = "%"\n')
+    edit(old.rules / "items.toml", '"TnI", ', '"TnI", "Troponin", ')
+    edit(old.rules / "items.toml", '"other fluid", ', '"other fluid", "sputum", ')
+    old.copy_rules(tmp_path / "now")
+    items = Rules.load(tmp_path / "now").items
+    labels = [("Reticulocytes", None, "%"), ("Troponin", None, "ng/L"), ("pH", "sputum", None), ("FT4", None, "pmol/L")]
+    assert [items.resolve_one(*each).item for each in labels] == ["retics", "troponin i", "ph (body fluid)", "free t4"]
+    assert items.resolve_one("TT", None, "%").item == "retics"
+
+
+def test_a_released_model_reads_labels_and_units_as_it_was_trained_to(old):
+    items = Rules.load(for_model(old.rules)).items
+    labels = [("Venous pH", None, None), ("ALT", None, "[U]/L"), ("ALT/SGPT", None, "U/L"), ("TG", None, "ng/mL")]
+    found = [items.resolve_one(*each).item for each in labels]
+    assert found == ["ph", "alt [[u]/l]", "alt sgpt [iu/l]", "triglycerides"]
+
+
 def test_the_command_writes_the_files_once_and_later_edits_stand(old):
     edit(old.rules / "items.toml", '"K+", ', '"K+", "Kalium", ')
     before = (old.rules / "items.toml").read_bytes()

@@ -114,7 +114,9 @@ def cleaned(run: Run, site: str, source: Extracted, rules: Rules) -> Cleaned:
 def _with_standing(items: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     """Add `is_plain`. An item that each laboratory reports in units of its own has none to convert to."""
     entries = rules.items.entries
-    in_any_unit = key_part(pl.col("item"), "stem").is_in([key for key in entries if entries[key].has_words and not entries[key].unit])
+    in_any_unit = key_part(pl.col("item"), "stem").is_in(
+        [key for key in entries if entries[key].has_words and not entries[key].unit]
+    )
     return items.with_columns(
         status=pl.when(in_any_unit, status="unit not converted").then(pl.lit("listed")).otherwise("status"),
         is_plain=pl.col("item").is_in([*entries, *rules.items.venous_twins]),

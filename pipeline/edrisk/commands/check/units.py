@@ -1,4 +1,4 @@
-"""Holds each label's median against where its item's lies in blood, to propose a missing unit or to find a wrong one."""
+"""Holds each label's median against its item's typical range, to propose a missing unit or to find a wrong one."""
 
 import json
 from collections.abc import Iterator

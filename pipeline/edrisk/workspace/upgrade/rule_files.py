@@ -8,7 +8,7 @@ import io
 import shutil
 import tomllib
 from collections.abc import Collection, Iterator, MutableMapping
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeGuard
@@ -30,7 +30,13 @@ def up_to_date(path: Path, keep: Collection[str] = ()) -> bytes:
 
     The tables named in `keep` stay as they are. A file that cannot be parsed is left for its reader to refuse.
     """
-    own, shipped, released = path.read_bytes(), resources.RULES / path.name, RELEASED / path.name
+    return _up_to_date(path, path.read_bytes(), tuple(keep))
+
+
+# Merging takes half a second, and a watcher asks at every tick.
+@lru_cache(maxsize=32)
+def _up_to_date(path: Path, own: bytes, keep: tuple[str, ...]) -> bytes:
+    shipped, released = resources.RULES / path.name, RELEASED / path.name
     if not released.exists() or own == shipped.read_bytes():
         return own
     try:
@@ -108,6 +114,8 @@ def _give_way(document: MutableMapping[str, Any], news: set[Fact], taken: set[st
         table = reduce(lambda parent, name: parent.get(name, {}), tables, document)
         if key == "name" and {_letters(word), _letters(tables[-1])} & taken:
             document[tables[0]].pop(tables[-1], None)
+        elif tables == ["specimens"] and _letters(key) in taken:
+            table.pop(key, None)
         elif key not in _UNITS and _letters(word) in taken and _is_words(table.get(key)) and word in table[key]:
             table[key].remove(word)
 
