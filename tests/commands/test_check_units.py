@@ -19,6 +19,9 @@ LABS = {
     "Albumin": ("g/L", [3.1, 3.8, 4.2]),
     "Potassium": ("mmol/L", [22, 35, 48, 60]),
     "Sodium": ("mmol/L", [112, 138, 139, 141]),
+    "Venous pO2": ("mmHg", [28, 35, 41]),
+    "Troponin I": ("µg/L", [0.4, 3.1, 3.3, 40]),
+    "L": ("", [7, 12, 15]),
     "HBsAg": ("S/CO", [0.2, 0.4]),
     "pH": ("", ["5.5", "6.0", "6.5", "6.5", "7.0", "7.5"]),
 }
@@ -70,7 +73,7 @@ def test_what_is_said(site, line):
 
 
 def test_a_few_sick_patients_are_no_cause_for_advice(site):
-    assert not re.search("Sodium|Calcium|HBsAg", site.text.partition("To look into")[2])
+    assert not re.search("Sodium|Calcium|HBsAg|pO2|Troponin", site.text.partition("To look into")[2])
     statuses = dict(site.read("items").select("item", "status").rows())
     assert (statuses["hbsag [s/co]"], statuses["ph (urine)"], "ph" in statuses) == ("listed", "listed", False)
 

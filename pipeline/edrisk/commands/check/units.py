@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from edrisk.clean.urine_strips import BLOOD_OR_URINE
-from edrisk.values.item_keys import split_key
 from edrisk.values.vocabulary import Resolved, Vocabulary
 
 # The median of fewer numbers may be one sick patient's.
@@ -21,7 +20,10 @@ def on_units(labels: pl.DataFrame, items: Vocabulary, site: str) -> Iterator[str
     lines = []
     for label in labels.filter(pl.col("n_numbers") >= FEWEST_NUMBERS).iter_rows(named=True):
         now = items.resolve_one(label["mapped_label"], label["specimen"], label["mapped_unit"])
-        if label["item"] != now.item:
+        # A lone letter is too little to go by: L is lymphocytes in one laboratory and lipaemia in the next.
+        if label["item"] != now.item or (
+            len(label["mapped_label"]) == 1 and label["mapped_label"].isascii() and not now.is_known
+        ):
             continue
         if now.standard_unit is None and items.lacks_unit(label["mapped_label"], label["mapped_unit"], now):
             readings = items.in_usual_units(label["mapped_label"], label["specimen"])
@@ -41,8 +43,8 @@ def on_units(labels: pl.DataFrame, items: Vocabulary, site: str) -> Iterator[str
 
 
 def _typical(item: Resolved, items: Vocabulary) -> tuple[float, float] | None:
-    """None also for a unit that does not convert, and for another fluid."""
-    is_comparable = item.key and split_key(item.item).unit is None and item.lowest is not None
+    """None also for a unit that does not convert, for another fluid, and for a venous gas unlike the arterial."""
+    is_comparable = item.item == item.key or item.item in items.venous_twins
     return items.entries[item.key].typical if item.key and is_comparable else None
 
 
@@ -84,17 +86,17 @@ def _implausible(site: str, label: _Label, item: Resolved, items: Vocabulary) ->
     low, high = _typical(item, items) or (0, 0)
     written = f"{label['median']:.4g} {label['mapped_unit'] or ''}".strip()
     usual = f"{low:g} to {high:g} {item.standard_unit or ''}".strip()
-    place = "blood" if label["source_table"] == "lab_result" else "an emergency department"
-    note = (
-        f"{_quoted(label['label'])} is read as {item.name}, but its median of {written} is implausible for {place}, "
-        f"where it is {usual}. If it is of urine or another fluid, supply the specimen, or name that in item_mappings "
-        f"with as_label."
-    )
+    note = f"{_quoted(label['label'])} is read as {item.name}, but its median of {written} is implausible"
+    if label["source_table"] == "lab_result":
+        note += f" for blood, where it is {usual}. If it is of urine or another fluid, supply the specimen."
+    else:
+        note += f": it is usually {usual}."
     readings = items.in_usual_units(label["mapped_label"], label["specimen"])
     fitting = [unit for unit, other in readings if _typical(other, items) and _fits(label, other, items)]
-    if len(fitting) != 1:
-        return note
-    return f"{note} If its unit is wrong, the values fit {fitting[0]}:\n\n{_mapping(site, label, fitting[0])}\n"
+    if fitting:
+        note += f" If its unit is wrong, the values fit {' or '.join(fitting)}"
+        note += f":\n\n{_mapping(site, label, fitting[0])}\n" if len(fitting) == 1 else "."
+    return note
 
 
 def _on_urine(labels: pl.DataFrame, items: Vocabulary) -> Iterator[str]:
