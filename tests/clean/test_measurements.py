@@ -26,11 +26,11 @@ READ = {
     "Temperature|37.5|°C": ("temperature", 37.5),
     "Temperature|104|": ("temperature", 40),
     "pH|7.35|": ("ph", 7.35),
-    "Nitrite|++|": ("nitrite", "2+"),
-    "Nitrite|NEG|": ("nitrite", "negative"),
-    "Nitrite|negative|": ("nitrite", "negative"),
-    "Nitrite|阴性|": ("nitrite", "negative"),
-    "Nitrite|-|": ("nitrite", "negative"),
+    "Nitrite|++|": ("nitrite (urine)", "2+"),
+    "Nitrite|NEG|": ("nitrite (urine)", "negative"),
+    "Nitrite|negative|": ("nitrite (urine)", "negative"),
+    "Nitrite|阴性|": ("nitrite (urine)", "negative"),
+    "Nitrite|-|": ("nitrite (urine)", "negative"),
 }
 SET_ASIDE = {
     "Potassium|haemolysed|mmol/L": "no result",

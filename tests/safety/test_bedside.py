@@ -243,3 +243,12 @@ def test_a_new_label_is_watched_at_once_and_a_broken_vocabulary_stops_nothing(wo
     items.write_text("[items")
     assert ward.night(workspace)["V"]["red_flag"] == "Heart rate 20 /min"
     assert "items.toml is not valid TOML" in caplog.text
+
+
+def test_a_urine_strips_ph_is_no_flag_and_hides_no_blood_gas(workspace):
+    ward = Ward()
+    for visit, ph in enumerate(["5.0", "5.5", "6.0", "6.5", "6.5"] * 2):
+        ward.admit(f"urine {visit}").lab(f"urine {visit}", "pH", ph)
+    rows = ward.admit("acid").lab("acid", "pH", "6.84").admit("either").lab("either", "pH", "7.0").night(workspace)
+    assert {visit: row["red_flag"] for visit, row in rows.items() if row["red_flag"]} == {"acid": "pH 6.84"}
+    assert rows["either"]["data_warning"] == "pH: the newest entry may be of blood or of urine"

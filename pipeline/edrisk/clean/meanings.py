@@ -5,6 +5,7 @@ import polars as pl
 from edrisk.clean.rules import Rules
 from edrisk.clean.wordings import read_under_items
 from edrisk.settings.config import ItemMapping, Site
+from edrisk.values.item_keys import key_part
 from edrisk.values.numbers import DecimalMark
 from edrisk.values.results import (
     NO_RESULT,
@@ -180,8 +181,10 @@ def _mark_remarks(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     """A remark is text that is neither a listed category nor a range. `has_remarks` marks items with numbers too."""
     category = pl.col("category")
     is_result = category.is_in([*rules.values.categories]) | category.str.contains(r"^[^\p{L}]+$")
+    with_words = [key for key, entry in rules.items.entries.items() if entry.has_words]
+    takes_any_text = ~pl.col("is_known") | key_part(pl.col("item"), "stem").is_in(with_words)
     return (
-        meanings.with_columns(is_remark=(~pl.col("is_known") & (pl.col("is_dash") | ~is_result)).fill_null(False))
+        meanings.with_columns(is_remark=(takes_any_text & (pl.col("is_dash") | ~is_result)).fill_null(False))
         .with_columns(has_remarks=(pl.col("is_remark").any() & pl.col("number").is_not_null().any()).over("item"))
         .drop("is_dash")
     )

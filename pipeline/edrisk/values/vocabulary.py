@@ -202,7 +202,7 @@ class Vocabulary:
         file = self._file
         affixes: dict[str, str | None] = dict.fromkeys(file.ignored_words)
         affixes |= {word: specimen for specimen, words in file.specimens.items() for word in [specimen, *words]}
-        return file.parts and NameParts(file.parts, file.items, affixes)
+        return NameParts(file.parts, file.items, affixes) if file.parts else None
 
     def _look_up(self, label: str, specimens: frozenset[str], unit: str | None) -> _Found:
         """The label's meanings, its specimens with `specimens`, and its unit, which is `unit` if that is given."""
