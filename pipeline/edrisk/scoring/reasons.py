@@ -54,7 +54,7 @@ _SAME_FINDING = [
     ("heart rate", "tachycardia", "bradycardia"),
     ("temperature", "fever", "hypothermia"),
     ("ph", "ph (venous)", "hydrogen ion", "hydrogen ion (venous)", "acidosis"),
-    ("bicarbonate", "standard bicarbonate", "total carbon dioxide", "base excess"),
+    ("bicarbonate", "standard bicarbonate", "total carbon dioxide", "base excess", "standard base excess"),
     ("potassium", "hyperkalaemia", "hypokalaemia"),
     ("sodium", "hypernatraemia", "hyponatraemia"),
     ("glucose", "hyperglycaemia", "hypoglycaemia"),
