@@ -21,6 +21,8 @@ FLAGS = {
     "coma": (("GCS", 3), "Glasgow Coma Scale 3"),
     "lactate": (("Lactate", 135, "mg/dL"), "Lactate 15 mmol/L"),
     "acid": (("pH", 6.8), "pH 6.8"),
+    "venous acid": (("Venous pH", 6.8), "pH 6.8"),
+    "by its parts": (("血清钾(K+) 电极法", 8.5, "10*-3.eq/L"), "Potassium 8.5 mmol/L"),
     "hypo": (("Glucose", 1.2, "mmol/L"), "Glucose 1.2 mmol/L"),
     "hypo in any unit": (("Glucose", 1.2), "Glucose 1.2"),
     "no sugar": (("Glucose", 0, "mg/dL"), "Glucose 0 mmol/L"),
@@ -256,3 +258,12 @@ def test_a_new_label_is_watched_at_once_and_a_broken_vocabulary_stops_nothing(wo
     items.write_text("[items")
     assert ward.night(workspace)["V"]["red_flag"] == "Heart rate 20 /min"
     assert "items.toml is not valid TOML" in caplog.text
+
+
+def test_a_urine_strips_ph_is_no_flag_and_hides_no_blood_gas(workspace):
+    ward = Ward()
+    for visit, ph in enumerate(["5.0", "5.5", "6.0", "6.5", "6.5"] * 2):
+        ward.admit(f"urine {visit}").lab(f"urine {visit}", "pH", ph)
+    rows = ward.admit("acid").lab("acid", "pH", "6.84").admit("either").lab("either", "pH", "7.0").night(workspace)
+    assert {visit: row["red_flag"] for visit, row in rows.items() if row["red_flag"]} == {"acid": "pH 6.84"}
+    assert rows["either"]["data_warning"] == "pH: the newest entry may be of blood or of urine"
