@@ -1,15 +1,18 @@
 """Delivery as the commands and the watcher do it."""
 
+import shutil
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
 
 from edrisk.commands.check.destinations import check_destinations
+from edrisk.commands.health import health
 from edrisk.workspace import alerts, published
 from tests.delivery.receiver import Receiver
-from tests.delivery.ward import add_destination, assert_equals_the_views, deliver, edit_settings, front_page, rows
+from tests.delivery.ward import add_destination, assert_equals_the_views, deliver, edit_settings, front_page, rows, run
 from tests.demo_site import LAST_NIGHT
+from tests.stored_runs import day
 from tests.watch.ticks import night, supply, tick, until, watching
 
 pytestmark = pytest.mark.slow
@@ -32,6 +35,24 @@ def test_ticks_and_a_night_in_place_of_one_arrive_and_repeated_stops_are_one_mes
         "The lab feed is empty.",
         None,
     ]
+
+
+def test_alerts_that_cannot_be_stored_leave_every_destination_behind_and_fail_the_health_check(ward, receiver, capsys):
+    add_destination(ward, "pager", receiver.url)
+    run(ward, day(0), {"a": 0.01})
+    shutil.rmtree(notices := ward.alerts / "north" / "notices", ignore_errors=True)
+    notices.write_text("in the way")
+    run(ward, day(1), {"a": 0.5})
+    assert not alerts.have_reached(ward, "north", day(1))
+    assert "could not be stored" in deliver(ward)["pager"]
+    with pytest.raises(SystemExit):
+        health(ward.root)
+    assert "The destination pager is behind" in capsys.readouterr().out
+
+    notices.unlink()
+    assert deliver(ward) == {}
+    assert alerts.have_reached(ward, "north", day(1))
+    assert [message["type"] for message in receiver.taken] == ["alert.opened"]
 
 
 def test_check_tries_every_destination_and_sends_nothing(ward, sqlite, receiver, capsys):
@@ -59,7 +80,10 @@ def test_the_watcher_delivers_and_ticks_on_while_a_destination_hangs(workspace, 
             until(lambda: rows(sqlite, "SELECT risk FROM edrisk_current_risks") == [(0.1,)])
             until(lambda: len(receiver.taken) == 2)
         assert len(hanging.posts) == 1
-    assert [message["type"] for message in receiver.taken] == ["site.stopped", "site.recovered"]
+    assert "The destination hanging is behind" in front_page(workspace)
+    deliver(workspace, names=["pager"])
+    assert [message["type"] for message in receiver.taken] == ["site.stopped", "site.recovered", "site.stopped"]
+    assert receiver.taken[-1]["reason"].startswith("Watching was ended")
 
 
 @pytest.mark.drill

@@ -104,6 +104,15 @@ def test_two_patients_never_show_as_twelve(workspace, card):
 
 
 @pytest.mark.slow
+def test_the_alerts_are_counted_up_to_the_newest_run_though_one_an_hour_is_followed(workspace, card):
+    for run in range(32):
+        visits = pl.DataFrame({"visit_id": ["a"], "risk": 0.9 if run == 31 else 0.001, "model_version": card.version})
+        store_night(workspace, TRAINED_AT + run * HOUR / 4, visits, site="main")
+    alerts.update(workspace, "main")
+    assert follow(workspace, pl.lit(False)).alerts.alerts == (1, 1)
+
+
+@pytest.mark.slow
 def test_a_day_of_ticks_is_one_day_and_is_followed_once_an_hour(workspace, card, monkeypatch):
     start, step, read = TRAINED_AT.replace(hour=0), timedelta(minutes=5), []
     visits = pl.DataFrame({"visit_id": ["here", "left"], "risk": 0.01, "status": ["in_department", "departed"]})

@@ -35,6 +35,11 @@ def told(course: str) -> tuple[str, str]:
         ("high very high very", "0-", "0 opened, 1 very_high"),
         ("very very low low very", "0-3 settled, 4-", "0 opened, 4 opened"),
         ("low+K low low+K high+K+Na low+Na", "0-", "0 opened, 3 red_flag"),
+        # A second collapse: under a warning that lasts, or of an item that had recovered while another had not.
+        ("high doubtful doubtful doubtful high", "0-4 settled, 4-", "0 opened, 4 opened"),
+        ("high doubtful high", "0-", "0 opened"),
+        ("low+K+Na low+Na low+Na low+K+Na", "0-", "0 opened, 3 red_flag"),
+        ("high+K+Na event+Na event+Na event+K+Na", "0-1 event, 3-*", "0 opened, 3 opened"),
         ("unscored+K unscored gone", "0-2 gone", "0 opened"),
         # Runs were stopped in between.
         ("high - - - - high - - - low", "0-9 settled", "0 opened"),
@@ -78,7 +83,7 @@ def test_a_promotion_is_judged_by_each_rows_own_cut():
 
 def test_the_needed_rows_and_later_scores_give_what_all_rows_give():
     words = [*RISKS, "low", "low", "low+K", "high+Na", "event", "event+K", "event+pH", "gone", "departed:low"]
-    words += ["departed:high", "~high", "~low+K", "unscored"]
+    words += ["doubtful", "low+K+Na", "departed:high", "~high", "~low+K", "unscored"]
     chance = random.Random(0)
     courses = [" ".join(f"{chance.choice(words)} " * chance.randint(1, 5) for _ in range(8)) for _ in range(300)]
     rows = pl.concat(scores(course, f"v{number}") for number, course in enumerate(courses))

@@ -18,6 +18,7 @@ from edrisk.runner import begin
 from edrisk.runner.watcher import Watcher
 from edrisk.runtime import clock
 from edrisk.workspace import published
+from edrisk.workspace.alerts.folding import Folding
 from edrisk.workspace.ticks.health import Health
 from tests.demo_site import LAST_NIGHT
 from tests.runner.toys import configure
@@ -114,6 +115,20 @@ def test_watching_with_bands_that_were_cut_for_nights_is_warned_of(workspace, ca
     monkeypatch.setattr(Watcher, "watch", lambda _: True)
     watch(workspace.root)
     assert "were cut for one run a night" in caplog.text
+
+
+def test_a_tick_whose_alerts_cannot_be_stored_is_unhealthy(workspace, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Permission denied")
+
+    supply(workspace, {"a": 0.1})
+    with watching(workspace):
+        until(lambda: is_healthy(workspace))
+        monkeypatch.setattr(Folding, "_save", refuse)
+        until(lambda: not is_healthy(workspace))
+        assert not last_word(workspace)["has_raised_alerts"]
+        monkeypatch.undo()
+        until(lambda: is_healthy(workspace))
 
 
 def test_a_tick_that_is_too_old_is_unhealthy():

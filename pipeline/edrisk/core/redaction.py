@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,3 +63,8 @@ def collected(failures: list[EdriskError], prefix: str = "") -> Iterator[None]:
 def as_ours(error: BaseException) -> EdriskError:
     """The error itself if it is an EdriskError, and otherwise a Crash whose message is safe to show."""
     return error if isinstance(error, EdriskError) else Crash(describe(error))
+
+
+def gist(message: str) -> str:
+    """What stays the same in a message while its fault lasts. Counts, times and run ids do not."""
+    return re.sub(r"\S*\d\S*", "#", message)

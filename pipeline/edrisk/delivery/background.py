@@ -5,6 +5,9 @@ import subprocess
 import sys
 from threading import Condition, Thread
 
+from edrisk.core import damage
+from edrisk.runtime import clock
+from edrisk.workspace.deliveries import Status, read_status, write_status
 from edrisk.workspace.folder import Workspace
 
 log = logging.getLogger("edrisk")
@@ -33,10 +36,16 @@ class Courier:
         """Give what is under way this long, and then end it. The next delivery repeats what was not confirmed."""
         with self._changed:
             self._changed.wait_for(lambda: not self._running, seconds)
+            unfinished = self._due | set(self._running)
             self._due.clear()
             for process in self._running.values():
                 process.kill()
             self._changed.wait_for(lambda: not self._running)
+        for name in unfinished:
+            with damage.tolerated():
+                if not ((status := read_status(self._workspace, name)) and status.behind_since):
+                    reason = "Watching was ended during a delivery. The next run, or `edrisk deliver`, finishes it."
+                    write_status(self._workspace, name, Status(behind_since=clock.now(), reason=reason))
 
     def _start_due(self) -> None:
         for name in self._due - set(self._running):

@@ -7,7 +7,7 @@ from threading import Event, Thread
 
 from filelock import Timeout
 
-from edrisk.core import damage, redaction
+from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
 from edrisk.delivery import outbox
 from edrisk.delivery.protocol import CURSOR, Recipient, Unreachable
@@ -50,10 +50,12 @@ def deliver(
     keep_files_private()
     destinations, settings = chosen(workspace, names), workspace.settings()
     outbox.enrol(workspace, settings)
+    unraised: list[EdriskError] = []
     for site in settings.sources if destinations else ():
         # A run may have been killed between publishing and raising its alerts.
-        with damage.tolerated():
+        with redaction.collected(unraised):
             alerts.update(workspace, site)
+    lack = f"New alerts could not be stored, so they were not delivered. {unraised[0]}" if unraised else None
     statuses: dict[str, Status] = {}
     out_of_time = Event()
 
@@ -61,7 +63,7 @@ def deliver(
         failures: list[EdriskError] = []
         statuses[name] = Status(behind_since=clock.now(), reason="The delivery was interrupted.")
         with redaction.collected(failures):
-            statuses[name] = _deliver_to(workspace, name, destination, out_of_time, verify)
+            statuses[name] = _deliver_to(workspace, name, destination, out_of_time, verify, lack)
         for failure in failures:
             statuses[name].reason = str(failure)
 
@@ -79,7 +81,10 @@ def deliver(
     return dict(sorted(statuses.items()))
 
 
-def _deliver_to(workspace: Workspace, name: str, destination: Destination, out_of_time: Event, verify: bool) -> Status:
+def _deliver_to(
+    workspace: Workspace, name: str, destination: Destination, out_of_time: Event, verify: bool, lack: str | None
+) -> Status:
+    """With `lack`, the destination gets what there is, and is behind for that reason."""
     began = clock.now()
     try:
         with locks.lock(workspace, f"deliver.{name}").acquire(timeout=destination.timeout_seconds):
@@ -92,12 +97,12 @@ def _deliver_to(workspace: Workspace, name: str, destination: Destination, out_o
                     if out_of_time.is_set():
                         raise EdriskError("It is catching up. The next run goes on, or `edrisk deliver` finishes it.")
             status = Status()
-            if failures:
+            if failures or lack:
                 # What kept it from being delivered may keep it from being counted.
                 with redaction.collected([]):
                     status = target.waiting()
                 status.behind_since = (earlier and earlier.behind_since) or began
-                status.reason = str(failures[0])
+                status.reason = lack or str(failures[0])
             if status != earlier:
                 write_status(workspace, name, status)
             return status

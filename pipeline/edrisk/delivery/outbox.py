@@ -76,14 +76,24 @@ def enrol(workspace: Workspace, settings: Settings) -> None:
 
 def note_end(workspace: Workspace, run_id: str) -> None:
     """Queue a recorded run's stop or recovery for each webhook, if it is live and that is news."""
-    if not (names := _enrolled(workspace)) or (record := records.read_record(workspace, run_id)).kind != "live":
+    if not _enrolled(workspace) or (record := records.read_record(workspace, run_id)).kind != "live":
         return
     (site,) = record.sites
     # As in site_status, a run for an earlier as-of says nothing about the current risks.
     if record.status != "done" and next(published.tables(workspace, site, record.as_of, clock.now()), None):
         return
+    _queue(workspace, stops.outcome_of(workspace, record))
+
+
+def note_end_of_watching(workspace: Workspace, site: str, last_as_of: datetime) -> None:
+    """Queue a stop for each webhook, whose receiver could not otherwise tell this from a quiet department."""
+    message = "Watching was ended, so no alert will come until it is started again."
+    _queue(workspace, stops.Outcome(site, f"{site} {clock.now()}", last_as_of, True, message, message))
+
+
+def _queue(workspace: Workspace, outcome: stops.Outcome) -> None:
     with locks.lock(workspace, "outbox"):
-        for name in names:
+        for name in _enrolled(workspace):
             with damage.tolerated():
-                sent = read_cursor(workspace, name).of(site)
-                stops.add(workspace, name, record, sent.notice, sent.stop)
+                sent = read_cursor(workspace, name).of(outcome.site)
+                stops.add(workspace, name, outcome, sent.notice, sent.stop)

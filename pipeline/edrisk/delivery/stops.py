@@ -1,13 +1,12 @@
 """The stops and recoveries that a webhook is to be told of. Runs write them, so none is missed while it is down."""
 
-import re
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from edrisk.core import damage
+from edrisk.core import damage, redaction
 from edrisk.core.storage import read_as, write_json
 from edrisk.reports.ledger import read_checks
 from edrisk.workspace import alerts
@@ -49,37 +48,53 @@ def last_notice(workspace: Workspace, site: str, after: int = 0) -> int:
     return max(alerts.notices(workspace, site, after)["sequence"], default=after)
 
 
-def add(workspace: Workspace, name: str, record: Record, notice_sent: int, n_sent: int) -> None:
-    """Enter how a live run has ended, if that is news. The receiver has taken that notice, and `n_sent` stops."""
-    (site,) = record.sites
-    stops = read(workspace, name, site)
-    last, is_published = stops[-1] if stops else None, record.status == "done"
-    cause = "" if is_published else _cause(workspace, record)
-    if cause == (last.cause if last else ""):
+class Outcome(NamedTuple):
+    """How a site's scoring turned out. The `cause` is empty where it published, and the same while a fault lasts."""
+
+    site: str
+    run_id: str
+    as_of: datetime
+    is_due: bool
+    cause: str
+    message: str | None
+
+
+def outcome_of(workspace: Workspace, record: Record) -> Outcome:
+    """That of a live run."""
+    cause = "" if record.status == "done" else _cause(workspace, record)
+    return Outcome(
+        record.sites[0], record.run_id, record.as_of, record.as_of <= record.started_at, cause, record.message
+    )
+
+
+def add(workspace: Workspace, name: str, outcome: Outcome, notice_sent: int, n_sent: int) -> None:
+    """Enter the outcome, if it is news. The receiver has taken that notice, and `n_sent` stops."""
+    stops = read(workspace, name, outcome.site)
+    last, is_published = stops[-1] if stops else None, not outcome.cause
+    if outcome.cause == (last.cause if last else ""):
         return
     # Filling a gap does not mend the stopped run after it.
-    if is_published and last and last.is_due and record.as_of < last.as_of:
+    if is_published and last and last.is_due and outcome.as_of < last.as_of:
         return
     stop = Stop(
         number=(last.number if last else n_sent) + 1,
         # A recovery comes before the alerts of the run that recovered.
-        after_notice=last.after_notice if is_published and last else last_notice(workspace, site, notice_sent),
+        after_notice=last.after_notice if is_published and last else last_notice(workspace, outcome.site, notice_sent),
         kind="recovered" if is_published else "stopped",
-        run_id=record.run_id,
-        as_of=record.as_of,
-        is_due=record.as_of <= record.started_at,
-        cause=cause,
-        message=record.message,
+        run_id=outcome.run_id,
+        as_of=outcome.as_of,
+        is_due=outcome.is_due,
+        cause=outcome.cause,
+        message=outcome.message,
     )
     unsent = [each for each in stops if each.number > n_sent]
-    write_json(_path(workspace, name, site), _Log(stops=[*unsent, stop]).model_dump(mode="json"))
+    write_json(_path(workspace, name, outcome.site), _Log(stops=[*unsent, stop]).model_dump(mode="json"))
 
 
 def _cause(workspace: Workspace, record: Record) -> str:
-    """What stays the same while a fault lasts. A message's counts, times and run ids do not."""
     with damage.tolerated():
         checks = read_checks(workspace, record.run_id) if record.status == "stopped" else []
         critical = (each for each in checks if each["severity"] == "critical" and not each["waiver"])
         if failed := sorted({each["check"] for each in critical if not each["passed"]}):
             return " ".join(failed)
-    return re.sub(r"\S*\d\S*", "#", record.message or record.status)
+    return redaction.gist(record.message or record.status)

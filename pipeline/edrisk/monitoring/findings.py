@@ -17,7 +17,7 @@ from edrisk.monitoring.performance import PERSON, Performance, Yield, auroc_of, 
 from edrisk.monitoring.summary import Summary
 from edrisk.monitoring.verdict import OUTGROWN, reasons_to_retrain
 from edrisk.settings.config import LONGEST_WINDOW, Settings
-from edrisk.workspace import alerts
+from edrisk.workspace import alerts, published
 from edrisk.workspace.events import read_events
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions.card import Card, read_card, read_evidence
@@ -98,6 +98,9 @@ def _live_alerts(
     first, last = min(at for at in runs if at > max(runs) - PERIOD), max(runs)
     n_days = len(one_a_day([night for night in live if night.as_ofs[-1] >= first], settings, site))
     with damage.tolerated():
+        # Only one run an hour is followed, and the alerts go on to the newest.
+        since = published.tables(workspace, site, last, as_of)
+        last = max((at for at, table in since if table["run_kind"].first() == "live"), default=last)
         # An earlier alert can have warned of the period's first events.
         episodes = alerts.episodes(workspace, site, first - card.outcome.horizon - LONGEST_WINDOW, last)
         events, follows = read_events(workspace, site), follows_patients(settings, site, card)

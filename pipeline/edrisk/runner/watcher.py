@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -15,14 +14,16 @@ from zoneinfo import ZoneInfo
 from filelock import Timeout
 
 from edrisk.analysts.catalog import has_episodes
+from edrisk.core import redaction
 from edrisk.core.errors import Busy, EdriskError, SourceUnavailable
+from edrisk.delivery import outbox
 from edrisk.delivery.background import Courier
 from edrisk.runner import execute
 from edrisk.runner.tick import Tick
 from edrisk.runtime import clock, limits
 from edrisk.schemas.stage_order import Stage
 from edrisk.settings.base import format_duration
-from edrisk.workspace import locks
+from edrisk.workspace import alerts, locks
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.run import require_sites
 from edrisk.workspace.ticks import health
@@ -31,8 +32,9 @@ from edrisk.workspace.ticks import health
 log = logging.getLogger("edrisk.watch")
 DEFAULT_EVERY = timedelta(minutes=5)
 # In seconds. Docker kills a container 10 seconds after asking it to end.
-_GRACE, _LOOK_AGAIN, _BETWEEN_CHORES, _BETWEEN_WARNINGS = 8, 0.5, 900, 3600
-_LAST_DELIVERY = 60
+_TICKS_END_BY, _DELIVERIES_END_BY, _PAGES_END_BY = 6, 7.5, 9
+_LOOK_AGAIN, _BETWEEN_CHORES, _BETWEEN_WARNINGS, _LAST_DELIVERY = 0.5, 900, 3600, 60
+_NEWS = {"status", "failed_checks", "has_raised_alerts"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -186,11 +188,13 @@ class Watcher:
             as_of=tick.as_of,
             finished_at=clock.now(),
             every_seconds=int(self.every.total_seconds()),
+            has_raised_alerts=line["status"] != "published"
+            or alerts.have_reached(self._workspace, tick.site, tick.as_of),
         )
         if not self._fault:
             self._courier.wake(list(self._settings.deliver))
         last, site.last_word = site.last_word, word
-        is_news = not last or (last.status, last.failed_checks) != (word.status, word.failed_checks)
+        is_news = not last or last.model_dump(include=_NEWS) != word.model_dump(include=_NEWS)
         log.info("%s", _in_a_line(tick, line, time.monotonic() - site.began))
         if is_news and word.status == "stopped":
             log.warning("%s", word.message)
@@ -217,10 +221,14 @@ class Watcher:
 
     def _wind_down(self) -> bool:
         """Ticks in progress may finish. One that still waits for its source then is dropped."""
-        deadline = time.monotonic() + _GRACE - 2
+        began = time.monotonic()
+
+        def left_of(seconds: float) -> float:
+            return max(began + seconds - time.monotonic(), 0)
+
         for site in self.sites.values():
             if site.thread and site.tick:
-                site.thread.join(max(deadline - time.monotonic(), 0))
+                site.thread.join(left_of(_TICKS_END_BY))
                 if site.thread.is_alive():
                     # In a thread, since closing its database waits for a query that hangs.
                     dropping = threading.Thread(target=site.tick.give_up, daemon=True)
@@ -230,11 +238,15 @@ class Watcher:
             if site.last_word and not self._replay:
                 with execute.only_warning("The health file could not be written."):
                     health.write(self._workspace, name, site.last_word.model_copy(update={"has_ended": True}))
+                with execute.only_warning("The webhooks could not be told that watching has ended."):
+                    outbox.note_end_of_watching(self._workspace, name, site.last_word.as_of)
+        if not (self._replay or self._fault):
+            self._courier.wake([name for name, destination in self._settings.deliver.items() if destination.is_webhook])
+        self._courier.close(left_of(_DELIVERIES_END_BY) if self._is_ending else _LAST_DELIVERY)
         # In a thread, since another process may be writing the pages.
         last = threading.Thread(target=execute.refresh_reports, args=(self._workspace,), daemon=True)
         last.start()
-        self._courier.close(deadline + 2 - time.monotonic() if self._is_ending else _LAST_DELIVERY)
-        last.join(max(deadline + 2 - time.monotonic(), 0) if self._is_ending else None)
+        last.join(left_of(_PAGES_END_BY) if self._is_ending else None)
         return not any(thread.is_alive() for thread in (last, *(site.thread for site in self.sites.values())) if thread)
 
 
@@ -265,8 +277,7 @@ def _stages_quietened() -> Iterator[None]:
     def is_news(record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING:
             return False
-        # Counts, times and run ids change from tick to tick.
-        kind, now = re.sub(r"\w*\d\w*", "", record.getMessage().partition(": ")[0]), time.monotonic()
+        kind, now = redaction.gist(record.getMessage().partition(": ")[0]), time.monotonic()
         if now - said.get(kind, -float("inf")) < _BETWEEN_WARNINGS:
             return False
         said[kind] = now

@@ -24,11 +24,8 @@ IS_HIGH = pl.col("risk_band").is_in(["high", "very_high"]).fill_null(False)
 _IS_VERY_HIGH = pl.col("risk_band").eq_missing("very_high")
 _IS_EVENT, _IS_GONE = _STATUS == "event_recorded", _STATUS == GONE
 # After the event there is no risk, so only the flags and warnings can tell.
-_IS_CLEAR = (
-    ~IS_HIGH
-    & pl.col("data_warning").is_null()
-    & (_IS_EVENT | (pl.col("risk") <= CLEARLY_BELOW * pl.col("high_cut")).fill_null(False))
-)
+_IS_BELOW = ~IS_HIGH & (_IS_EVENT | (pl.col("risk") <= CLEARLY_BELOW * pl.col("high_cut")).fill_null(False))
+_IS_CLEAR = _IS_BELOW & pl.col("data_warning").is_null()
 _DEFAULTS = {
     "status": pl.lit("in_department"),
     "red_flag": pl.lit(None, pl.String),
@@ -62,19 +59,21 @@ def mark(scores: pl.DataFrame, settle: timedelta | pl.Expr, by: Sequence[str] = 
     if "flags" not in rows.columns:
         rows = rows.with_columns(flags=flag_subjects(rows["red_flag"]))
 
-    is_high, is_very_high, is_clear, is_event, is_gone, may_notify = _arrays(
-        rows, IS_HIGH, _IS_VERY_HIGH, _IS_CLEAR, _IS_EVENT, _IS_GONE, pl.col("may_notify")
+    is_high, is_very_high, is_below, is_clear, is_event, is_gone, may_notify = _arrays(
+        rows, IS_HIGH, _IS_VERY_HIGH, _IS_BELOW, _IS_CLEAR, _IS_EVENT, _IS_GONE, pl.col("may_notify")
     )
     times = rows["as_of"].dt.epoch("us").to_numpy()
     wait = rows.with_columns(settle=settle)["settle"].dt.total_microseconds().to_numpy()
-    settles = is_clear & (times - times[_latest(~is_clear)] >= wait)
-    has_settled = _latest(settles) > _latest(is_high)
-    # A spell lasts until the visit settles, whatever its status. So a departure or event that is taken back raises
+    rests, settles = (mask & (times - times[_latest(~mask)] >= wait) for mask in (is_below, is_clear))
+    # A row in doubt closes no alert. But a warning can last the whole stay, and must not silence a second collapse.
+    has_rested, has_settled = (_latest(mask) > _latest(is_high) for mask in (rests, settles))
+    # A spell lasts until the visit rests, whatever its status. So a departure or event that is taken back raises
     # nothing again, and a flag from before the event is not new after it.
-    begins_spell = is_high & (is_first | _previous(has_settled, False))
+    begins_spell = is_high & (is_first | _previous(has_rested, False))
     spell = np.cumsum(begins_spell)
-    adds_flag, _ = _new_flags(rows, spell, is_high)
-    tells_flag, new_flags = _new_flags(rows, spell, is_high & may_notify)
+    bouts = _flag_bouts(rows, spell, times, wait)
+    adds_flag, _ = _new_flags(bouts, is_high)
+    tells_flag, new_flags = _new_flags(bouts, is_high & may_notify)
     latest_before_event = _latest(~is_event & ~is_gone)
     may_open = begins_spell | (is_event & (adds_flag | tells_flag))
     opens = begins_spell | (may_open & (_previous(_latest(may_open), -1) <= latest_before_event))
@@ -99,7 +98,11 @@ def mark(scores: pl.DataFrame, settle: timedelta | pl.Expr, by: Sequence[str] = 
         new_flags=new_flags,
     )
     rows = rows.with_columns(ends=_ends(rows, opens, is_watched, closes))
-    state = pl.struct(_STATUS, "may_notify", high=IS_HIGH, clear=pl.Series(is_clear), settles=pl.Series(settles))
+    masks = {"below": is_below, "clear": is_clear, "rests": rests, "settles": settles}
+    flags = pl.col("flags").list.sort().list.join(";")
+    state = pl.struct(
+        _STATUS, "may_notify", flags, high=IS_HIGH, **{name: pl.Series(each) for name, each in masks.items()}
+    )
     turns = _changes(rows.select(state.rle_id()).to_series().to_numpy()) | opens
     is_notable = turns | _previous(turns[::-1], True)[::-1] | adds_flag | _first_since(is_very_high, opens)
     is_peak = (pl.int_range(pl.len()) == pl.col("risk").arg_max()).over("episode").fill_null(False)
@@ -133,17 +136,25 @@ def summarise(marked: pl.DataFrame, by: Sequence[str] = ("visit_id",)) -> pl.Dat
             ended_at=as_of.filter(ends.is_not_null()).first(),
             ended_by=ends.drop_nulls().first(),
             is_after_event=(_IS_EVENT | _IS_GONE).all(),
+            was_event=_IS_EVENT.last(),
         )
     )
     openings = marked.filter("opens").drop("opens", "notice", "new_flags", "ends", "is_needed", "flags")
     episodes = openings.rename({"as_of": "opened_at"}).join(courses, on="episode", maintain_order="left")
-    # An event's first row may open an episode of its own. Then it also ends the one before it.
+    # An event's first row, or a rise after a rest in doubt, opens an episode and so ends the one before it.
     next_opening = pl.col("opened_at").shift(-1).over(by)
     is_cut_short = pl.col("ended_by").is_null() & next_opening.is_not_null()
+    cause = (
+        pl.when("was_event")
+        .then(pl.lit("unflagged"))
+        .when(_IS_EVENT.shift(-1))
+        .then(pl.lit("event"))
+        .otherwise(pl.lit("settled"))
+    )
     return episodes.with_columns(
         ended_at=pl.coalesce("ended_at", next_opening),
-        ended_by=pl.when(is_cut_short).then(pl.lit("event")).otherwise("ended_by"),
-    )
+        ended_by=pl.when(is_cut_short).then(cause).otherwise("ended_by"),
+    ).drop("was_event")
 
 
 def _ends(rows: pl.DataFrame, opens: np.ndarray, is_watched: np.ndarray, closes: np.ndarray) -> pl.Expr:
@@ -166,17 +177,27 @@ def _ends(rows: pl.DataFrame, opens: np.ndarray, is_watched: np.ndarray, closes:
     return pl.when(pl.Series(closes)).then(settled).when(pl.Series(ending)).then(left)
 
 
-def _new_flags(rows: pl.DataFrame, spell: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, pl.Series]:
-    """Whether each row that `counts` has flags which no such row of its spell had before, and which they are."""
-    new = (
-        rows.select("flags", row=pl.int_range(pl.len()), spell=pl.Series(spell))
-        .filter(pl.Series(counts), pl.col("flags").list.len() > 0)
+def _flag_bouts(rows: pl.DataFrame, spell: np.ndarray, times: np.ndarray, wait: np.ndarray) -> pl.DataFrame:
+    """A line per `row` and flag. A flag's next `bout` in a `spell` begins once it was seen to be gone for `wait`."""
+    numbered = {"spell": spell, "at": times, "gone_if_by": _previous(times - wait, 0)}
+    is_back = (pl.col("row").diff() > 1) & (pl.col("at").shift() <= pl.col("gone_if_by"))
+    return (
+        rows.select("flags", row=pl.int_range(pl.len()), **{name: pl.Series(each) for name, each in numbered.items()})
+        .filter(pl.col("flags").list.len() > 0)
         .explode("flags")
-        .unique(["spell", "flags"], keep="first", maintain_order=True)
+        .with_columns(bout=is_back.fill_null(False).cum_sum().over("spell", "flags"))
+    )
+
+
+def _new_flags(bouts: pl.DataFrame, counts: np.ndarray) -> tuple[np.ndarray, pl.Series]:
+    """Whether each row that `counts` has flags which no such row had before in their bout, and which they are."""
+    new = (
+        bouts.filter(pl.Series(counts[bouts["row"].to_numpy()]))
+        .unique(["spell", "flags", "bout"], keep="first", maintain_order=True)
         .group_by("row", maintain_order=True)
         .agg("flags")
     )
-    place = np.full(len(rows), len(new))
+    place = np.full(len(counts), len(new))
     place[new["row"].to_numpy()] = np.arange(len(new))
     return place < len(new), pl.concat([new["flags"], pl.Series([[]], dtype=pl.List(pl.String))]).gather(place)
 

@@ -4,6 +4,6 @@ It receives the published risk tables and a run's patient columns, and hands on 
 `Notices`. `safety.episodes` says what an episode is. Only a live run that is the site's newest gives notices.
 """
 
-from edrisk.workspace.alerts.store import changed, episodes, notices, publishing, remove_before, update
+from edrisk.workspace.alerts.store import changed, episodes, have_reached, notices, publishing, remove_before, update
 
-__all__ = ["changed", "episodes", "notices", "publishing", "remove_before", "update"]
+__all__ = ["changed", "episodes", "have_reached", "notices", "publishing", "remove_before", "update"]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import TypeVar
 
@@ -13,7 +13,8 @@ from edrisk.core.errors import DamagedFile
 from edrisk.core.interrupts import reraise_interrupt
 from edrisk.schemas.alerts import SHOWN
 from edrisk.workspace import locks
-from edrisk.workspace.alerts.folding import Folding
+from edrisk.workspace.alerts import files
+from edrisk.workspace.alerts.folding import Cursor, Folding
 from edrisk.workspace.alerts.patients import Announcement
 from edrisk.workspace.folder import Workspace
 
@@ -42,6 +43,14 @@ def publishing(workspace: Workspace, site: str, as_of: datetime, run_id: str, pa
         yield
         with _only_warning():
             _mending(store, store.advance)
+
+
+def have_reached(workspace: Workspace, site: str, as_of: datetime) -> bool:
+    """Whether the table that is published for this as-of has raised its alerts."""
+    with _opened(workspace, site) as store, suppress(DamagedFile, OSError):
+        reached = files.read_header(store.state, Cursor).as_of
+        return reached is not None and reached >= as_of
+    return False
 
 
 def notices(workspace: Workspace, site: str, after: int = 0) -> pl.DataFrame:

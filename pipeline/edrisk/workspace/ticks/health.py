@@ -25,6 +25,7 @@ class Health(BaseModel):
     finished_at: AwareDatetime
     every_seconds: int
     has_ended: bool = False
+    has_raised_alerts: bool = True
 
     def verdict(self, timezone: str, now: datetime) -> tuple[bool, str]:
         """Whether the site is being scored, and a sentence that says so."""
@@ -37,6 +38,8 @@ class Health(BaseModel):
             return False, f"Watching gives no new risks: a gate stopped the {last} ({self.failed_checks})."
         if self.status == "failed":
             return False, f"Watching gives no new risks: the {last} failed. {self.message}"
+        if not self.has_raised_alerts:
+            return False, f"Watching raises no alerts: those of the {last} could not be stored. The log says why."
         warnings = f", with warnings ({self.failed_checks})" if self.failed_checks else ""
         return True, f"Watching is healthy: the {last} is published{warnings}."
 
