@@ -1,9 +1,12 @@
 """One night of a ward in which each patient has one oddity."""
 
+import polars as pl
 import pytest
 
 from edrisk.core.errors import EdriskError
 from edrisk.safety.bands import in_force
+from edrisk.safety.findings import FLAG
+from edrisk.safety.ignorance import understated
 from edrisk.settings.config import BandCuts, Bands
 from tests.safety.ward import WELL, Ward
 
@@ -18,6 +21,8 @@ FLAGS = {
     "coma": (("GCS", 3), "Glasgow Coma Scale 3"),
     "lactate": (("Lactate", 135, "mg/dL"), "Lactate 15 mmol/L"),
     "acid": (("pH", 6.8), "pH 6.8"),
+    "venous acid": (("Venous pH", 6.8), "pH 6.8"),
+    "by its parts": (("血清钾(K+) 电极法", 8.5, "10*-3.eq/L"), "Potassium 8.5 mmol/L"),
     "hypo": (("Glucose", 1.2, "mmol/L"), "Glucose 1.2 mmol/L"),
     "hypo in any unit": (("Glucose", 1.2), "Glucose 1.2"),
     "no sugar": (("Glucose", 0, "mg/dL"), "Glucose 0 mmol/L"),
@@ -111,6 +116,8 @@ def night(site):
     ward.admit("infant 140", WELL | {"Heart rate": 140, "Respiratory rate": 38}, age="6 months")
     ward.admit("ageless", age=None).admit("one reading", {"Temperature": 36.8})
     ward.admit("found", {"Temperature": 36.8}, complaint="unresponsive").admit("woke", complaint="unresponsive")
+    ward.admit("dissection", complaint="aortic dissection")
+    ward.admit("shocked", WELL | {"Heart rate": 125, "Blood pressure": "85/60"})
     return ward.night(site)
 
 
@@ -140,6 +147,16 @@ def test_a_deadly_value_is_flagged(night, visit):
 @pytest.mark.parametrize("visit", WARNINGS)
 def test_an_entry_that_cannot_be_used_withholds_low(night, visit):
     assert seen(night[visit]) == (None, None, WARNINGS[visit][1])
+
+
+def test_a_grave_chart_is_not_low(night):
+    assert "low" not in (night["dissection"]["risk_band"], night["shocked"]["risk_band"])
+    scores = pl.DataFrame(
+        {"visit_id": [*"abcd"], "risk": [0.01, 0.01, 0.2, 0.01], "grave_findings": ["x", None, "x", "x"]}
+    )
+    flags = pl.DataFrame({"visit_id": ["d"], "kind": [FLAG]})
+    warned = understated(scores, flags, BandCuts(moderate=0.05, high=0.3, very_high=0.5))
+    assert warned["visit_id", "note"].rows() == [("a", "The chart is graver than this risk suggests: x")]
 
 
 def test_a_flag_leaves_the_risk_as_the_model_gave_it(night):
@@ -241,3 +258,12 @@ def test_a_new_label_is_watched_at_once_and_a_broken_vocabulary_stops_nothing(wo
     items.write_text("[items")
     assert ward.night(workspace)["V"]["red_flag"] == "Heart rate 20 /min"
     assert "items.toml is not valid TOML" in caplog.text
+
+
+def test_a_urine_strips_ph_is_no_flag_and_hides_no_blood_gas(workspace):
+    ward = Ward()
+    for visit, ph in enumerate(["5.0", "5.5", "6.0", "6.5", "6.5"] * 2):
+        ward.admit(f"urine {visit}").lab(f"urine {visit}", "pH", ph)
+    rows = ward.admit("acid").lab("acid", "pH", "6.84").admit("either").lab("either", "pH", "7.0").night(workspace)
+    assert {visit: row["red_flag"] for visit, row in rows.items() if row["red_flag"]} == {"acid": "pH 6.84"}
+    assert rows["either"]["data_warning"] == "pH: the newest entry may be of blood or of urine"

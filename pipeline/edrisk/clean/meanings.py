@@ -5,6 +5,7 @@ import polars as pl
 from edrisk.clean.rules import Rules
 from edrisk.clean.wordings import read_under_items
 from edrisk.settings.config import ItemMapping, Site
+from edrisk.values.item_keys import key_part
 from edrisk.values.numbers import DecimalMark
 from edrisk.values.results import (
     NO_RESULT,
@@ -35,6 +36,7 @@ def interpret(
     A meaning has an `item`, and a `number` in its standard unit, a `category`, or the `reason` for having neither.
     Where that is `no result`, `no_result_kind` is `spoiled`, `withdrawn` or null. Under an item that `is_numeric`,
     a category is a finding such as `unmeasurable`, or one of the few words that values.toml allows there.
+    `written_number` is the number before it is converted, even if it is impossible.
     """
     marks: DecimalMarks = {}
     parts = []
@@ -155,8 +157,9 @@ def _standardise(named: pl.DataFrame, rules: Rules) -> pl.DataFrame:
         pl.when(pl.col("number").is_not_null() & number.is_null()).then(pl.lit("impossible value")),
     )
     return named.select(
-        *("source_table", "label", "specimen", "unit", "text", "n_rows", "written_unit"),
+        *("source_table", "label", "specimen", "unit", "text", "n_rows", "written_unit", "mapped_label", "mapped_unit"),
         *("item", "name", "standard_unit", "is_known", "is_numeric", "bound", "category"),
+        written_number=pl.col("number") * pl.col("mapped_factor"),
         number=pl.when(reason.is_null()).then(number),
         reason=reason,
         no_result_kind=pl.when(reason == NO_RESULT).then("no_result_kind"),
@@ -178,8 +181,10 @@ def _mark_remarks(meanings: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     """A remark is text that is neither a listed category nor a range. `has_remarks` marks items with numbers too."""
     category = pl.col("category")
     is_result = category.is_in([*rules.values.categories]) | category.str.contains(r"^[^\p{L}]+$")
+    with_words = [key for key, entry in rules.items.entries.items() if entry.has_words]
+    takes_any_text = ~pl.col("is_known") | key_part(pl.col("item"), "stem").is_in(with_words)
     return (
-        meanings.with_columns(is_remark=(~pl.col("is_known") & (pl.col("is_dash") | ~is_result)).fill_null(False))
+        meanings.with_columns(is_remark=(takes_any_text & (pl.col("is_dash") | ~is_result)).fill_null(False))
         .with_columns(has_remarks=(pl.col("is_remark").any() & pl.col("number").is_not_null().any()).over("item"))
         .drop("is_dash")
     )

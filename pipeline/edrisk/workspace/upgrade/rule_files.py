@@ -8,7 +8,7 @@ import io
 import shutil
 import tomllib
 from collections.abc import Collection, Iterator, MutableMapping
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeGuard
@@ -30,7 +30,13 @@ def up_to_date(path: Path, keep: Collection[str] = ()) -> bytes:
 
     The tables named in `keep` stay as they are. A file that cannot be parsed is left for its reader to refuse.
     """
-    own, shipped, released = path.read_bytes(), resources.RULES / path.name, RELEASED / path.name
+    return _up_to_date(path, path.read_bytes(), tuple(keep))
+
+
+# Merging takes half a second, and a watcher asks at every tick.
+@lru_cache(maxsize=32)
+def _up_to_date(path: Path, own: bytes, keep: tuple[str, ...]) -> bytes:
+    shipped, released = resources.RULES / path.name, RELEASED / path.name
     if not released.exists() or own == shipped.read_bytes():
         return own
     try:
@@ -43,8 +49,7 @@ def up_to_date(path: Path, keep: Collection[str] = ()) -> bytes:
     if ours == base and not keep:
         return shipped.read_bytes()
     if path.suffix == ".csv":
-        taken = {_letters(synonym) for synonym, term in ours.items() if base.get(synonym) != term}
-        today = {synonym: term for synonym, term in today.items() if synonym in ours or _letters(synonym) not in taken}
+        today = _synonyms_give_way(today, ours, base)
         _carry_over(base, ours, today)
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([("synonym", "term"), *today.items()])
@@ -102,12 +107,25 @@ def _letters(word: str) -> str:
     return "".join(filter(str.isalnum, word.casefold())) or word
 
 
+def _synonyms_give_way(today: Content, ours: Content, base: Content) -> Content:
+    """Today's synonyms, less those that contradict a site's. A term is also a synonym of itself."""
+    edits = {synonym: term for synonym, term in ours.items() if base.get(synonym) != term}
+    taken = {_letters(wording): term for synonym, term in edits.items() for wording in (term, synonym)}
+    return {
+        synonym: taken.get(_letters(term), term)
+        for synonym, term in today.items()
+        if synonym in ours or _letters(synonym) not in taken
+    }
+
+
 def _give_way(document: MutableMapping[str, Any], news: set[Fact], taken: set[str]) -> None:
     """Remove the new words and items to which the site has already given a meaning of its own."""
     for (*tables, key), word in sorted(news):
         table = reduce(lambda parent, name: parent.get(name, {}), tables, document)
         if key == "name" and {_letters(word), _letters(tables[-1])} & taken:
             document[tables[0]].pop(tables[-1], None)
+        elif tables == ["specimens"] and _letters(key) in taken:
+            table.pop(key, None)
         elif key not in _UNITS and _letters(word) in taken and _is_words(table.get(key)) and word in table[key]:
             table[key].remove(word)
 
