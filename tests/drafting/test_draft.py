@@ -102,9 +102,10 @@ def test_no_time_is_guessed_and_every_guess_is_marked(drafted):
 
 
 def test_what_may_tell_the_outcome_is_not_read(drafted):
-    tellers = ["Length of stay (h)", "ICU days", "Peak troponin (ng/L)", "GCS at discharge", "Lactate 24h (mmol/L)"]
-    tellers += ["Mechanical ventilation", "Heart failure", "SepsisLabel", "最高体温（℃）", "Adrenaline dose (mg/mL)"]
-    columns = dict.fromkeys([*tellers, "Lactate", "Novelase (U/L)", "GCS", 'Odd "name"\n[x]'], 1)
+    tellers = ["Length of stay (h)", "ICU days", "Peak troponin (ng/L)", "GCS at discharge", "PEEP", "CA"]
+    tellers += ["Lactate 24h (mmol/L)", "Mechanical ventilation", "Heart failure", "SepsisLabel"]
+    tellers += ["最高体温（℃）", "Adrenaline dose (mg/mL)"]
+    columns = dict.fromkeys([*tellers, "Lactate", "Novelase (U/L)", "GCS", 'Odd "name"\n[x]'], 3) | {"CA": 1}
     workspace = drafted({"ed": VISITS.with_columns(**columns)})
     tables = tables_of(workspace)
     assert (tables["labs"].labs, tables["vitals"].observations) == (("Lactate", "Novelase (U/L)"), ("GCS",))

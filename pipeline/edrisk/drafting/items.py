@@ -13,9 +13,9 @@ from edrisk.values.vocabulary import Vocabulary
 Layout = Literal["labs", "observations"]
 
 _AT_THE_BEDSIDE = re.compile(
-    r"heart rate|respiratory rate|(?:systolic|diastolic|mean arterial|central venous) pressure|oxygen .*|temperature"
-    r"|gcs.*|consciousness|pain score|supplemental oxygen|fio2|end-tidal.*|etco2|urine output|weight|height|bmi"
-    r"|ejection fraction|lv end-diastolic diameter|stenosis .*|qtc|qrs duration"
+    r"heart rate|respiratory rate|(?:systolic|diastolic|mean arterial|central venous) pressure|temperature"
+    r"|gcs.*|consciousness|pain score|supplemental oxygen|fio2|end-tidal.*|urine output|weight|height|bmi"
+    r"|ejection fraction|lv end-diastolic diameter|stenosis .*|qtc|qrs duration|oxygen (?:saturation|device|flow)"
 )
 _BEDSIDE_UNIT = re.compile(r"(?i)mm ?hg|° ?[cf]|deg ?[cf]|bpm|(?:beats|breaths|次)? ?/ ?(?:min|分钟?)")
 _LAB_UNIT = re.compile(r"(?i).*/ ?(?:(?:100 ?)?(?:mc|[dmμu])?l|mm\^?3|[hl]pf?)(?: ?(?:feu|ddu))?|fl|pg")
@@ -26,6 +26,7 @@ _HINDSIGHT = re.compile(
     r"|vent\w*(?<!ventricular))\b"
     r"|出 ?院|末 ?次|最 ?[高低差大小后终]|峰 ?值|复 ?查|术 ?后|死|转 ?归|抢 ?救|呼 ?吸 ?机|第"
 )
+_OF_THE_INTUBATED = ("peep", "tidal volume")
 _LONGEST_NAME_WORDS = 12
 
 
@@ -55,6 +56,8 @@ def layout_of(sample: Sample, header: str, vocabulary: Vocabulary, *, is_visit_t
     if is_repeated or _HINDSIGHT.search(" ".join(words)):
         return None
     [key] = resolved_keys([(label, unit)], vocabulary)
+    if key in _OF_THE_INTUBATED:
+        return None
     if key and not vocabulary.entries[key].is_numeric:
         # On the visit's row, "heart failure" may have been coded after the patient left.
         return (
@@ -64,6 +67,9 @@ def layout_of(sample: Sample, header: str, vocabulary: Vocabulary, *, is_visit_t
             if not is_visit_table and _is_finding(sample, header)
             else None
         )
+    # Filled with ones and zeros, CA is more likely a cardiac arrest than calcium.
+    if not unit and len(values := sample.values(header)) and values.is_in(["0", "1", "0.0", "1.0"]).all():
+        return None
     if not (has_numbers(sample, header) or (key and not is_visit_table)):
         return None
     if key:
