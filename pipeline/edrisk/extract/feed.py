@@ -80,6 +80,8 @@ class Feed:
         self._selected, self._times = self.supplied, table.times
         self.schema = self._types = staged_schema(table)
         self.known_at = settings.known_at
+        if self.known_at:
+            self.supplied = [*self.supplied, TIMED_BY[self.layout]]
         self._visit_times: pl.DataFrame | None = None
 
     def take_times_from(self, visits: pl.DataFrame) -> None:

@@ -149,10 +149,12 @@ class TimeReader:
         )
 
     def _split(self, text: pl.Series) -> tuple[pl.Series, pl.DataFrame | None]:
-        """The times in the commonest spelling, which parses far faster, and the parts of the others."""
-        plain = text.str.replace("T", " ", literal=True).str.to_datetime(
-            "%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False
-        )
+        """The times in the commonest spellings, which parse far faster, and the parts of the others."""
+        spaced = text.str.replace("T", " ", literal=True)
+        plain = spaced.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+        if plain.null_count() > text.null_count():
+            to_the_minute = spaced.set(spaced.str.len_bytes() != len("2021-03-04 15:30"), None)
+            plain = plain.fill_null(to_the_minute.str.to_datetime("%Y-%m-%d %H:%M", time_unit="us", strict=False))
         plain = plain.set((plain.dt.year() < 1000) | (text.str.find("-", literal=True) != 4), None)
         others = text.filter(plain.is_null()).drop_nulls().unique()
         if others.is_empty():
