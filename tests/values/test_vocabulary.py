@@ -31,6 +31,9 @@ def resolve(label, specimen=None, unit=None, vocabulary=VOCABULARY):
         ("Magnesium (Mg)", None, "mg/dL", "magnesium"),
         ("heart_rate", None, "bpm", "heart rate"),
         ("NIMAP", None, None, "mean arterial pressure"),
+        ("Calcium (ABG)", None, "mmol/L", "ionised calcium"),
+        ("钙", "动脉血", "mmol/L", "ionised calcium"),
+        ("Total calcium", "arterial", "mmol/L", "calcium"),
         # Specimens
         ("Potassium", "Li-Hep plasma", "mmol/L", "potassium"),
         ("白细胞计数", "EDTA抗凝血", "10^9/L", "white cells"),

@@ -13,6 +13,7 @@ from edrisk.safety.red_flags import ADULT, RedFlags
 from edrisk.settings.config import Site
 from edrisk.values.consciousness import consciousness_level
 from edrisk.values.item_keys import NO_UNIT, key_part, without_unit
+from edrisk.values.labels import is_of_a_gas
 from edrisk.values.results import NO_RESULT, SPOILED, TOO_HIGH, TOO_LOW, UNIT_CONFLICT, UNMEASURABLE, WITHDRAWN
 
 _SPELLING = "source_table, label, specimen, unit, text"
@@ -24,7 +25,6 @@ LEAVES_LIMIT_OPEN = (pl.col("bound").eq_missing("<") & pl.col("low").is_finite()
 # No blanks: "see comment", Epic's 9999999 for a result in words, and a monitor's ---/--- for a failed attempt.
 _HELD_ELSEWHERE = r"(?i)\bsee\b|见|9999|\?|- ?/ ?-"
 _NOT_BLOOD = r"urin|catch|stream|cath|fluid|drain|aspirate|dialys|gastric|sputum|swab|尿|便|痰|[^血]液|引流"
-_BLOOD_GAS = r"(?i)\b(?:art|arterial|abg|vbg|gas)\b|动脉|血气"
 _PROBLEMS = {
     "impossible value": "is impossible",
     UNIT_CONFLICT: "has two different units",
@@ -115,11 +115,14 @@ def _with_watched_item(meanings: pl.DataFrame, rules: Rules, with_limits: set[st
         .with_columns(watched=stem, is_unlisted_specimen=is_unlisted, own_unit=key_part(key, "unit").fill_null(NO_UNIT))
         .filter(pl.col("own_unit") != "/hpf")
     )
-    # A gas analyser measures only the ionised part, and often just calls it calcium.
-    is_of_a_gas = pl.concat_str("label", "specimen", separator=" ").str.contains(_BLOOD_GAS)
-    is_ionised = (pl.col("watched") == "calcium") & is_of_a_gas
-    return meanings.join(items, on="item", maintain_order="left").with_columns(
-        watched=pl.when(is_ionised).then(pl.lit("ionised calcium")).otherwise("watched")
+    # The rules of release 0.1.0 have no `in_a_gas`, and take a gas analyser's calcium for the total.
+    named = meanings.filter(key.str.starts_with("calcium")).select("label", "specimen").unique()
+    gases = named.with_columns(is_gas=pl.Series([is_of_a_gas(*each) for each in named.rows()], dtype=pl.Boolean))
+    is_ionised = (pl.col("watched") == "calcium") & pl.col("is_gas")
+    return (
+        meanings.join(items, on="item", maintain_order="left")
+        .join(gases, on=["label", "specimen"], how="left", nulls_equal=True, maintain_order="left")
+        .with_columns(watched=pl.when(is_ionised).then(pl.lit("ionised calcium")).otherwise("watched"))
     )
 
 

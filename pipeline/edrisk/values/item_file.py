@@ -48,6 +48,7 @@ class Entry(Variant):
     has_words: bool = False
     is_arterial: bool = False
     is_like_venous: bool = False
+    in_a_gas: Word | None = None
     urine_strip: UrineStrip | None = None
     variants: list[Variant] = Field(default_factory=list)
 
@@ -96,6 +97,8 @@ class ItemsFile(Section):
         for key, entry in self.items.items():
             if unknown := {*entry.names_in, *filter(None, [entry.specimen])} - self.specimens.keys():
                 raise ValueError(f"items.{key}: {min(unknown)!r} is not one of the specimens")
+            if entry.in_a_gas and entry.in_a_gas not in self.items:
+                raise ValueError(f"items.{key}.in_a_gas: {entry.in_a_gas!r} is not one of the items")
             if self.parts and (unknown := set(entry.qualifiers) - self.parts.qualifiers.keys()):
                 raise ValueError(f"items.{key}.qualifiers: {min(unknown)!r} is not one of parts.qualifiers")
         return self

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 
 LONGEST_LABEL_WORDS = 40
 BLOOD = frozenset({"blood", "arterial", "venous"})
+_BLOOD_GAS = re.compile(r"(?i)\b(?:art|arterial|abg|vbg|gas)\b|动脉|血气")
+_TOTAL = re.compile(r"(?i)total|总")
 
 # Chinese has no spaces, so each of its characters is a word.
 _WORD = re.compile(r"[\u3400-\u9fff]|[%#]|(?:[^\W_\u3400-\u9fff]|\+)+")
@@ -15,6 +17,11 @@ _CHINESE_GAP = re.compile(r"(?<=[\u3400-\u9fff]) | (?=[\u3400-\u9fff])")
 def words_of(label: str) -> list[str]:
     """The label's words in lower case, without punctuation but for %, # and +."""
     return _WORD.findall(unicodedata.normalize("NFKC", label).casefold())
+
+
+def is_of_a_gas(label: str, specimen: str | None) -> bool:
+    """Whether a gas analyser seems to have measured it. A total, from an arterial line, is the laboratory's."""
+    return bool(_BLOOD_GAS.search(f"{label} {specimen or ''}")) and not _TOTAL.search(label)
 
 
 def fold_name(label: str) -> str:

@@ -16,7 +16,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.settings.base import read_toml
 from edrisk.values.item_file import Conversion, ItemsFile, Meaning
 from edrisk.values.item_keys import NO_UNIT, split_key
-from edrisk.values.labels import BLOOD, cores, fold_name, plain_name, words_of
+from edrisk.values.labels import BLOOD, cores, fold_name, is_of_a_gas, plain_name, words_of
 from edrisk.values.name_parts import Match, NameParts
 from edrisk.values.results import ValueRules
 from edrisk.values.units import Units
@@ -282,6 +282,8 @@ class Vocabulary:
         if len(meanings) != 1:
             return self._unlisted(label, stated, unit)
         meaning = meanings[0]
+        if (key := meaning.entry.in_a_gas) and is_of_a_gas(label, specimen):
+            meaning = Meaning(key, self.entries[key], self.entries[key])
         entry = meaning.entry
         specimens = specimens or frozenset(filter(None, [entry.specimen]))
         apart = specimens - BLOOD or (specimens & {"venous"} if entry.is_arterial else frozenset())
