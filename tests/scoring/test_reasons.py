@@ -133,6 +133,7 @@ def test_a_term_that_the_prior_does_not_know_needs_more_than_a_chance_weight():
             40,
             ["Systolic pressure 85 mmHg (low), and Heart rate 125 /min (high)"],
         ),
+        ({"oxygen saturation": 86}, [], 40, ["Oxygen saturation 86 % (low)"]),
         ({}, ["complaint:aortic dissection"], 40, ["Complaint: aortic dissection"]),
         ({"systolic pressure": 85, "heart rate": 125}, [], 0.5, []),
         ({"heart rate": 125}, ["history:cirrhosis"], 99, []),

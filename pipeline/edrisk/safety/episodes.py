@@ -98,11 +98,9 @@ def mark(scores: pl.DataFrame, settle: timedelta | pl.Expr, by: Sequence[str] = 
         new_flags=new_flags,
     )
     rows = rows.with_columns(ends=_ends(rows, opens, is_watched, closes))
-    masks = {"below": is_below, "clear": is_clear, "rests": rests, "settles": settles}
+    masks = map(pl.Series, "abcd", (is_below, is_clear, rests, settles))
     flags = pl.col("flags").list.sort().list.join(";")
-    state = pl.struct(
-        _STATUS, "may_notify", flags, high=IS_HIGH, **{name: pl.Series(each) for name, each in masks.items()}
-    )
+    state = pl.struct(_STATUS, "may_notify", flags, *masks, high=IS_HIGH)
     turns = _changes(rows.select(state.rle_id()).to_series().to_numpy()) | opens
     is_notable = turns | _previous(turns[::-1], True)[::-1] | adds_flag | _first_since(is_very_high, opens)
     is_peak = (pl.int_range(pl.len()) == pl.col("risk").arg_max()).over("episode").fill_null(False)

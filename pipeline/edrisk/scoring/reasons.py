@@ -24,6 +24,8 @@ SMALLEST_LEARNED_TERM = 0.2
 MARKED_LOG_ODDS = 0.5
 # About seven times a well patient's odds, which the deadliest diagnoses reach alone.
 GRAVE_LOG_ODDS = 2.0
+# One value with these log-odds calls for a review by itself, as a systolic pressure of 90 does in NEWS2.
+GRAVE_VALUE = 1.0
 
 _SUBJECT, _WEIGHT = pl.col("subject"), pl.col("contribution")
 _KEY = ["snapshot", "subject"]
@@ -111,11 +113,12 @@ def read_charts(inputs: Inputs, model: PortableModel, profile: Profile) -> Chart
 
 
 def grave_findings(findings: pl.DataFrame, chart: pl.DataFrame) -> pl.DataFrame:
-    """`snapshot` and `grave_findings`, in words, where this visit's findings are together too bad for `low`."""
+    """`snapshot` and `grave_findings`, in words, where this visit's findings are too bad for `low`."""
     acute = findings.filter(_SUBJECT.str.contains("^(item|term:(complaint|diagnosis)):"))
+    is_grave_alone = _SUBJECT.str.starts_with("item:") & (pl.col("log_odds") >= GRAVE_VALUE)
     return (
         acute.filter(pl.col("log_odds") >= MARKED_LOG_ODDS)
-        .filter(pl.col("counted").sum().over("snapshot") >= GRAVE_LOG_ODDS)
+        .filter(((pl.col("counted").sum() >= GRAVE_LOG_ODDS) | is_grave_alone.any()).over("snapshot"))
         .join(chart, on=_KEY, maintain_order="left")
         .group_by("snapshot")
         .agg(grave_findings=pl.col("description").head(N_REASONS).str.join(", and "))

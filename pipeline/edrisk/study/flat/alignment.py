@@ -87,7 +87,7 @@ def _difference(first: Variable, second: Variable, n_unread: int) -> tuple[str |
         return None, False
     if ours.dtype.is_numeric():
         # Zero is the same in every unit, and often stands for "not measured".
-        return _shift(*(each.filter(each != 0).to_numpy() for each in (ours, theirs)))
+        return _shift(ours.filter(ours != 0).to_numpy(), theirs.filter(theirs != 0).to_numpy())
     shares = {value: ((ours == value).sum() / len(ours), (theirs == value).sum() / len(theirs)) for value in set(ours)}
     is_lost = any(
         value != OTHER and not now and before >= max(COMMON, 5 / len(theirs)) for value, (before, now) in shares.items()

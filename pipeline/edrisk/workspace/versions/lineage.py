@@ -41,9 +41,8 @@ def learned_through(workspace: Workspace, card: Card, site: str, db: DuckDBPyCon
     for each in card.histories:
         days_left = pl.col("digest").replace_strict(each.days_left, default=None, return_dtype=pl.Int64)
         # Each recognised run gives a time that is up to a day late.
-        found += (
-            runs.select((pl.col("arrived_at") + pl.duration(days=days_left)).min() + _LEEWAY).to_series().drop_nulls()
-        )
+        if latest := runs.select((pl.col("arrived_at") + pl.duration(days=days_left)).min()).item():
+            found.append(latest + _LEEWAY)
     if site in card.scorers and provenance.is_own(workspace, card):
         found.append(read_card(workspace, card.scorers[site]).learned_through)
     return max(found, default=None)
