@@ -19,6 +19,13 @@ SELECT visit, arrived_at, arrived_at, true, false, arrived_at, phrase, NULL
 FROM visits
 JOIN arrests ON arrests.text = complaint;
 
+-- A date alone is read as its last second, in whichever zone. Who died on the day of leaving did not outlive the visit
+-- by hours, as far as anyone knows, and must not give a snapshot at departure.
+UPDATE event_records SET occurred_at = departed_at
+FROM visits
+WHERE visits.visit = event_records.visit AND is_death AND second(stated_at) = 59 AND minute(stated_at) % 15 = 14
+    AND departed_at > greatest(arrived_at, stated_at - INTERVAL 1 DAY) AND departed_at < stated_at;
+
 -- A death is often filed under the wrong patient. Half an hour allows for vital signs that were charted late.
 UPDATE event_records SET is_event = false, veto = 'later vital signs'
 FROM (
@@ -32,6 +39,8 @@ FROM (
                 WHEN item = 'gcs' THEN 3
             END
             AND replaced_at IS NULL
+            -- Values that have no time of their own are often dated at the departure.
+            AND taken_at IS DISTINCT FROM departed_at
             AND patient IN (SELECT patient FROM event_records JOIN visits USING (visit) WHERE is_event AND is_death)
         GROUP BY patient
     ) USING (patient)

@@ -1,6 +1,6 @@
 """Deaths that are columns of the visit. A visit in doubt is not trained on, and its row has a warning."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 
@@ -63,7 +63,39 @@ def test_a_time_of_death_counts_whatever_the_outcome_says(verdicts):
 def test_a_site_can_say_what_stands_for_no_death_and_that_it_has_dates_only(verdicts):
     settings = AT_DEATH + 'other_values = ["alive", "1900-01-01"]\ndates_only = true'
     rows = [(LEFT, "", death) for death in ("Alive", "1900-01-01 00:00:00", str(datetime(2021, 3, 14)))]
-    assert verdicts(settings, rows) == [None, None, "2021-03-14 23:59"]
+    assert verdicts(settings, rows) == [None, None, LEFT]
+
+
+def test_a_death_on_the_day_of_leaving_whose_time_is_unknown_is_no_death_after_departure(verdicts):
+    cases = {
+        (LEFT, "", "2021-03-14"): LEFT,
+        (LEFT, "", "2021-03-14 00:00"): LEFT,
+        (LEFT, "", "2021-03-15 00:00:00"): "2021-03-15 23:59",
+        (LEFT, "", "2021-03-14 20:00"): "2021-03-14 20:00",
+    }
+    assert verdicts(AT_DEATH, cases) == list(cases.values())
+
+
+def test_a_timed_outcome_is_known_before_the_end_of_the_date_of_death(site_of):
+    rows = "visit_id|patient_id|arrived_at|sex|age|departed_at|outcome|death\n"
+    rows += f"1|P|2021-03-14 10:00|F|50|{LEFT}|Died|2021-03-14"
+    site = site_of(SECTION + OUTCOME + AT_DEATH + AT_DEPARTURE, timezone="Asia/Kolkata", emg_visit=rows)
+    assert cleaned(site, datetime(2021, 3, 14, 12, tzinfo=UTC)).visits["1"]["event_at"] == datetime(2021, 3, 14, 9, 30)
+
+
+@pytest.mark.parametrize("charted", [LEFT, "2021-03-14 14:00"])
+def test_vitals_dated_at_the_departure_contradict_no_death_and_many_contradictions_stop(site_of, as_of, charted):
+    visits = [f"{n}|P{n}|2021-03-14 10:00|F|50|{LEFT}|2021-03-14 12:00" for n in range(10)]
+    site = site_of(
+        SECTION + AT_DEATH,
+        emg_visit="\n".join(["visit_id|patient_id|arrived_at|sex|age|departed_at|death", *visits]),
+        emg_observation="\n".join(f"{n}|{charted}|Pulse|80|" for n in range(10)),
+    )
+    if charted == LEFT:
+        assert {visit["event_at"] for visit in cleaned(site, as_of).visits.values()} == {datetime(2021, 3, 14, 12)}
+    else:
+        with pytest.raises(EdriskError, match="In 10 of 10 visits with a death, vital signs were taken after it"):
+            cleaned(site, as_of)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from edrisk.clean.rules import Rules
+from edrisk.commands.check.advice import _on_events_that_end
 from edrisk.commands.check.command import check
 from edrisk.core.errors import EdriskError
 
@@ -250,3 +251,9 @@ def test_an_id_that_strangers_share_is_noted(site_of, as_of):
     people = [("T", age) for age in (20, 35, 50, 65, 80, 90)] + [("A", age) for age in (70, 70, 7, 70, 71)]
     visits = [f"{n}|{patient}|2021-11-{n + 1:02} 10:00||F|{age}" for n, (patient, age) in enumerate(people)]
     assert "- 6 visits share a patient_id" in checked(site_of(emg_visit="\n".join(visits)), as_of).text
+
+
+@pytest.mark.parametrize(("events", "is_named"), [([6, 6, 0], True), ([6, 0, 6], False), ([2, 2, 0], False)])
+def test_events_that_stop_coming_are_named(events, is_named):
+    months = pl.DataFrame({"month": ["2026-01", "2026-02", "2026-03"], "n_visits": 100, "n_with_event": events})
+    assert ["since 2026-03" in words for words in _on_events_that_end(months)] == [True] * is_named

@@ -217,3 +217,23 @@ def test_a_wide_file_reads_as_its_long_tables(drafted, tmp_path, as_of, name):
     assert found.visits == expected.visits
     assert len(found.values) == 3 * 21
     assert_frame_equal(found.values, expected.values, check_row_order=False)
+
+
+def test_a_30_day_death_is_not_drafted_and_a_date_of_death_asks_for_the_outcomes_time(drafted):
+    has_died = pl.Series([n % 4 == 0 for n in range(24)])
+    visits = VISITS.with_columns(
+        mort30=has_died.cast(int),
+        Disposition=has_died.replace_strict({True: "Died", False: "Home"}),
+        dthdt=pl.when(has_died).then(later(5).dt.date()),
+    )
+    text = text_of(drafted({"visits": visits}))
+    assert re.search(r'not read: .*"mort30"', text)
+    assert 'columns.event_at = "dthdt"' in text
+    assert 'columns.outcome_at = "?"' in text
+
+
+def test_a_second_table_of_visits_is_asked_about(drafted):
+    workspace = drafted({"visits": VISITS.head(12), "spring": VISITS.tail(12)})
+    assert re.search(r'select = "\?" .*"spring"', text_of(workspace))
+    with pytest.raises(EdriskError, match="select"):
+        workspace.settings()

@@ -10,6 +10,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.extract.feed import Feed
 from edrisk.extract.scope import Scope, Window
 from edrisk.settings.source import Source
+from tests.pipeline import cleaned
 
 START, HOUR = datetime(2021, 3, 1, 0, 10), timedelta(hours=1)
 LABS = {"labs": ["K (mmol/L)", "NEUT#", "NEUT%"], "units": {"NEUT#": "10^9/L"}, "columns": {"resulted_at": "at"}}
@@ -217,3 +218,13 @@ def test_a_time_is_never_assumed(stage, save):
 def test_settings_that_cannot_work_are_refused(tables, message):
     with pytest.raises(ValidationError, match=message):
         Source(location=".", tables=tables)
+
+
+def test_a_series_of_values_cannot_all_be_known_at_arrival(site_of, as_of):
+    visits = [f"{n}|P{n}|2021-03-14 10:00||F|50|{pulse}" for n in range(10) for pulse in (80, 150)]
+    site = site_of(
+        '[sources.main.tables.vitals]\npart_of = "emg_visit"\nknown_at = "arrival"\nobservations = ["Pulse"]',
+        emg_visit="\n".join(["visit_id|patient_id|arrived_at|departed_at|sex|age|Pulse", *visits]),
+    )
+    with pytest.raises(EdriskError, match="10 visits have several values of one column"):
+        cleaned(site, as_of)

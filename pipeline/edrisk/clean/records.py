@@ -12,7 +12,7 @@ from edrisk.schemas.source import is_feed_fault
 def clean_records(db: DuckDBPyConnection, rules: Rules) -> None:
     """Create `orders`, `event_records`, `events`, `terms` and `term_spellings`, once `visits` exists.
 
-    Raises EdriskError if `is_event` cannot be read in many visits.
+    Raises EdriskError if `is_event` cannot be read in many visits, or if later vital signs contradict many deaths.
     """
     db.execute(read_sql("clean/orders"))
     _refuse_unreadable_flags(db)
@@ -22,6 +22,7 @@ def clean_records(db: DuckDBPyConnection, rules: Rules) -> None:
     complaints = column(db.sql("SELECT DISTINCT complaint FROM visits WHERE complaint NOTNULL"))
     lookups(db, matches=rules.events.classify(records), arrests=rules.events.arrived_in_arrest(complaints))
     db.execute(read_sql("clean/events"))
+    _refuse_contradicted_deaths(db)
 
     conditions = column(db.sql("SELECT DISTINCT text FROM texts WHERE kind <> 'medication'"))
     drugs = column(db.sql("SELECT DISTINCT text FROM texts WHERE kind = 'medication'"))
@@ -39,4 +40,17 @@ def _refuse_unreadable_flags(db: DuckDBPyConnection) -> None:
         raise EdriskError(
             f"emg_order.is_event is neither true nor false in {unreadable:,} visits. "
             "Write true/false, yes/no or 1/0, and leave it empty where the text should decide."
+        )
+
+
+def _refuse_contradicted_deaths(db: DuckDBPyConnection) -> None:
+    """A few are misfiled. Without many, the rest no longer show how often patients die."""
+    [(contradicted, recorded)] = db.sql(
+        """SELECT count(DISTINCT visit) FILTER (NOT is_event), count(DISTINCT visit)
+        FROM event_records WHERE is_death AND (is_event OR veto = 'later vital signs')"""
+    ).fetchall()
+    if contradicted and is_feed_fault(contradicted, contradicted / recorded):
+        raise EdriskError(
+            f"In {contradicted:,} of {recorded:,} visits with a death, vital signs were taken after it. Check the "
+            "time zones of both, and give a death whose time of day is unknown as a date alone."
         )

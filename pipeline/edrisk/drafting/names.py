@@ -15,11 +15,12 @@ _WHEN = (
     r"(?:(?:date(?:and)?time|date|time(?:stamp)?|dt|dttm|dtm|ts|at|on|instant)(?:utc|local)?|日期时间|时间|日期|时刻)"
 )
 _ED = r"(?:ed|er|emergency|急诊)?"
-_DEATH = r"(?:death|died|dead|deceased|expired?|mortality|mort|死亡)"
+_DEATH = r"(?:death|dth|died|dead|deceased|expired?|mortality|mort|死亡)"
 _RESCUE = (
     r"(?:cpr|resuscitation|rescue|(?:cardiac)?arrest|defibrillation|intubation|抢救|心肺复苏|心脏骤停|除颤|气管插管)"
 )
-_SPAN = r"(?:(?:in)?hospital|ed|院内|住院|急诊|(?:at|within|day)?\d+(?:h|hours?|d|days?|天|日|小时)?)?"
+# Not "30-day" and the like: no time of the visit is that of such a death.
+_SPAN = r"(?:(?:in)?hospital|ed|院内|住院|急诊)?"
 
 
 def _time_of(what: str) -> str:

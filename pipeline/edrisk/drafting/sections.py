@@ -18,6 +18,9 @@ from edrisk.settings.source import UNDECIDED
 from edrisk.values.vocabulary import Vocabulary
 
 _OF_A_VISIT = ("arrived_at", "departed_at", "sex", "age", "birth_date", "triage_level", "complaint")
+_ALIKE = (
+    "what becomes of the same columns' rows in {}. Put all visits in one table and remove this line, or select them"
+)
 _NO_EVENTS = """
 # No death or rescue was found. If a column holds the time of one, and is otherwise empty:
 # [sources.main.tables.events]
@@ -75,6 +78,12 @@ class _Drafter:
     def draft(self) -> Draft:
         visits = self._visits
         self._visit_section()
+        twins = [s for s in self._samples if s is not visits and set(s.cells) == set(visits.cells)]
+        self._samples = [sample for sample in self._samples if all(sample is not twin for twin in twins)]
+        if twins:
+            self._sections["emg_visit"].ask(
+                "select", quoted(UNDECIDED), _ALIKE.format(listed([s.title for s in twins]))
+            )
         for sample in self._samples:
             self._long_section(sample)
         for sample in self._samples:
@@ -257,6 +266,8 @@ class _Drafter:
             section = self._event_section("deaths", sample, "death", death)
             if words:
                 self._outcome_lines(section, *words.pop(0))
+                if not sample.values(death).str.replace(MIDNIGHT, "").str.contains(r"\d[:时]").any():
+                    section.known_from("outcome_at", remark=f"{quoted(death)} has no time of day")
         for header, found in words:
             if found.deaths or not death:
                 section = self._event_section("outcomes", sample, "death", None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 import polars as pl
 from typing_extensions import override
@@ -23,6 +23,7 @@ _RECORDS = {"death": "Patient died", "rescue": "Event"}
 _TIMES = ("event_at", "outcome_at")
 MIDNIGHT = r"[ T]0?0:00(?::00(?:\.0+)?)?$"
 _LONGEST_WORD = 30
+_TO_THE_LAST_SECOND = timedelta(days=1, seconds=-1)
 
 
 def outcome_key(words: pl.Expr) -> pl.Expr:
@@ -49,6 +50,7 @@ class EventColumns(RepeatedRows):
         super().__init__(replace(table, optional=stated), origin, settings)
         assert settings.event
         self._record, self._has_dates_only = _RECORDS[settings.event], settings.dates_only
+        self._is_death = settings.event == "death"
         self._event_values, self._other_values = _keys(settings.event_values), _keys(settings.other_values)
         self._types = staged_schema(table)
         self._place = f"[{origin.section}.tables.{table.name}]"
@@ -57,7 +59,7 @@ class EventColumns(RepeatedRows):
 
     @override
     def where(self, name: str) -> str:
-        times = " or ".join(time for time in _TIMES if time in self._columns) or "known_at"
+        times = " or ".join(column for column in _TIMES if column in self._columns) or "known_at"
         return super().where(times if name == "ordered_at" else name)
 
     @override
@@ -80,9 +82,15 @@ class EventColumns(RepeatedRows):
     @override
     def _tidy(self, cells: pl.Series) -> pl.Series:
         cells = super()._tidy(cells)
-        if not (self._has_dates_only and cells.name in _TIMES):
+        # Registers fill an unknown time of death with midnight.
+        may_be_dates = self._has_dates_only or (cells.name == "event_at" and self._is_death)
+        if not (may_be_dates and cells.name in _TIMES) or cells.dtype == pl.Date:
             return cells
-        return cells.str.replace(MIDNIGHT, "") if cells.dtype == pl.String else cells.dt.date()
+        if cells.dtype == pl.String:
+            return cells.str.replace(MIDNIGHT, "")
+        if self._has_dates_only:
+            return cells.dt.date()
+        return cells.zip_with(cells.dt.time() != time(), cells + _TO_THE_LAST_SECOND)
 
     def _judged(self, cells: pl.DataFrame) -> pl.DataFrame:
         word, garbled = outcome_key(pl.col("outcome")).fill_null(""), pl.col(unread("event_at"))
@@ -101,10 +109,15 @@ class EventColumns(RepeatedRows):
         is_event = pl.col("is_timed") | pl.col("is_named")
         # A patient who is still there has neither an outcome nor its time.
         is_lacking = pl.col("is_empty").all().over("visit_id") & pl.col("outcome_at").is_not_null()
+        # A date alone counts from the day's end, but the outcome of that day says when it was over.
+        is_sooner = (pl.col("event_at") - pl.col("outcome_at")).is_between(timedelta(0), _TO_THE_LAST_SECOND)
+        outcome_at = pl.when(pl.col("is_named") | ~is_event).then("outcome_at")
+        local = pl.col("event_at").dt.replace_time_zone("UTC").dt.convert_time_zone(self._origin.timezone)
+        is_a_date = local.dt.truncate("1s").dt.time() == time(23, 59, 59)
         return rows.with_columns(
             is_event=is_event,
             is_unlisted=~is_event & ~pl.col("is_other") & (~pl.col("is_empty") | is_lacking),
-            ordered_at=pl.coalesce("event_at", pl.when(pl.col("is_named") | ~is_event).then("outcome_at")),
+            ordered_at=pl.coalesce(pl.when(is_a_date, is_sooner).then(outcome_at), "event_at", outcome_at),
         )
 
     def _as_orders(self, rows: pl.DataFrame) -> pl.DataFrame:

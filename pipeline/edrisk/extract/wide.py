@@ -7,17 +7,17 @@ import polars as pl
 from typing_extensions import override
 
 from edrisk.core.errors import EdriskError
-from edrisk.extract.cells import as_text
+from edrisk.extract.cells import NULL_IDS_AND_TIMES, as_text
 from edrisk.extract.feed import Feed, staged_schema
 from edrisk.extract.headers import header_key, split_unit
 from edrisk.extract.origin import Origin
 from edrisk.extract.protocol import Column
 from edrisk.extract.results import ResultsWithVisits
-from edrisk.schemas.source import TABLES, Table
+from edrisk.schemas.source import TABLES, Table, is_feed_fault
 from edrisk.settings.source import TableSource
 
 # How exports fill the cells of tests that were not done. A dash or "None" can be a finding, and is left for cleaning.
-_NOT_MEASURED = ["null", "NA", "NaN", "nan", "(null)", "<NA>", "N/A", "n/a", "#N/A", "."]
+_NOT_MEASURED = sorted(set(NULL_IDS_AND_TIMES) - {"None", "-", "--"})
 _CELLS_AT_ONCE = 2_000_000
 
 
@@ -52,6 +52,20 @@ class WideTable(Feed):
         stated = [settings.units.get(header, unit) for header, unit in zip(headers, units, strict=True)]
         self._units = pl.Series("unit", stated, pl.String).replace("", None)
         self.supplied = [*self.supplied, "item", "value", "unit"]
+
+    @override
+    def everything(self) -> Iterator[pl.DataFrame]:
+        """Also raises EdriskError if `known_at` gives one time to many series of values."""
+        for rows in super().everything():
+            if self.known_at and "hours_after" not in self._columns:
+                series = rows.group_by("visit_id", "item").agg(varies=pl.n_unique("value") > 1)
+                varies = series.group_by("visit_id").agg(pl.any("varies"))["varies"]
+                if (count := int(varies.sum())) and is_feed_fault(count, count / len(varies)):
+                    raise EdriskError(
+                        f"{self.table.name}: {count:,} visits have several values of one column, which cannot all have "
+                        f"been known at {self.known_at}. In place of known_at, name each row's time in columns."
+                    )
+            yield rows
 
     @override
     def as_written(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -9,6 +9,8 @@ from edrisk.schemas.source import UNLISTED_OUTCOME
 
 # Beyond the untidiness of an ordinary warehouse.
 _NOTABLE_SHARE = 0.1
+# Chance gives no event in place of so many less than once in a hundred.
+_MISSED_EVENTS = 5
 
 
 def on_joins(source: Extracted) -> Iterator[str]:
@@ -56,6 +58,7 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
         )
     yield from _on_unread_fields(site, visits)
     yield from _on_doubtful_outcomes(site)
+    yield from _on_events_that_end(site.months)
     if not site.phrases["is_event"].any():
         yield (
             "No rescue or death was found. Add the records of them to emg_order, supply its is_event column, add "
@@ -73,6 +76,18 @@ def on_cleaning(site: Cleaned) -> Iterator[str]:
         )
     if "drug" not in site.terms["status"]:
         yield "No drug was found. If emg_order has drug orders, give them the order_type 'medication' in a select."
+
+
+def _on_events_that_end(months: pl.DataFrame) -> Iterator[str]:
+    since = months.filter(pl.col("n_with_event").cum_sum(reverse=True) == 0)
+    before = months.head(len(months) - len(since))
+    if len(before) and len(since):
+        expected = before.select(pl.sum("n_with_event") / pl.sum("n_visits")).item() * since["n_visits"].sum()
+        if expected >= _MISSED_EVENTS:
+            yield (
+                f"No visit since {since['month'][0]} has an event, where about {expected:.0f} would be usual. They "
+                "would be learned as survivors: check that deaths and rescues are still recorded and exported."
+            )
 
 
 def _on_doubtful_outcomes(site: Cleaned) -> Iterator[str]:
