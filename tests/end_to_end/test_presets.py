@@ -125,5 +125,8 @@ def test_mimic_has_nothing_to_train_on_today(tmp_path, folder_of):
 @pytest.mark.parametrize(("origin", "as_of"), [("invented", "2172-01-01"), ("public", "2202-01-01")])
 def test_a_sample_of_mimic_gives_a_provisional_model(tmp_path, capsys, folder_of, origin, as_of):
     init(tmp_path, str(folder_of("mimic-iv-ed", origin)), "mimic-iv-ed")
+    # Nearly all of the invented patients die, which a training rightly refuses.
+    with (tmp_path / "edrisk.toml").open("a") as config:
+        config.write('\n[sources.main.leave_out.untimed_deaths]\nwhere = "age = 60"\n')
     train(tmp_path, as_of)
     assert re.search(r"(?s)is provisional.*waits for approval", capsys.readouterr().out)

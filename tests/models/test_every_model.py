@@ -16,6 +16,7 @@ from edrisk.core import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
 from edrisk.features.prior_rules import load_prior
+from edrisk.models.calibration import to_risk
 from edrisk.models.hybrid_vote import VOTERS
 from edrisk.models.scorer import Scorer
 from edrisk.runner.begin import begin_history
@@ -116,7 +117,7 @@ def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, sn
     described, _ = give_reasons(scorer.contributions(inputs), read_charts(inputs, model, profile))
 
     totals = described.group_by("snapshot").agg(pl.sum("contribution")).sort("snapshot")["contribution"]
-    assert totals.to_numpy() == pytest.approx(logit(scorer.risk(inputs, name)), abs=0.02)
+    assert logit(to_risk(totals.to_numpy())) == pytest.approx(logit(scorer.risk(inputs, name)), abs=0.02)
     # The baseline is what the inputs leave over, so it is the same for everyone only if their parts are right.
     assert described.filter(subject="baseline")["contribution"].std() < 1e-4
     measured = inputs.snapshots.values.select("snapshot", subject="item:" + pl.col("item"))

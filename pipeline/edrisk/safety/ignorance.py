@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from edrisk.safety.findings import FLAG, WARNING
+from edrisk.safety.findings import WARNING
 from edrisk.settings.config import BandCuts
 from edrisk.snapshots.frames import Snapshots
 from edrisk.values.item_keys import without_unit
@@ -74,11 +74,11 @@ def ignorance(
 
 
 def understated(scores: pl.DataFrame, notes: pl.DataFrame, cuts: BandCuts) -> pl.DataFrame:
-    """Warnings, by `visit_id`, where a `risk` would be `low` beside `grave_findings`, and no flag in `notes` lifts it.
+    """Warnings, by `visit_id`, where a `risk` would be `low` beside `grave_findings`, and no other note prevents that.
 
     A site's events can teach a model that such a chart is safe only because few patients had it, or they were treated.
     """
     doubted = scores.filter(pl.col("risk") < cuts.moderate, pl.col("grave_findings").is_not_null())
     note = pl.format("The chart is graver than this risk suggests: {}", "grave_findings")
-    unflagged = doubted.join(notes.filter(kind=FLAG), on="visit_id", how="anti")
-    return unflagged.select("visit_id", note=note, kind=pl.lit(WARNING), severity=pl.lit(1.0))
+    unnoted = doubted.join(notes, on="visit_id", how="anti")
+    return unnoted.select("visit_id", note=note, kind=pl.lit(WARNING), severity=pl.lit(1.0))
