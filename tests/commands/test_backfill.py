@@ -77,6 +77,7 @@ def test_a_wrong_request_runs_nothing(workspace, arguments, message):
     assert len(list(workspace.runs.iterdir())) == 1
 
 
+@pytest.mark.drill
 def test_a_night_prepared_early_equals_one_run_by_itself_also_after_a_stop(workspace, tmp_path, monkeypatch):
     stopped, judge = LAST_NIGHT - DAY, gates.judge
 

@@ -89,6 +89,7 @@ def test_a_restored_database_catches_up_and_keeps_its_users_views(ward, url):
     assert rows(url, "SELECT * FROM my_list") == [("b",)]
 
 
+@pytest.mark.drill
 def test_a_catch_up_goes_newest_first_in_bounded_parts_and_a_steady_delivery_reads_one_day(ward, sqlite, monkeypatch):
     for number in range(5):
         run(ward, day(number), {f"v{number}": 0.01})
@@ -139,6 +140,7 @@ def test_two_workspaces_share_the_tables(ward, sqlite, tmp_path):
     assert rows(sqlite, "SELECT site FROM edrisk_current_risks ORDER BY 1") == [("east",), ("north",)]
 
 
+@pytest.mark.drill
 def test_a_login_with_the_documented_grants_delivers_and_is_told_of_a_new_column(ward, server, monkeypatch):
     schema, user, is_postgres = f"s{uuid4().hex}", f"u{uuid4().hex[:8]}", server.startswith("postgres")
     execute(server, f"CREATE SCHEMA {schema}")

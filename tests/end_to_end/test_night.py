@@ -93,6 +93,7 @@ def test_neither_what_came_after_a_moment_nor_row_order_changes_a_risk(seed, wor
     assert run_night(workspace, as_of).drop(PROVENANCE).equals(before.drop(PROVENANCE))
 
 
+@pytest.mark.drill
 def test_the_window_reaches_back_over_missed_nights_up_to_a_week(workspace):
     def earliest_departure(as_of):
         return as_of - run_night(workspace, as_of).filter(status="departed")["scored_at"].min()

@@ -59,6 +59,7 @@ def test_a_site_without_orders_is_told_so_and_publishes_once_a_person_agrees(tmp
     assert damaged < 1e-5 < 0.4 < sound
 
 
+@pytest.mark.drill
 def test_a_growing_site_learns_from_its_events_and_then_gets_a_full_model(tmp_path):
     workspace, card = train_on(tmp_path, tiny_tables(500))
     assert 10 <= card.provisional.n_cases < 30
@@ -74,6 +75,7 @@ def test_a_growing_site_learns_from_its_events_and_then_gets_a_full_model(tmp_pa
     assert full.comparison.n_patients > 0
 
 
+@pytest.mark.drill
 def test_a_provisional_model_waits_in_the_shadow_of_a_full_one(workspace):
     config, current = workspace.config.read_text(), promotions.in_service(workspace)
     warehouse.write(tiny_tables(100), workspace.root / "short")

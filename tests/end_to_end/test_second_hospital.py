@@ -19,7 +19,7 @@ from edrisk.workspace.versions import exchange, promotions
 from edrisk.workspace.versions.card import read_card, read_evidence, versions
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, create_workspace, run_night, synthetic_tables
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.drill
 AS_OF = (LAST_NIGHT - timedelta(days=1)).isoformat()
 
 

@@ -21,6 +21,7 @@ def stored(workspace):
     return risks.drop("run_id"), contributions
 
 
+@pytest.mark.drill
 def test_a_departed_patients_corrected_and_deleted_rows_count_as_in_a_fresh_process(workspace):
     earlier = run_night(workspace, LAST_NIGHT - timedelta(minutes=5)).filter(
         pl.col("red_flag").is_null(), status="departed"

@@ -115,6 +115,7 @@ def release(run, slope, intercept):
     scorer.save(artifacts.RELEASED.path(run))
 
 
+@pytest.mark.drill
 def test_a_refit_that_is_unlike_the_evaluated_model_is_stopped_unless_that_knew_nothing(run):
     release(run, slope=1, intercept=2)
     assert stops(training_gates.scoring, run) == ["refit_level"]

@@ -87,6 +87,7 @@ def test_a_reloaded_model_gives_identical_risks_from_files_without_pickle(develo
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".parquet", ".txt", ".ubj"}
 
 
+@pytest.mark.drill
 def test_the_same_snapshots_in_any_order_give_the_same_model(developed):
     parts, _, risks = developed
     rows = parts.train
@@ -129,6 +130,7 @@ def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, sn
     assert unmeasured["description"].str.ends_with(" not measured").all()
 
 
+@pytest.mark.drill
 def test_a_deep_champion_is_trained_stored_scored_and_explained(tmp_path, capsys):
     workspace = create_workspace(tmp_path, synthetic_tables())
     edit(workspace.config, 'champion = "auto"', 'champion = "embedding_ensemble"\nmodels = ["embedding_ensemble"]')

@@ -77,6 +77,7 @@ def twin(workspace, tmp_path):
     return Workspace(shutil.copytree(workspace.root, tmp_path / "twin"))
 
 
+@pytest.mark.drill
 def test_ticks_give_the_risks_of_runs_and_an_alert_stays_explainable(workspace, twin, capsys):
     hold_against_runs(workspace, twin, range(FIRST, FIRST + 3), lambda as_of: run_night(twin, as_of))
 

@@ -12,6 +12,7 @@ from tests.demo_site import LAST_NIGHT, run_night
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.drill
 def test_the_view_has_each_event_once_follows_a_correction_and_forgets_nothing_in_a_backfill(workspace):
     path, night = workspace.root / "warehouse" / "emg_order.parquet", LAST_NIGHT.replace(tzinfo=None)
     orders, visits = pl.read_parquet(path), pl.read_parquet(path.with_name("emg_visit.parquet"))

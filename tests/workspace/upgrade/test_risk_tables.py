@@ -52,6 +52,7 @@ def as_each_reader_sees(workspace):
     return [table.select("visit_id", "risk", "risk_band").sort(pl.all()) for table in tables]
 
 
+@pytest.mark.drill
 def test_a_kill_at_any_step_leaves_every_reader_working(released, tmp_path, monkeypatch):
     expected = as_each_reader_sees(released)[0]
     for last_step in itertools.count():
