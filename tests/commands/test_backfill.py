@@ -29,6 +29,7 @@ def quick(monkeypatch):
     monkeypatch.setattr(command, "NIGHT", (toys.SCORE, toys.PUBLISH))
 
 
+@pytest.mark.drill
 def test_a_backfill_gives_the_live_risks_and_marks_them(workspace):
     live = run_night(workspace)
     backfill(workspace.root, "2026-03-01", "2026-03-01", replace=True)

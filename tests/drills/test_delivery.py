@@ -11,6 +11,7 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
+from edrisk.analysts.query import query
 from edrisk.commands.night import night
 from edrisk.workspace import alerts
 from tests.delivery.receiver import SECRET, Receiver
@@ -142,5 +143,7 @@ def test_runs_that_are_killed_around_their_publication(workspace, postgres, mari
     assert deliver(workspace) == {}
     assert_equals_the_views(workspace, postgres, mariadb)
     notices = alerts.notices(workspace, "main")
-    assert notices["as_of"].n_unique() > 3
+    high = query(workspace, "SELECT visit_id, as_of FROM risk_scores WHERE risk_band IN ('high', 'very_high')")
+    assert high["as_of"].n_unique() > 3
+    assert set(notices["visit_id"]) == set(high["visit_id"])
     assert [message["id"] for message in receiver.messages] == notices["notice_id"].to_list()

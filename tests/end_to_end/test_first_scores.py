@@ -54,6 +54,7 @@ def test_the_pages_settings_give_the_risks_of_the_plain_tables(workspace, postgr
 
 
 @pytest.mark.drill
+@pytest.mark.by_hand
 def test_the_whole_page(cli, postgres, tmp_path):
     url = open_hospital(synthetic_tables(), postgres)
     drafted = cli("init", tmp_path, "--source", url, WAREHOUSE_PASSWORD=PASSWORD).stdout

@@ -31,6 +31,7 @@ def report_of(workspace, card):
     return (workspace.reports / "models" / f"{card.version}.html").read_text()
 
 
+@pytest.mark.drill
 def test_a_site_without_orders_is_told_so_and_publishes_once_a_person_agrees(tmp_path, capsys):
     tables = tiny_tables(400)
     workspace, card = train_on(tmp_path, tables | {"emg_order": tables["emg_order"].clear()})

@@ -48,7 +48,7 @@ def later_history(workspace):
     return run, all_snapshots(run)
 
 
-@pytest.mark.slow
+@pytest.mark.drill
 def test_the_current_model_is_fed_by_its_own_rules_and_only_patients_new_to_it(trained, workspace, tmp_path):
     card = read_card(workspace, versions(workspace)[0])
     run, everything = later_history(workspace)

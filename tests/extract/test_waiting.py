@@ -1,8 +1,9 @@
 """Sources that are being loaded, are slow or have frozen."""
 
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from edrisk.extract.databases.postgresql import PostgreSQL
 from edrisk.extract.databases.urls import open_database
 from edrisk.extract.databases.waiting import Timeouts
 from tests.delivery.ward import rows
-from tests.extract.memory import memory_growth
 from tests.servers import SERVERS, engine_for, execute, frozen
 
 SECOND = timedelta(seconds=1)
@@ -131,10 +131,14 @@ def test_mysql_sends_rows_no_faster_than_they_are_taken(mariadb, monkeypatch):
     monkeypatch.setattr("edrisk.extract.databases.mysql.BATCH_ROWS", 50)
     digits = " UNION ALL ".join(f"SELECT {digit}" for digit in range(10))
     tables = ", ".join(f"({digits}) t{n}" for n in range(5))
-    with opened(mariadb) as server, memory_growth() as growth:
+    with opened(mariadb) as server, ExitStack() as tracing:
+        # The driver's buffer is Python's. The whole process's size also follows what earlier tests left behind.
+        tracemalloc.start()
+        tracing.callback(tracemalloc.stop)
         n_rows = 0
         for batch in server.read(f"SELECT REPEAT('x', 2000) AS note FROM {tables}", [], "200 MB of notes"):
             n_rows += len(batch)
             time.sleep(0.0005)
+        peak = tracemalloc.get_traced_memory()[1]
     assert n_rows == 100_000
-    assert max(growth) < 100e6
+    assert peak < 100e6

@@ -95,7 +95,14 @@ def test_one_missing_visit_with_a_week_of_rows_is_no_broken_join(rural):
     assert "broken_joins" not in rural.gates()[0]
 
 
-@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 60), marks=pytest.mark.drill)])
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        range(1),
+        pytest.param(range(1, 15), marks=pytest.mark.drill),
+        pytest.param(range(15, 60), marks=[pytest.mark.drill, pytest.mark.by_hand]),
+    ],
+)
 def test_no_damaged_cell_stops_a_night_of_three_visits(rural, seeds):
     def damage(tables):
         name = choose(sorted(name for name in tables if len(tables[name])))

@@ -65,7 +65,7 @@ def test_a_night_without_the_extra_stops_before_its_first_stage(without_keras, w
         begin_night(workspace, "main", LAST_NIGHT)
 
 
-@pytest.mark.slow
+@pytest.mark.drill
 def test_the_core_never_imports_keras_and_the_users_keras_settings_do_not_matter(tmp_path):
     (tmp_path / ".keras").mkdir()
     (tmp_path / ".keras" / "keras.json").write_text(json.dumps({"backend": "torch", "floatx": "float16"}))

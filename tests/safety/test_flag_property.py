@@ -78,7 +78,7 @@ def random_ward(seed, size=600):
     return ward, expected
 
 
-@pytest.fixture(params=["synthetic", "released", "danish_ed"])
+@pytest.fixture(params=["synthetic", "released", pytest.param("danish_ed", marks=pytest.mark.drill)])
 def any_model(request, tmp_path):
     if request.param == "synthetic":
         return request.getfixturevalue("workspace")

@@ -74,6 +74,7 @@ def test_a_model_that_cannot_apply_is_skipped_with_its_reason(read, patients, mo
 
 @pytest.mark.slow
 @pytest.mark.skipif(bool(why_unavailable("fuzzy_cnn")), reason="the deep extra is not installed")
+@pytest.mark.drill
 def test_the_report_has_a_networks_losses_features_and_levels(read, patients, tmp_path):
     study = conduct(read(patients), Design(("fuzzy_cnn",), 2, 1, seed=0))
     scores = study.figures.validation.scores[Variant("fuzzy_cnn")]

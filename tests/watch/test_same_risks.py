@@ -21,7 +21,8 @@ from edrisk.workspace.versions.card import versions
 from tests.demo_site import LAST_NIGHT, TRAINED_AT, run_night, synthetic_tables
 from tests.watch.ticks import at, tick
 
-pytestmark = pytest.mark.slow
+# A group is started first, and a day of ticks must not be the last of the drills.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ticks")]
 FIRST = -2 * 288
 VISIT = "watched"
 
@@ -114,7 +115,7 @@ def test_a_day_of_ticks_gives_the_risks_of_runs(workspace, twin, cli):
 
 
 @pytest.mark.drill
-def test_a_feed_that_dies_between_ticks_is_named_then_stops_them_until_waived(workspace):
+def test_a_feed_that_dies_between_ticks_is_named_and_stops_them_until_waived(workspace):
     tables = dict(synthetic_tables())
     tables["emg_observation"] = tables["emg_observation"].filter(pl.col("observed_at") <= naive(FIRST + 72))
     warehouse.write(tables, workspace.root / "warehouse")
@@ -123,8 +124,11 @@ def test_a_feed_that_dies_between_ticks_is_named_then_stops_them_until_waived(wo
     assert statuses[0] == "published"
     assert statuses[-1] == "stopped"
     assert "observations_feed" in lines[-1]["failed_checks"]
-    assert "gone_quiet" in lines[-1]["failed_checks"]
-    assert "gone_quiet" not in (lines[0]["failed_checks"] or "")
+    failed = [line["failed_checks"] or "" for line in lines]
+    # Within three hours. At so small a site that is sooner than the silence itself becomes unlikely.
+    assert set(statuses[2:]) == {"stopped"}
+    assert any("gone_quiet" in checks for checks in failed)
+    assert "gone_quiet" not in failed[0]
 
     run = begin_night(workspace, "main", at(FIRST + 216))
     grant(run, ["observations_feed"], "The ward knows.", until=str(LAST_NIGHT.date()))

@@ -27,7 +27,7 @@ def test_nothing_is_read_before_it_is_written():
             assert earlier & set(artifact.written_by), (artifact.name, reader)
 
 
-@pytest.mark.slow
+@pytest.mark.drill
 def test_stages_open_exactly_what_is_declared_and_the_tables_keep_their_schemas(tmp_path, monkeypatch):
     workspace = create_workspace(tmp_path, tiny_tables())
     workspace.config.write_text(workspace.config.read_text().replace("[training]", '[training]\nmodels = ["lr"]'))
