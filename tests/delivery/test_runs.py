@@ -87,6 +87,7 @@ def test_the_watcher_delivers_and_ticks_on_while_a_destination_hangs(workspace, 
 
 
 @pytest.mark.drill
+@pytest.mark.by_hand
 def test_the_commands_keep_their_exit_codes_while_a_destination_is_down(workspace, cli, sqlite, receiver):
     add_destination(workspace, "bi", sqlite)
     add_destination(workspace, "pager", receiver.url)

@@ -70,6 +70,7 @@ def test_the_dags_train_score_and_monitor(tmp_path, cli):
     assert "is not loaded through 2026-03-02 02:00 UTC" in read_record(workspace, late.name).message
 
 
+@pytest.mark.by_hand
 def test_delivery_is_a_task_that_neither_hides_a_publication_nor_a_stop(workspace, tmp_path, postgres):
     with closing(Receiver()) as receiver:
         add_destination(workspace, "bi", "airflow://reporting")

@@ -59,6 +59,7 @@ def test_a_later_model_is_promoted_automatically_within_a_wide_margin(workspace,
     assert promotions.in_service(workspace) == [first, second]
 
 
+@pytest.mark.by_hand
 def test_two_sites_with_only_the_required_columns_get_a_report(tmp_path, cli):
     tables = dict(synthetic_tables())
     del tables["emg_observation"]

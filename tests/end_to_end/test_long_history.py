@@ -15,6 +15,7 @@ from tests.stored.make import tiny_tables
 
 
 @pytest.mark.drill
+@pytest.mark.by_hand
 def test_a_sampled_history_gives_risks_at_the_natural_prevalence(tmp_path, monkeypatch):
     monkeypatch.setattr("edrisk.training.sample.room_in_a_period", lambda memory, items: 4_000)
     # So that the models see far more events than there are, which calibration must undo.

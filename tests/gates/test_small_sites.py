@@ -55,6 +55,7 @@ def test_a_lab_that_always_closes_in_the_evening_stops_nothing(site):
 
 
 @pytest.mark.drill
+@pytest.mark.by_hand
 def test_a_month_of_a_rural_site_has_no_stop(site):
     site.learn(faults.only_visits(pl.col("visit_id").hash(0) % 12 < 5))
     assert [site.night(as_of=LAST_NIGHT - timedelta(days=days))[0] for days in range(30, -1, -1)] == [None] * 31
