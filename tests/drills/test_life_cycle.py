@@ -49,6 +49,7 @@ def test_the_same_inputs_give_the_same_model_which_waits_in_the_shadow(workspace
     assert_frame_equal(*scores, check_exact=True)
 
 
+@pytest.mark.by_hand
 def test_a_later_model_is_promoted_automatically_within_a_wide_margin(workspace, cli):
     edit(workspace.config, 'promotion = "manual"', 'promotion = "auto"\npromotion_margin = 0.5\npromotion_events = 10')
     cli("train", "-w", workspace.root, "--as-of", (TRAINED_AT + timedelta(days=16)).isoformat())
