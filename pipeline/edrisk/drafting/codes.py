@@ -10,7 +10,7 @@ from edrisk.core import resources
 from edrisk.core.small_counts import FEWEST_SHOWN
 from edrisk.drafting import names
 from edrisk.drafting.samples import Sample
-from edrisk.extract.event_columns import outcome_key
+from edrisk.extract.event_columns import outcome_key, outcome_keys
 from edrisk.text.events import EventRules
 from edrisk.values.people import read_sex
 
@@ -37,7 +37,7 @@ class Outcomes(NamedTuple):
 
 def sex_codes(sample: Sample, header: str) -> dict[str, str]:
     """The likely meaning of each numeric code, or nothing if the column is in words."""
-    codes = {code for code in _keys(sample.values(header).unique()) if _CODE.fullmatch(code)}
+    codes = {code for code in outcome_keys(sample.values(header).unique()) if _CODE.fullmatch(code)}
     if not codes or len(codes) > 5:
         return {}
     explained = names.legend(header)
@@ -77,10 +77,6 @@ def outcomes(sample: Sample, header: str, role: str, visit_id: str) -> Outcomes:
         elif may_be_shown:
             found.unclear.append(word)
     return found
-
-
-def _keys(words: pl.Series) -> list[str]:
-    return pl.select(outcome_key(pl.lit(words))).to_series().to_list()
 
 
 @cache

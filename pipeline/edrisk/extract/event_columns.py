@@ -32,7 +32,8 @@ def outcome_key(words: pl.Expr) -> pl.Expr:
     return tidy.str.replace(r"^(\d+)[.,]0+$", "$1").str.replace(r"(\pL)[.。]$", "$1")
 
 
-def _keys(words: Iterable[str]) -> list[str]:
+def outcome_keys(words: Iterable[str]) -> list[str]:
+    """The `outcome_key` of each word."""
     return pl.select(outcome_key(pl.lit(pl.Series(list(words), dtype=pl.String)))).to_series().to_list()
 
 
@@ -51,7 +52,10 @@ class EventColumns(RepeatedRows):
         assert settings.event
         self._record, self._has_dates_only = _RECORDS[settings.event], settings.dates_only
         self._is_death = settings.event == "death"
-        self._event_values, self._other_values = _keys(settings.event_values), _keys(settings.other_values)
+        self._event_values, self._other_values = (
+            outcome_keys(settings.event_values),
+            outcome_keys(settings.other_values),
+        )
         self._types = staged_schema(table)
         self._place = f"[{origin.section}.tables.{table.name}]"
         self.targets, self.stamp, self.schema = (_ORDERS,), "ordered_at", staged_schema(_ORDERS)

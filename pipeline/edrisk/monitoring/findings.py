@@ -95,7 +95,8 @@ def _live_alerts(
     workspace: Workspace, settings: Settings, site: str, live: Sequence[Night], card: Card, as_of: datetime
 ) -> LiveAlerts | None:
     runs = [at for night in live for at in night.as_ofs if at <= as_of]
-    first, last = min(at for at in runs if at > max(runs) - PERIOD), max(runs)
+    last = max(runs)
+    first = min(at for at in runs if at > last - PERIOD)
     n_days = len(one_a_day([night for night in live if night.as_ofs[-1] >= first], settings, site))
     with damage.tolerated():
         # Only one run an hour is followed, and the alerts go on to the newest.

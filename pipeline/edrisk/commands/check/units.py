@@ -1,12 +1,12 @@
 """Holds each label's median against its item's typical range, to propose a missing unit or to find a wrong one."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
 from edrisk.clean.urine_strips import BLOOD_OR_URINE
+from edrisk.drafting.lines import quoted
 from edrisk.values.vocabulary import Resolved, Vocabulary
 
 # The median of fewer numbers may be one sick patient's.
@@ -62,20 +62,16 @@ def _fits(label: _Label, item: Resolved, items: Vocabulary) -> bool:
     )
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
 def _mapping(site: str, label: _Label, unit: str) -> str:
-    name = site if site.isascii() else _quoted(site)
+    name = site if site.isascii() else quoted(site)
     return (
-        f"[[sources.{name}.item_mappings]]\nlabel = {_quoted(label['label'])}\n"
-        f"unit = {_quoted(label['written_unit'] or '')}\nas_unit = {_quoted(unit)}  # median {label['median']:.4g}"
+        f"[[sources.{name}.item_mappings]]\nlabel = {quoted(label['label'])}\n"
+        f"unit = {quoted(label['written_unit'] or '')}\nas_unit = {quoted(unit)}  # median {label['median']:.4g}"
     )
 
 
 def _undecided(label: _Label, units: list[str], is_fitting: bool) -> str:
-    about = f"{_quoted(label['label'])} has no unit, and its values (median {label['median']:.4g})"
+    about = f"{quoted(label['label'])} has no unit, and its values (median {label['median']:.4g})"
     if not is_fitting:
         return f"{about} fit none of its usual ones: {', '.join(units)}. Check its specimen, and that it has one unit."
     verdict = f"fit both {units[0]} and {units[1]}" if len(units) == 2 else f"may be in {' or '.join(units)}"
@@ -86,7 +82,7 @@ def _implausible(site: str, label: _Label, item: Resolved, items: Vocabulary) ->
     low, high = _typical(item, items) or (0, 0)
     written = f"{label['median']:.4g} {label['mapped_unit'] or ''}".strip()
     usual = f"{low:g} to {high:g} {item.standard_unit or ''}".strip()
-    note = f"{_quoted(label['label'])} is read as {item.name}, but its median of {written} is implausible"
+    note = f"{quoted(label['label'])} is read as {item.name}, but its median of {written} is implausible"
     if label["source_table"] == "lab_result":
         note += f" for blood, where it is {usual}. If it is of urine or another fluid, supply the specimen."
     else:
@@ -106,7 +102,7 @@ def _on_urine(labels: pl.DataFrame, items: Vocabulary) -> Iterator[str]:
         for label in labels.filter(item=f"{key} (urine)").iter_rows(named=True):
             if items.resolve_one(label["mapped_label"], label["specimen"], label["mapped_unit"]).item == key:
                 yield (
-                    f"{_quoted(label['label'])} is not marked as urine, but {label['n_numbers']:,} of its values are a "
+                    f"{quoted(label['label'])} is not marked as urine, but {label['n_numbers']:,} of its values are a "
                     f"urine strip's and are read as {entry.name} (urine). If it holds blood gases too, those that can "
                     f'be either are set aside as "{BLOOD_OR_URINE}". Supply the specimen to settle it.'
                 )
