@@ -1,4 +1,4 @@
-# Airflow on Celery with two workers, and a synthetic warehouse of three sites. See docs/operations.md.
+# Airflow on Celery with two workers, and a synthetic warehouse of three sites. See docs/how-to/schedule.md.
 #   python3 docker/generate_secrets.py && docker compose up --build
 # tests/drills/test_celery.py starts its processes from the commands, settings and health checks in this file.
 name: edrisk

@@ -1,4 +1,4 @@
-"""Copy this file into Airflow's dags folder. docs/operations.md lists what create_dags takes."""
+"""Copy this file into Airflow's dags folder. docs/how-to/schedule.md lists what create_dags takes."""
 
 from edrisk.scheduling.dags import create_dags
 

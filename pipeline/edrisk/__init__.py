@@ -1,1 +1,4 @@
-"""Nightly risk of sudden death for emergency-department patients. docs/architecture.md shows the layers."""
+"""Nightly risk of sudden death for emergency-department patients.
+
+docs/explanation/architecture.md shows the layers.
+"""

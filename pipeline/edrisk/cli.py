@@ -1,4 +1,7 @@
-"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+"""The command line. Each command imports what it needs when it runs, so that --help is quick.
+
+The docstrings and help texts are also docs/reference/commands.md.
+"""
 
 import logging
 import os
@@ -79,10 +82,19 @@ class Format(StrEnum):
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put the workspace.")] = Path("demo"),
     visits: Annotated[int, typer.Option(help="How many synthetic visits to make.")] = 19_044,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed and size give the same patients.")] = 0,
     as_of: AsOf = None,
 ) -> None:
-    """Make a synthetic warehouse, train on it, and score its last night."""
+    """Make a synthetic warehouse, train on it, and score its last night.
+
+    An earlier demo in DIR is replaced, and any other content is refused. The warehouse ends at the as-of and gains no
+    rows.
+
+    Its size and shape follow the ED paper's cohort. A hidden severity drives each visit's values, orders and diagnoses,
+    and with chance decides its event. How well a model can do is thus a constant of the generator, and no evidence of
+    accuracy. The catalogues are model-written, each item goes wrong in one direction only, and arrivals have no seasons
+    or surges.
+    """
     from edrisk.commands.demo import demo
 
     demo(folder, visits, seed, as_of)
@@ -94,7 +106,14 @@ def init(
     source: Annotated[str, typer.Option(metavar="FOLDER_OR_URL", help="A folder, a file or a database URL.")],
     preset: Annotated[Preset | None, typer.Option(help="Read a well-known schema.")] = None,
 ) -> None:
-    """Create a workspace: a draft of edrisk.toml for the source, and the editable rules."""
+    """Create a workspace: a draft of edrisk.toml for the source, and the editable rules.
+
+    It reads up to 50,000 rows of up to 100 tables or sheets, and knows common English and Chinese names. Confirm each
+    line that is marked "guess", and fill in each "?". A password in the URL is used once and never stored.
+
+    Peaks, values at discharge, lengths of stay and final diagnoses are not drafted, since they may tell the outcome.
+    Joining tables, or a date and a time in two columns, takes a `select`.
+    """
     from edrisk.commands.init import init
 
     init(folder, source, preset)
@@ -102,7 +121,14 @@ def init(
 
 @app.command()
 def check(workspace: Folder = HERE, as_of: AsOf = None) -> None:
-    """Read the source without training, and show what would be made of it."""
+    """Read the source without training, and show what would be made of it.
+
+    It also tries each destination, which creates a database's tables and posts nothing to a webhook. It exits with 2 if
+    a site or a destination cannot be used, and otherwise with 0, even if events are too few to train.
+
+    It prints no id, and names an unlisted item or term only if ten visits have it. The whole lists are in
+    `check/SITE/`, which holds patient data and is replaced by each check.
+    """
     from edrisk.commands.check.command import check
 
     check(workspace, as_of)
@@ -112,7 +138,18 @@ def check(workspace: Folder = HERE, as_of: AsOf = None) -> None:
 def train(
     workspace: Folder = HERE, as_of: AsOf = None, waive: Waive = None, reason: Reason = None, by: By = None
 ) -> None:
-    """Train, evaluate and store a model version. The first sound one is promoted."""
+    """Train, evaluate and store a model version. The first sound one is promoted.
+
+    All sites are trained together. A full model needs 20 patients with an event in the training period, and 5 each in
+    the validation and test periods. With fewer it stores a provisional model, which only a person can promote.
+
+    It exits with 3 if the model is unsound. That is so if its AUROC within a site and landmark is under 0.55 or within
+    chance, if the whole interval of its calibration slope is outside 0.5 to 2, or if that of its odds is over twice or
+    under half the truth.
+
+    It warns of a possible leak where one input alone has an AUROC of 0.95, or where a quarter of the events have an
+    input that an event follows 95 times in 100. A warning does not stop the first promotion.
+    """
     from edrisk.commands.train import train
 
     train(workspace, as_of, waive or [], reason, by)
@@ -128,7 +165,13 @@ def run(
     until: Annotated[str | None, typer.Option(metavar="DATE", help="Keep the waiver through this day.")] = None,
     by: By = None,
 ) -> None:
-    """The nightly job: score every visit of the window and publish the risks."""
+    """The nightly job: score every visit of the window and publish the risks.
+
+    It uses the most recently promoted model whose training as-of is not after its own. Running an as-of again replaces
+    its risks, and the earlier run's record stays. One site's failure does not stop the others.
+
+    A waiver covers every site of the command, so give --site where there are several. --until may be up to 366 days on.
+    """
     from edrisk.commands.night import night
 
     night(workspace, as_of, sites or [], waive or [], reason, until, by)
@@ -146,7 +189,15 @@ def watch(
     ] = None,
     last: Annotated[str | None, typer.Option("--to", metavar="TIME", help="The replay's last as-of.")] = None,
 ) -> None:
-    """Score again and again from one process, until SIGTERM or Ctrl-C."""
+    """Score again and again from one process, until SIGTERM or Ctrl-C.
+
+    Ticks are due at round multiples of the interval in UTC, and those that fall due during a slow tick are skipped. The
+    next tick follows a promotion or an edit of the settings or red flags; only [resources] needs a restart. A second
+    watcher of the same site is refused. On SIGTERM a tick in progress gets 6 seconds, and the exit code is 0.
+
+    A replay skips the as-ofs that are published, so running it again resumes. Its rows are backfills, which notify
+    nobody. It exits with 3 if a gate stopped any tick.
+    """
     # The libraries take seconds to import, and until then there is nothing to wind down.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from edrisk.commands.watch import watch
@@ -156,7 +207,12 @@ def watch(
 
 @app.command()
 def health(workspace: Folder = HERE, sites: Sites = None) -> None:
-    """Say whether `edrisk watch` is publishing. Exits with 1 if a site's last tick is stale, stopped or failed."""
+    """Say whether `edrisk watch` is publishing. Exits with 1 if a site's last tick is stale, stopped or failed.
+
+    A tick is stale after two intervals and a minute. It also exits with 1 if the watcher was ended, if alerts could not
+    be stored, or if a destination is behind. When a site is no longer watched, delete `ticks/health/SITE.json` to clear
+    its line from the front page.
+    """
     from edrisk.commands.health import health
 
     health(workspace, sites or [])
@@ -164,7 +220,7 @@ def health(workspace: Folder = HERE, sites: Sites = None) -> None:
 
 @app.command()
 def explain(
-    visit_id: str,
+    visit_id: Annotated[str, typer.Argument(help="The source's id of the visit.")],
     workspace: Folder = HERE,
     as_of: Annotated[
         str | None, typer.Option(metavar="TIME", help="The night or tick, or its date. Default: the latest.")
@@ -173,7 +229,14 @@ def explain(
     run_id: Annotated[str | None, typer.Option("--run", help="An earlier run that a rerun has replaced.")] = None,
     in_full: Annotated[bool, typer.Option("--all", help="Every column, contribution and value.")] = False,
 ) -> None:
-    """Show a visit's published risk, why, and what has changed since its last score."""
+    """Show a visit's published risk, why, and what has changed since its last score.
+
+    It reads the runs' records, so a source that was corrected since does not change its answer. Brackets hold the entry
+    behind a flag or warning, as it was charted. --all also lists the publications that --run can name.
+
+    Of ticks, it has the values and contributions of the last 24, and of any at which a visit at `high` or above was
+    new, changed its band, flags or status, or had its alert's peak.
+    """
     from edrisk.commands.explain import explain
 
     explain(workspace, visit_id, as_of, site, run_id, in_full=in_full)
@@ -187,7 +250,11 @@ def backfill(
     sites: Sites = None,
     replace: Annotated[bool, typer.Option("--replace", help="Also redo published nights, live ones too.")] = False,
 ) -> None:
-    """Score a range of past nights. Run it again to resume."""
+    """Score a range of past nights. Run it again to resume.
+
+    Each date is scored at `schedule.nightly_at`, by a model that was trained no later. A date that has a published
+    night is skipped, and a gate stops its own night only. The rows are marked as backfills and notify nobody.
+    """
     from edrisk.commands.backfill import backfill
 
     backfill(workspace, first, last, sites or [], replace)
@@ -200,7 +267,12 @@ def deliver(
     verify: Annotated[bool, typer.Option("--verify", help="Compare a database's whole history, and mend it.")] = False,
     skip: Annotated[str | None, typer.Option(metavar="ID", help="Give up a message that a webhook refuses.")] = None,
 ) -> None:
-    """Bring the databases and webhooks under [deliver] up to date. Exits with 4 while one is behind."""
+    """Bring the databases and webhooks under [deliver] up to date. Exits with 4 while one is behind.
+
+    Every run, tick and backfill delivers too, and `edrisk run` spends up to a minute on it. This command takes as long
+    as it needs. A database that is new, emptied or restored catches up by itself. If someone has deleted older rows
+    only, use --verify.
+    """
     from edrisk.commands.deliver import deliver
 
     deliver(workspace, names or [], verify, skip)
@@ -215,7 +287,18 @@ def models(
     reason: Reason = None,
     by: By = None,
 ) -> None:
-    """List, promote, roll back, claim, export or import model versions."""
+    """List, promote, roll back, claim, export or import model versions.
+
+    The `current` version scores the runs. The newest sound and undecided one after it is `waiting`, and is scored in
+    the shadow; older such ones are `not promoted`. One that is `replaced` or `rolled back` can be promoted again, and
+    an `unsound` one never. One that was `trained elsewhere` must be validated first, or claimed if it is your own.
+    Decisions are appended to `models/promotions.jsonl`.
+
+    An export is a zip of the fitted models, their rules, a short card and checksums. It holds no patient's row, id or
+    time, and only names and terms that ten patients share (ten visits, for a model of release 0.1.0). An outer quantile
+    or split point can equal one patient's value, such as the highest age. A model that rests on under 100 patients is
+    not exported.
+    """
     from edrisk.commands.models import export, import_file, models
 
     if action == Action.export:
@@ -237,7 +320,19 @@ def validate(
     reason: Reason = None,
     by: By = None,
 ) -> None:
-    """Judge a stored model on a site's history, and store a version that is adapted to that site."""
+    """Judge a stored model on a site's history, and store a version that is adapted to that site.
+
+    The earlier half of the visits sets the calibration, the bands and the gates' profile, and the later half tests the
+    result. With under 10 patients with an event in either half, the version is provisional. A version with a warning
+    always waits for a person.
+
+    The model keeps what it has learned, its horizon, and its rules for values, items and diagnoses. The site gives the
+    landmarks, the schedule, and the rules for events and red flags. An item that the site measures less than half as
+    often counts as unknown where it is missing.
+
+    No patient is judged who had arrived by the end of the model's own history. That history is recognised in another
+    workspace too, but not if it was sampled there, or if the model is of release 0.1.0.
+    """
     from edrisk.commands.train import validate
 
     validate(workspace, version, site, as_of, waive or [], reason, by)
@@ -245,7 +340,19 @@ def validate(
 
 @app.command()
 def monitor(workspace: Folder = HERE, as_of: AsOf = None) -> None:
-    """Compare published risks with the outcomes that have matured, and report drift."""
+    """Compare published risks with the outcomes that have matured, and report drift.
+
+    It exits with 0 whatever the verdict, and writes again any report page that was lost. It judges the live scores and
+    alerts of the last 365 days, and gives no verdict below 20 patients with an event.
+
+    An input has drifted when the last 28 days differ from the 28 nearest to the training by 0.3 standard deviations and
+    4 standard errors. Inputs are read from nights, so a site that only watches has only its risks compared.
+
+    Retraining is due when the whole interval of observed over predicted events is below 0.8 or above 1.25, or that of
+    the AUROC is 0.05 below the test period's. It is also due when the risks or a fifth of the inputs have drifted, when
+    the model is a year old, and when a provisional model has seen 20 patients with an event. These limits are rules of
+    thumb.
+    """
     from edrisk.commands.monitor import monitor
 
     monitor(workspace, as_of)
@@ -253,7 +360,14 @@ def monitor(workspace: Folder = HERE, as_of: AsOf = None) -> None:
 
 @app.command()
 def upgrade(workspace: Folder = HERE) -> None:
-    """Bring an earlier release's risk tables and rule files up to date. Your edits are kept."""
+    """Bring an earlier release's risk tables and rule files up to date. Your edits are kept.
+
+    The next night does what it needs of this by itself. Your earlier rule files, with your comments, are kept in
+    `rules/before-upgrade/`. Run it again after restoring a night from an older backup.
+
+    Never delete `risk/upgrade-in-progress/`. After a kill it holds the risk tables, and the next night or upgrade
+    finishes the work.
+    """
     from edrisk.commands.upgrade import upgrade
 
     upgrade(workspace)
@@ -276,8 +390,8 @@ def study(
         Path | None, typer.Option(metavar="DIR", help="Default: NAME-study, or the workspace's reports/study.")
     ] = None,
     model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only these models. Default: all.")] = None,
-    folds: Annotated[int, typer.Option(min=2, max=20)] = 5,
-    repeats: Annotated[int | None, typer.Option(min=1, max=20, help="Default: 3 to 1, by the cohort's size.")] = None,
+    folds: Annotated[int, typer.Option(min=2, max=20, help="Folds of the cross-validation.")] = 5,
+    repeats: Annotated[int | None, typer.Option(min=1, max=20, help="Default: 3, fewer for many rows.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, max=10**9, help="Default: 0, or the workspace's.")] = None,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle the outcomes: AUROCs should be 0.5.")] = False,
     by_site: Annotated[bool, typer.Option("--by-site", help="Also hold out each site in turn.")] = False,
@@ -318,7 +432,25 @@ def study(
 ) -> None:
     """Compare the papers' methods by cross-validation, on a workspace's sources or on FILE with --target.
 
-    Options that take a column, a value or a model may be repeated.
+    Options that take a column, a value or a model may be repeated. A column is named by its header, its position from
+    1, or `last`. A file needs ten patients of each outcome, and may have up to 500 MB, 500,000 rows, 1,000 columns, 20
+    million cells and 300 variables. A workspace is sampled down to 80,000 landmarks.
+
+    The folds are stratified and keep each patient on one side. Without --group, the id is found by its name or by rows
+    that share a sex and age. Identical rows count once. Risks are not recalibrated, and a row is called a case above
+    50%. Two models differ clearly when the paired interval of the AUROC leaves out 0 and Nadeau and Bengio's corrected
+    t-test gives p < 0.05, with no adjustment for the number of tests.
+
+    Ids, dates and columns named for the follow-up are left out, as is a column with an AUROC of 0.95 alone (0.99 for a
+    number). Lesser suspects are used with a warning. Clinical free text is read by the term rules. A file's models use
+    no clinical prior.
+
+    With --test-file, everything is learned from FILE, and columns are matched by name. Patients of FILE are left out of
+    the test. A used column that is absent, or that seems to have another unit or other codes, is an error.
+
+    It writes report.html, which hides small counts, and metrics.csv, which has a row per model. metrics_detail.csv adds
+    the second file and the sites. A workspace's report also shows the ED paper's protocol, which uses hindsight and is
+    no model's accuracy in service.
     """
     given = {
         name for name in context.params if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
@@ -351,7 +483,11 @@ def study(
 def catalog(
     target: Annotated[Path, typer.Argument(metavar="FILE", help="The DuckDB file to create.")], workspace: Folder = HERE
 ) -> None:
-    """Write the views to a catalog of your own, for a workspace that you mount under another path."""
+    """Write the views to a catalog of your own, for a workspace that you mount under another path.
+
+    It replaces FILE only if that holds nothing but these views. DuckDB 1 sees only the kinds of file that existed when
+    the catalog was written, so write it again after the first tick, alert or outcome.
+    """
     from edrisk.commands.sql import catalog
 
     catalog(workspace, target)
@@ -361,9 +497,13 @@ def catalog(
 def sql(
     query: Annotated[str, typer.Argument(help="One SELECT over risk_scores and the other views.")],
     workspace: Folder = HERE,
-    output: Annotated[Format, typer.Option("--format")] = Format.table,
+    output: Annotated[Format, typer.Option("--format", help="How to print the result.")] = Format.table,
 ) -> None:
-    """Query the published risks."""
+    """Query the published risks.
+
+    It reads only the files behind the views, and writes nothing. Times are shown and read in the workspace's
+    `timezone`. In CSV, text that a spreadsheet would run as a formula gets a ' in front; JSON has the exact text.
+    """
     from edrisk.commands.sql import sql
 
     sql(workspace, query, output)

@@ -23,7 +23,7 @@ from edrisk.values.vocabulary import Vocabulary
 from edrisk.workspace.folder import Workspace, keep_files_private
 
 _TEMPLATE = """\
-# docs/settings.md lists every setting. Passwords never go in this file.
+# docs/reference/settings.md lists every setting. Passwords never go in this file.
 format_version = 1
 timezone = {timezone}  # the zone of the source's times
 {extra}
@@ -45,7 +45,7 @@ _EXAMPLES = """\
 # sex_codes = { 1 = "M", 2 = "F" }
 # leave_out.children.where = "age < 18"
 
-# Where your names differ from those in docs/sources.md, give each table a section like this, or a select:
+# Where your names differ from docs/reference/source-tables.md, give each table a section like this, or a select:
 # [sources.main.tables.emg_visit]
 # name = "encounters"
 # columns = { visit_id = "encounter_no", arrived_at = "registered" }
@@ -127,7 +127,7 @@ def _draft(location: str, password: str | None, root: Path, findings: list[str])
         findings.append(f"Of {found.n_tables:,} tables, the {MOST_TABLES} with the likeliest names were looked at.")
     drafted = draft(found.samples, Vocabulary.load(resources.RULES), is_one_file=is_one_file(location, root))
     if not drafted:
-        findings.append("No table looks like one of visits. Describe the source by hand: see docs/sources.md.")
+        findings.append("No table looks like one of visits. Describe the source by hand: see docs/how-to/connect.md.")
         return None
     if not drafted.titles:
         findings.append("The source has edrisk's own tables.")

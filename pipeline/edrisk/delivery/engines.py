@@ -20,7 +20,7 @@ from edrisk.settings.destinations import Destination
 _GRACE_SECONDS = 2
 # After this long, the server frees the locks of a delivery whose machine has vanished.
 _IDLE_SECONDS = 120
-_DENIED = "The login may not do that. Grant it what docs/delivery.md lists."
+_DENIED = "The login may not do that. Grant it what docs/how-to/deliver.md lists."
 _LOCKED = "Another session holds a lock on the tables, or the server is slower than timeout_seconds allows."
 _MEANINGS = {
     **dict.fromkeys(("42501", "1044", "1142", "1143", "229", "262", "ORA-01031", "SQLITE_READONLY"), _DENIED),

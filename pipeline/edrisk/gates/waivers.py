@@ -50,7 +50,7 @@ def grant(
     for name in checks:
         if name not in known:
             close = get_close_matches(name[:100], known)
-            hint = f"Did you mean {' or '.join(close)}?" if close else "docs/gates.md lists the checks."
+            hint = f"Did you mean {' or '.join(close)}?" if close else "docs/reference/checks.md lists the checks."
             raise EdriskError(f"This run has no check {name[:100]!r} to waive. {hint}")
         if known[name].meta.is_fixed:
             raise EdriskError(f"The check {name} guards the integrity of the results and cannot be waived.")

@@ -22,7 +22,7 @@ SETTINGS = {
 
 
 class ExtremeBoosting(MatrixModel, stored_as="xgb"):
-    """Shallow boosted trees with fixed settings."""
+    """XGBoost on the ED paper's features, with shallow trees and no tuning."""
 
     @override
     def _fit(self, inputs: Inputs, y: np.ndarray) -> None:

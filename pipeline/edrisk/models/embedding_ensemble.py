@@ -10,11 +10,13 @@ from edrisk.models.networks import Network
 
 
 class EmbeddingEnsemble(Network, stored_as="embedding_ensemble"):
-    """Five networks that embed each categorical variable's code.
+    """Five dense networks that embed each categorical variable, each trained without a fifth of the patients.
 
-    Levels are coded from the commonest, which is 0. The next two codes are "other" and "missing". A number with only a
-    few whole values, such as a triage level, is both embedded and kept as a number. Any other number that can be
-    missing has an embedding for just that.
+    It follows "Ensemble Learning based Cardiovascular Disease Prediction Combining with Predictive Analytics & Risk
+    Stratification" (Communications on Applied Nonlinear Analysis 32(9s), 2025), which does not specify its ensemble or
+    layer sizes. Levels are coded from the commonest, which is 0. The next two codes are "other" and "missing". A number
+    with only a few whole values, such as a triage level, is both embedded and kept as a number. Any other number that
+    can be missing has an embedding for just that.
     """
 
     architecture = "embedded"

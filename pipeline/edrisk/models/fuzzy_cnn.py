@@ -36,7 +36,15 @@ def rule_levels(ages: np.ndarray, scores: np.ndarray) -> pl.Series:
 
 
 class FuzzyCnn(Network, stored_as="fuzzy_cnn"):
-    """The convolutional network with a fuzzy layer, on the columns that the Lasso selects."""
+    """A convolutional network with a fuzzy layer, on the columns that the Lasso selects.
+
+    It follows "FuzzDL-HeartPredict: Heart Attack Risk Prediction using Fuzzy Logic and Deep Learning"
+    (doi:10.62762/TACS.2024.794425). The paper gives no layer sizes, rules or memberships, so those are ours: a rule
+    joins neighbouring columns, and a dense layer places its centre. It has one convolution, because a narrow table has
+    little to pool, and keeps 4 to 64 columns, because the Lasso may keep none. It uses the same imputer as every model.
+    Small sets get five networks, since a few dozen validation rows stop one at a chance epoch. The paper's three final
+    rules make every old patient high and every young one low, so their level is shown in studies only.
+    """
 
     architecture = "fuzzy_cnn"
 

@@ -81,7 +81,10 @@ class Stack(RiskModel):
 
 
 class FuzzyStack(Stack, stored_as="fuzzy_xgb_rf"):
-    """XGBoost learns from the fuzzy memberships and their weighted sum. It needs at least one known indicator."""
+    """XGBoost on the fuzzy memberships, whose out-of-fold output joins the ED paper's features in a random forest.
+
+    It needs at least one known indicator of fuzzy.toml.
+    """
 
     @classmethod
     @override
@@ -102,7 +105,7 @@ class FuzzyStack(Stack, stored_as="fuzzy_xgb_rf"):
 
 
 class PlainStack(Stack, stored_as="xgb_rf"):
-    """Both layers learn from the same features."""
+    """The same stack as `fuzzy_xgb_rf`, with the ED paper's features in place of the memberships."""
 
     @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:

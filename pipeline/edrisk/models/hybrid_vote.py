@@ -25,7 +25,12 @@ VOTERS: dict[str, type[MatrixModel]] = {
 
 
 class HybridVote(RiskModel, stored_as="hybrid_vote"):
-    """The voters' majority gives `predict`. Their mean probability breaks a tie, and gives the log-odds."""
+    """The majority of `cnn`, `lstm`, `knn` and `xgb`. Their mean probability breaks a tie, and gives the log-odds.
+
+    It follows "A Hybrid Machine Learning and Deep Learning Model for Precise Cardiovascular Disease Prediction", which
+    gives no layer sizes. The networks read a table's columns in order, since its public sets have no signals. Small
+    sets get SMOTE on the networks' fitting rows only, because synthetic validation rows would leak.
+    """
 
     fewest_patients = max(voter.fewest_patients for voter in VOTERS.values())
     voters_: dict[str, MatrixModel]

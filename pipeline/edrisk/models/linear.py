@@ -12,7 +12,7 @@ from edrisk.models.protocol import RiskModel, by_subject
 
 
 class Logistic(RiskModel, stored_as="lr"):
-    """Ridge logistic regression on the recipe's matrix."""
+    """Ridge logistic regression on the ED paper's features, at the undersampling ratio that validation picks."""
 
     is_undersampled = True
 

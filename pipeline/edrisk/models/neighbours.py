@@ -37,7 +37,10 @@ def microaggregate(points: np.ndarray, n_groups: int) -> Iterator[np.ndarray]:
 
 
 class NearestNeighbours(MatrixModel, stored_as="knn"):
-    """The k nearest group centres vote, each by its size and its nearness. No patient's own row is kept."""
+    """The k nearest group centres vote, each by its size and its nearness.
+
+    A centre is the mean of at least ten patients with the same outcome, so that no patient's own row is stored.
+    """
 
     fewest_patients = FEWEST_VISITS
 

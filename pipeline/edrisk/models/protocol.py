@@ -1,4 +1,4 @@
-"""What every model does. docs/architecture.md says how to add one."""
+"""What every model does. docs/explanation/architecture.md says how to add one."""
 
 from abc import abstractmethod
 from collections.abc import Sequence

@@ -18,7 +18,7 @@ LOWEST_RELATIVE_RISK = 0.03
 
 
 class GradientBoosting(RiskModel, stored_as="gbm"):
-    """LightGBM's boosted trees with fixed settings."""
+    """LightGBM on the ED paper's features, at the undersampling ratio that validation picks."""
 
     is_undersampled = True
 
@@ -89,7 +89,7 @@ def _logit(risks: np.ndarray) -> np.ndarray:
 
 
 class RandomForest(RiskModel, stored_as="rf"):
-    """A `Forest` on the recipe's matrix."""
+    """A random forest on the ED paper's features, at the natural ratio."""
 
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:

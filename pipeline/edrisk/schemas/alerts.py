@@ -70,7 +70,11 @@ class _Episode(_Score):
     last_seen_at: Time = always("The as-of of its last row before the event, or up to the departure.")
     last_band: str = maybe("That row's band.", isin=BANDS)
     ended_at: Time = maybe("The as-of of the run that saw it end.")
-    ended_by: str = maybe("`event`, `departed`, `settled`, `unflagged` or `gone`.", isin=ENDINGS)
+    ended_by: str = maybe(
+        "`event` or `departed`; `settled` once the patient has been clearly below `high` for `alerts.settle`; `gone` "
+        "if a run no longer lists the visit; `unflagged` if an alert from after the event has had no flag for as long.",
+        isin=ENDINGS,
+    )
     is_open: bool = always("Whether it had not ended at the site's newest run.")
     is_after_event: bool = always("Whether it is a red flag of a patient whose event had already happened.")
     revision: pl.Int64 = always("Rises whenever the row changes, above that of every other row of the site.")

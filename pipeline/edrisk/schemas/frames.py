@@ -149,7 +149,10 @@ class RiskScores(Frame):
     fuzzy_level: str = maybe("The fuzzy five-year scale; null if under half its indicators are known.", isin=BANDS)
     n_measured: pl.Int32 = maybe("Lab and observation items known to the model that had a result.")
     n_imputed: pl.Int32 = maybe("Variables that were imputed for the models that need complete rows.")
-    is_extrapolated: bool = maybe("Whether the model is provisional, or was trained on no moment like this one.")
+    is_extrapolated: bool = maybe(
+        "Whether the model is provisional, or was trained on no moment like this one, such as a departure or a stay "
+        "of over twice the last landmark."
+    )
     model_version: str = always("The folder under models/.")
     run_id: str = always("The folder under runs/.")
     run_kind: str = always("`live` or `backfill`.", isin=("live", "backfill"))

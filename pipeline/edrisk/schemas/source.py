@@ -41,6 +41,39 @@ TABLES = {
         Table("emg_observation", ("visit_id", "observed_at", "item", "value"), ("unit", "recorded_at")),
     )
 }
+# What each column holds, for docs/reference/source-tables.md.
+MEANINGS = {
+    "visit_id": "The visit's id.",
+    "patient_id": "The patient's id, which links their visits. A stand-in such as `UNKNOWN` links nobody.",
+    "arrived_at": "The arrival, with its time of day.",
+    "departed_at": "The departure. It must be empty while the patient is present.",
+    "sex": "A word, or one of the source's `sex_codes`.",
+    "age": "The age at arrival. Either this or `birth_date` is required.",
+    "birth_date": "The date of birth, with a year of four digits.",
+    "triage_level": "From 1, the most urgent, to 5, or a Manchester colour. Map any other scale in a `select`.",
+    "triaged_at": "When the level was given. Without this column, it is known from arrival.",
+    "complaint": "A list of complaints, as text or codes. It is known from arrival.",
+    "diagnosis": "A list of diagnoses, as text or ICD codes. It needs `diagnosed_at`.",
+    "diagnosed_at": "When the diagnosis was entered.",
+    "test_id": "The id of a specimen or test.",
+    "collected_at": "When the sample was taken. Of the results that are known, the latest collected counts.",
+    "specimen": "The material, such as urine or venous blood. Without it, most items are taken for blood.",
+    "item": "The name or LOINC code of what was measured.",
+    "value": "The result, as it was written.",
+    "resulted_at": "When the result was reported. It is known from then, and never from its collection.",
+    "unit": "The unit, as it was written.",
+    "order_id": "The id of an order or record.",
+    "ordered_at": "When the order or record was made.",
+    "clinical_record": "Its text, in which rescues and deaths are found.",
+    "order_type": "`medication` or `diagnosis` where it names one. An order of any other type is read only for events.",
+    "is_event": "Whether it is a rescue or death. True or false overrides the text rules.",
+    "recorded_at": "When the row was entered. A row with two times is known from the later.",
+    "observed_at": "When the value was charted.",
+    "hours_after": "Hours to add to the section's `known_at`.",
+    "event_at": "The time of the event. It is filled only when one happened.",
+    "outcome": "The visit's outcome, which is among `event_values` or `other_values`.",
+    "outcome_at": "When the outcome happened.",
+}
 # lab_result at a site that has no lab_master.
 RESULTS_WITH_VISITS = Table(
     "lab_result", ("visit_id", "item", "value", "resulted_at"), ("unit", "test_id", "collected_at", "specimen")

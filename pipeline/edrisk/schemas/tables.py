@@ -22,7 +22,12 @@ class Rejects(Frame):
     source_table: str = always("The table.", isin=tuple(TABLES))
     row_key: str = maybe("The row's id, or its parent's.")
     column_name: str = always("The faulty column.")
-    reason: str = always("What is wrong with it.")
+    reason: str = always(
+        "What is wrong with it. An `orphan` names a visit or test that the source does not have. Of a `conflicting "
+        "duplicate`, which is two values for one item and time, the greater stays. A row `before its visit` is stamped "
+        "before the as-of while its visit arrives after it. A departure `before arrival` is ignored. A result such as "
+        '"CPR: yes" `states the outcome`, and must not become a feature.'
+    )
     value: str = maybe("What it held.")
 
 

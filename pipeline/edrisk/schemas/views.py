@@ -96,7 +96,10 @@ class Outcomes(Frame):
     risk_band: str = maybe("The published band.", isin=BANDS)
     has_event: bool = maybe("Whether the patient had an event within the horizon. Null where that is unknown.")
     event_at: Time = maybe("The time of that event.")
-    unknown_because: str = maybe("Why `has_event` is null.")
+    unknown_because: str = maybe(
+        "Why `has_event` is null. The event may have come before the score, the source may end before the horizon or "
+        "record no events after departure, the outcome may be in doubt, or the visit may have left the source."
+    )
     matured_at: Time = always("`scored_at`, plus the model's horizon and recording lag.")
     read_at: Time = always("The as-of at which the source was last read for this score.")
     model_version: str = always("The folder under models/.")
@@ -125,7 +128,12 @@ class ShadowScores(ModelScores):
 
 
 class PublishedContributions(Frame):
-    """A row per published score and input of its champion. A score's rows sum to the log-odds of its risk."""
+    """A row per published score and input of its champion. A score's rows sum to the log-odds of its risk.
+
+    A score has about a thousand rows, so filter on `score_date`, `as_of` or `run_id`. A join alone does not narrow it.
+    Contributions come from the coefficients of linear parts and from TreeSHAP for trees. Other models are explained by
+    changing one input at a time from its mean to the patient's value, in both column orders.
+    """
 
     site: str = always("The source's name in edrisk.toml.")
     as_of: Time = always("The run's as-of.")

@@ -25,10 +25,16 @@ PositiveDuration = Annotated[Duration, Field(gt=timedelta(0))]
 
 
 class LeaveOut(Section):
-    """Who is neither trained on nor scored."""
+    """A filter for visits that are neither trained on nor scored. `edrisk check` counts each filter under its name."""
 
     where: str | None = None
+    """An SQL condition on `age` in years, `sex` ('F' or 'M'), `triage_level`, `complaint` and `arrived_at` in UTC, such
+    as `age < 18`.
+    """
     record_contains: tuple[Annotated[str, StringConstraints(min_length=2)], ...] = ()
+    """Plain text to look for in `emg_order`, in place of `where`. It matches whether it is negated or not, and applies
+    from the time of that record on.
+    """
 
     @model_validator(mode="after")
     def _has_one_condition(self) -> Self:
@@ -38,53 +44,106 @@ class LeaveOut(Section):
 
 
 class ItemMapping(Section):
-    """Reads a renamed or rescaled test as the one that the model knows."""
+    """A mapping that reads a renamed or rescaled test as the one that the model knows. It needs no training."""
 
     label: str
+    """The test's name as the source now writes it."""
     unit: str | None = None
+    """If this is set, only rows with this unit are mapped. Write `""` for rows without a unit."""
     as_label: str | None = None
+    """The name to read in its place."""
     as_unit: str | None = None
+    """The unit to read in place of the source's."""
     factor: float = Field(default=1, gt=0)
+    """The value is multiplied by this."""
 
 
 class Site(Source):
-    """A table under [sources]: where one site's tables are, and how its values and visits are to be read."""
+    """One site: where its tables are, and how they are read. The section's name becomes the `site` column."""
 
     decimal: Literal[".", ","] | None = None
+    """The decimal mark, which settles whether `1,200` is 1.2 or 1200. By default the table's other values decide, if
+    80% of those that show a mark agree. Failing that such a value is unreadable, and many of them stop the run.
+    """
     sex_codes: dict[str, Literal["F", "M", "unknown"]] = Field(default_factory=dict)
+    """The meaning of the source's codes, such as `{ 1 = "M", 2 = "F", 9 = "unknown" }`. English and Chinese words need
+    no entry. A code that is not listed is unreadable.
+    """
     longest_stay: PositiveDuration | None = None
+    """A visit that nobody closed stops counting as present after this long, unless it has a row in the run's window. By
+    default it is twice the 99.9th percentile of the site's stays, and at least 3 days.
+    """
     records_events_after_departure: bool | None = None
+    """Whether the source records events after a patient has left, which the `departure` landmark needs. By default this
+    is true if at least 5 visits, and 5% of those with an event, have their first event over 2 hours after leaving.
+    """
     leave_out: dict[Name, LeaveOut] = Field(default_factory=dict)
     item_mappings: tuple[ItemMapping, ...] = ()
     readiness: Readiness | None = None
 
 
 class Outcome(Section):
-    """The table [outcome]: an event counts within `horizon` of a moment, and may be recorded `recording_lag` later."""
+    """What a risk is the probability of. A change takes effect at the next training."""
 
     horizon: PositiveDuration = timedelta(hours=72)
+    """How far ahead a risk looks."""
     recording_lag: Duration = timedelta(hours=24)
+    """How late an event may be recorded. A label is used only once this has passed too."""
 
 
 class Training(Section):
-    """The table [training]. `models` always has the published ones, and `landmarks` are spelled in one way."""
+    """How a model is trained and promoted."""
 
     landmarks: tuple[str, ...] = Field(default=("30m", "2h", "6h", "24h", DEPARTURE), min_length=1, max_length=50)
+    """The times after arrival at which training takes a snapshot of each visit."""
     between_landmarks: bool = True
+    """Whether training also takes snapshots between the landmarks. The time from arrival to twice the last landmark is
+    cut into eight stretches, and a visit gives one moment in each for as long as it lasts. A single timed landmark
+    turns this off.
+    """
     models: tuple[str, ...] = STANDARD
+    """The models to fit, store and score. `lr`, `gbm` and `fuzzy_xgb_rf` are always added, because `risk_scores` has a
+    column for each.
+    """
     champion: str = "auto"
+    """The model whose risks are published. `auto` takes `blend`, unless `clinical` has a validation log-loss that is
+    better by two standard errors. If neither is fitted, it takes the lowest log-loss. Any other model may give a worse
+    value a lower risk.
+    """
     promotion: Literal["manual", "auto"] = "manual"
+    """Whether a later model waits for a person. With `auto` it is promoted if it is shown to be no worse than the
+    current one, on test patients whom neither has seen. It still waits if it has a warning, lacks one of the current
+    model's sites, has another horizon or other event rules, or if another model was promoted while it trained.
+    """
     promotion_margin: float = Field(default=0.02, ge=0, lt=1)
+    """For `auto`, the share by which the new model's log-loss may be worse. The whole interval of the difference must
+    lie below it, so 0 demands a proven gain.
+    """
     promotion_events: int = Field(default=30, ge=5)
+    """For `auto`, how many of the compared patients must have had an event. A week after the last training there are
+    usually too few.
+    """
     seed: int = Field(default=0, ge=0, lt=2**30)
+    """The random seed. The same data, settings, as-of and libraries give the same model."""
     validation_share: float = Field(default=0.2, gt=0, le=0.4)
+    """The share of visits, by arrival, that sets the calibration, the champion and the bands."""
     test_share: float = Field(default=0.2, gt=0, le=0.4)
+    """The share of visits, the latest by arrival, on which the model report's figures are measured."""
     missing_limit: Share = 0.8
+    """The published recipe drops a variable that is missing for this share of the visits or more."""
     imputer_floor: float = Field(default=0, lt=1)
+    """A variable is imputed by its forest only if that has an R² or κ above this. Otherwise its mean or mode is used.
+    """
     diagnosis_prevalence: Share = 0.05
+    """The published recipe keeps a term that more than this share of the cases, or of the controls, have."""
     explained_variance: Share = 0.98
+    """The share of those terms' variance that their principal components keep."""
     ratios: tuple[Annotated[int, Field(ge=1)], ...] = (10, 5, 2, 1)
+    """The numbers of controls per case to try when undersampling. One that the data cannot supply is skipped."""
     refit: bool = True
+    """Whether the models are fitted again on all periods once their test figures are taken. Their calibration always
+    comes from held-out scores.
+    """
 
     @property
     def moments(self) -> tuple[str, ...]:
@@ -121,11 +180,21 @@ class BandCuts(Section):
 
 
 class Bands(Section):
-    """`alert_budget` is the share of visits that reach each band. `alerts_a_day` or `thresholds` replace it."""
+    """Where the risk bands start. They are stored with the model, so a change takes effect at the next training."""
 
     alert_budget: BandCuts = BandCuts(moderate=0.2, high=0.05, very_high=0.01)
+    """The share of visits that reach each band, in a replay of the site's schedule over the validation period. A visit
+    counts once, by its highest risk. A risk of 5% is `moderate` whatever the budget says.
+    """
     alerts_a_day: float | None = Field(default=None, gt=0, le=10_000)
+    """The number of alerts that an average site should raise in a day, in place of the share at `high`. It includes
+    those of red flags, and takes at most 40% of the visits. Flags are never rationed: if they alone take over three
+    quarters of it, the model gets a quarter on top and has a warning.
+    """
     thresholds: BandCuts | None = None
+    """The risk at which each band starts, in place of a budget, such as `{ moderate = 0.02, high = 0.1, very_high = 0.3
+    }`.
+    """
 
     @model_validator(mode="after")
     def _are_in_order(self) -> Self:
@@ -140,30 +209,39 @@ class Bands(Section):
 
 
 class Scoring(Section):
-    """The table [scoring]: `window` is how far back from its as-of a night looks for visits."""
+    """Whom a run scores."""
 
     window: Annotated[PositiveDuration, Field(le=LONGEST_WINDOW)] = timedelta(hours=24)
+    """A run lists every visit that was in the department within this time before its as-of. After missed nights it
+    reaches back to the last published one, up to a week.
+    """
 
 
 class Alerting(Section):
-    """The table [alerts]: an episode has settled once the risk has been clearly below `high` for `settle`."""
+    """When an alert ends."""
 
     settle: Annotated[Duration, Field(le=LONGEST_WINDOW)] = timedelta(hours=1)
+    """How long a patient must be clearly below `high` for the alert to end. A change applies from the next run."""
 
 
 class Monitoring(Section):
-    """`late_outcomes` is how long after a score has matured its outcome is still read again."""
+    """How published risks are followed up."""
 
     late_outcomes: Duration = timedelta(days=30)
+    """For how long after a score has matured its outcome is read again. Raise it for a death registry that reports
+    late, and nights that were closed are read again.
+    """
 
 
 class Settings(Section):
-    """The whole of edrisk.toml. Only `sources` is required."""
+    """The settings at the top of the file."""
 
     format_version: FormatVersion = 1
+    """The format of this file."""
     timezone: Zone = "UTC"
-    # Marks every output of the demo.
+    """The zone of the schedule, and of times that have no offset. `edrisk init` writes the machine's."""
     is_synthetic: bool = False
+    """Whether every output says that the data are synthetic, as the demo's does."""
     sources: dict[Name, Site] = Field(min_length=1)
     outcome: Outcome = Outcome()
     training: Training = Training()

@@ -25,16 +25,32 @@ def _is_loopback(host: str) -> bool:
 
 
 class Destination(Section):
-    """A table under [deliver]: a database, or a webhook if its `location` starts with https:// or http://."""
+    """A destination: a database, or a webhook if its `location` starts with https:// or http://."""
 
     location: Location
+    """A database URL or `airflow://ID`, written as a source's is, or a webhook's address. Plain `http` is allowed on
+    loopback only. Certificates are verified, and no proxy or redirect is followed.
+    """
     timeout_seconds: int = Field(default=15, ge=1, le=600)
+    """The time allowed for connecting, and for each statement, lock or answer."""
     retries: int = Field(default=2, ge=0, le=10)
+    """Further tries within that time, after a lost connection or a passing refusal."""
     password_env: Variable | None = None
+    """For a database, the environment variable that holds the password. A source's variable is refused, because a
+    source's login must never write.
+    """
     schema_name: str | None = Field(default=None, alias="schema", min_length=1)
+    """For a database, an existing schema for the tables. By default it is the login's."""
     secret_env: Variable | None = None
+    """For a webhook, the environment variable that holds the signing secret. It is required. A secret that starts with
+    `whsec_` is decoded as base64, and any other is used as it is written.
+    """
     ca_file: str | None = None
+    """For a webhook, a PEM file of the authorities to trust in place of the system's, relative to the workspace."""
     fields: tuple[str, ...] = DEFAULT_FIELDS
+    """For a webhook, what an alert carries. The default identifies no patient. You may add any column of a notice, and
+    any of `show_columns`.
+    """
 
     @property
     def is_webhook(self) -> bool:

@@ -18,8 +18,12 @@ def _parse_memory(text: object) -> int:
 
 
 class Resources(Section):
-    """The table [resources]: `memory` in bytes, and the most `threads`. Without that, each library chooses."""
+    """How much of the machine each command or Airflow task may use. Tasks that run at once add up."""
 
     # Not the machine's own size, so that the same data gives the same model everywhere.
     memory: Annotated[int, BeforeValidator(_parse_memory), PlainSerializer(lambda size: f"{size // GB}GB")] = 8 * GB
+    """Whole gigabytes, at least 2. DuckDB spills to disk past 40% of it, and a history that does not fit is sampled,
+    which changes the model.
+    """
     threads: int | None = Field(default=None, ge=1, le=1024)
+    """The most threads of each library. By default they use every core."""

@@ -69,32 +69,69 @@ Headers = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(max_l
 class TableSource(Section):
     """How one table differs from its source. What is left out is the source's.
 
-    With `labs`, `observations` or `event`, it has that layout, and may have any name.
+    TABLE is one of the source tables. A section with `labs`, `observations` or `event` may have any name, and a source
+    may have many of those.
     """
 
-    columns: dict[str, str] = Field(default_factory=dict)  # our name = the site's name
+    columns: dict[str, str] = Field(default_factory=dict)
+    """Your names for edrisk's columns, as `{ our_name = "your name" }`. One of your columns may serve twice."""
     name: str | None = None
+    """The table or view, with or without its schema. In a folder it is the file's name without its suffix."""
     file: str | None = None
+    """A path within the folder, in place of `name`."""
     sheet: str | None = None
+    """The sheet of a workbook, if it is not the first."""
     select: str | None = None
+    """One SELECT in the server's dialect, in place of `name` or of a preset's. Over a folder it is DuckDB SQL in which
+    each file is a table. Cast what you calculate with there, because most formats arrive as text.
+    """
     location: Location | None = None
+    """Where this table is, if it is not with the others."""
     password_env: Variable | None = None
+    """The variable that holds the password for that location."""
     timezone: Zone | None = None
+    """The zone of this table's times."""
     encoding: Encoding | None = None
+    """The encoding of this table's file."""
     date_order: DateOrder | None = None
-    # Another section, whose rows hold this one's columns too.
+    """The order of this table's dates."""
     part_of: str | None = None
+    """Another section, whose rows hold this one's columns too. Where sections are part of `emg_visit`, a visit's rows
+    count as one visit if its own columns agree or are empty.
+    """
     labs: Headers = ()
+    """The headers of up to 990 columns that each hold a lab result. Case and spaces do not count, and a header that is
+    missing or stands twice stops the run. Columns with different times need a section each.
+    """
     observations: Headers = ()
-    units: dict[str, str] = Field(default_factory=dict)  # by header
-    # For rows with no time of their own.
+    """The headers of columns that each hold a vital sign or finding, as for `labs`."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """The unit of a listed column, by its header. It replaces a unit in the header's last brackets."""
     known_at: Literal["arrival", "departure", "?"] | None = None
+    """When values or outcomes that have no time of their own became known. `columns.hours_after` may name a column of
+    hours to add to it. A training stops if many visits have several values for that one time. `edrisk init` writes `?`
+    where you must choose.
+    """
     specimen: str | None = None
+    """The specimen of all the section's labs, such as `urine` or `venous`."""
     delay: Annotated[Duration, Field(le=timedelta(days=7))] = timedelta(0)
+    """How long after their stated time the labs count as known. Set it if their only time is that of the draw."""
     event: Literal["death", "rescue"] | None = None
+    """The kind of event that this section's columns record. Name either `columns.event_at`, which is filled only when
+    it happened, or `columns.outcome` with its time, or both. A time in `event_at` is an event whatever the outcome
+    says.
+    """
     event_values: tuple[Outcome, ...] = ()
+    """The outcomes that are an event."""
     other_values: tuple[Outcome, ...] = ()
+    """The outcomes that are no event. List `""` if an empty one is none. An outcome in neither list, or an event
+    without a readable time, is in doubt: the visit is scored with a warning and is not trained on. `check` and `train`
+    stop if ten or more are in doubt and make a tenth of the events.
+    """
     dates_only: bool = False
+    """Whether this section's times at midnight are dates, as a time of death at midnight always is. A date is known
+    from the day's end. A death that has only the date of the departure is placed at the departure.
+    """
 
     @property
     def layout(self) -> str | None:
@@ -160,20 +197,46 @@ class Source(Section):
     """What extraction needs of a site: its location, the formats there, and how single `tables` differ."""
 
     location: Location
+    """A folder, a zip archive or one file, relative to edrisk.toml, or a database URL without a password. One file is
+    read as `emg_visit`. `airflow://ID` names an Airflow connection; on the command line, the variable
+    `EDRISK_CONNECTION_ID` holds its URL.
+    """
     timezone: Zone | None = None
+    """The zone of the source's times, if it is not the workspace's."""
     lag: Duration = timedelta(0)
+    """How far the source is behind. The default as-of is now, less the longest lag of all sites."""
     preset: Preset | None = None
+    """A well-known schema, which is read by the SELECTs in `sql/presets/`."""
     encoding: Encoding = "utf-8"
+    """The encoding of text files, such as `gb18030`, `cp1252` or `utf-16`. A SAS, SPSS or Stata file that names UTF-8
+    keeps it.
+    """
     date_order: DateOrder | None = None
+    """How to read a date such as 03/04/2021. By default a date such as 25/04/2021 in the same table settles it, and
+    otherwise the run stops. Two-digit years always need the setting.
+    """
     password_env: Variable | None = None
+    """The environment variable that holds the database's password."""
     schemas: tuple[str, ...] = ()
+    """Where the tables are. PostgreSQL searches them all, in a `select` too. Other servers use the first, for tables
+    that are read by name.
+    """
     retries: int = Field(default=2, ge=0, le=10)
+    """How often to start again after a lost connection, a timeout or a reload. The waits are 1, 2, 4… seconds."""
     query_timeout: Duration = Field(default=QUERY_TIMEOUT, gt=timedelta(0), le=timedelta(days=7))
+    """How long a database may take to send a query's first or next rows, before the query is cancelled."""
     lock_timeout: Duration = Field(default=LOCK_TIMEOUT, gt=timedelta(0), le=timedelta(days=7))
-    # Columns of the visit table that only the views `current_risks` and `alerts` show.
+    """How long to wait for a table that another session, such as a load, has locked."""
     show_columns: tuple[str, ...] = Field(default=(), max_length=20)
-    # Tables that are not read, although a model was trained with them or the source has them.
+    """Up to 20 columns of the visit table, such as the bed, to add to `current_risks`, `alerts` and the notices as
+    text. They never reach a model, a report or a log. They carry no time, so a backfill shows today's bed. A missing
+    one fails `edrisk check`, and is null in a run.
+    """
     without_tables: tuple[Literal["lab_master", "lab_result", "emg_order", "emg_observation"], ...] = ()
+    """Tables that the site has given up. Otherwise a missing table stops the run, if it has a section or the current
+    model was trained with it. A new section with `labs`, `observations` or `event` may take a table's place without
+    this.
+    """
     tables: dict[str, TableSource] = Field(default_factory=dict)
 
     @field_validator("show_columns")
