@@ -19,11 +19,12 @@ SELECT visit, arrived_at, arrived_at, true, false, arrived_at, phrase, NULL
 FROM visits
 JOIN arrests ON arrests.text = complaint;
 
--- A date alone is read as its last second, in whichever zone. Who died on the day of leaving did not outlive the visit
+-- A date alone is read as its last second in its table's zone. Who died on the day of leaving did not outlive the visit
 -- by hours, as far as anyone knows, and must not give a snapshot at departure.
 UPDATE event_records SET occurred_at = departed_at
-FROM visits
-WHERE visits.visit = event_records.visit AND is_death AND second(stated_at) = 59 AND minute(stated_at) % 15 = 14
+FROM visits, layouts
+WHERE visits.visit = event_records.visit AND is_death AND layout IN ('emg_order', 'event')
+    AND date_trunc('second', stated_at AT TIME ZONE 'UTC' AT TIME ZONE timezone)::TIME = TIME '23:59:59'
     AND departed_at > greatest(arrived_at, stated_at - INTERVAL 1 DAY) AND departed_at < stated_at;
 
 -- A death is often filed under the wrong patient. Half an hour allows for vital signs that were charted late.

@@ -72,8 +72,16 @@ def test_a_death_on_the_day_of_leaving_whose_time_is_unknown_is_no_death_after_d
         (LEFT, "", "2021-03-14 00:00"): LEFT,
         (LEFT, "", "2021-03-15 00:00:00"): "2021-03-15 23:59",
         (LEFT, "", "2021-03-14 20:00"): "2021-03-14 20:00",
+        (LEFT, "", "2021-03-14 20:59:59"): "2021-03-14 20:59",
     }
     assert verdicts(AT_DEATH, cases) == list(cases.values())
+
+
+def test_a_date_of_death_ends_in_the_zone_of_its_table(site_of, as_of):
+    rows = "visit_id|patient_id|arrived_at|sex|age|departed_at|death\n"
+    rows += f"1|P|2021-03-14 10:00|F|50|{LEFT}|2021-03-14\n2|Q|2021-03-14 10:00|F|50|{LEFT}|2021-03-15 05:29:59"
+    visits = cleaned(site_of(SECTION + AT_DEATH, timezone="Asia/Kolkata", emg_visit=rows), as_of).visits
+    assert [str(visits[n]["event_at"]) for n in "12"] == ["2021-03-14 09:30:00", "2021-03-14 23:59:59"]
 
 
 def test_a_timed_outcome_is_known_before_the_end_of_the_date_of_death(site_of):

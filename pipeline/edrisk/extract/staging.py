@@ -127,12 +127,11 @@ def _writes(
         for table, sieve in zip(feed.targets, sieves, strict=True):
             supplied[table.name].update(feed.supplied)
             yield partial(sieve.check, _TOLERATED_IN_A_NIGHT if night else 0)
-        layouts.append(feed.layout)
+        layouts.append((feed.layout, feed.timezone))
     pairs = [(name, column) for name, table in TABLES.items() for column in table.columns if column in supplied[name]]
-    yield partial(
-        staged.execute, "INSERT INTO supplied SELECT unnest(?), unnest(?)", list(map(list, zip(*pairs, strict=True)))
-    )
-    yield partial(staged.execute, "INSERT INTO layouts SELECT unnest(?)", [list(dict.fromkeys(layouts))])
+    for record, rows in (("supplied", pairs), ("layouts", dict.fromkeys(layouts))):
+        columns = list(map(list, zip(*rows, strict=True)))
+        yield partial(staged.execute, f"INSERT INTO {record} SELECT unnest(?), unnest(?)", columns)
 
 
 def _overlap(steps: Iterable[Callable[[], object]]) -> None:

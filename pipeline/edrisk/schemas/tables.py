@@ -34,9 +34,10 @@ class Supplied(Frame):
 
 
 class Layouts(Frame):
-    """A row per table or other layout that the source's rows came from."""
+    """A row per table or other layout that the source's rows came from, and time zone."""
 
     layout: str = always("The table's name, or the setting that declares the layout.", isin=(*TABLES, *LAYOUTS))
+    timezone: str = always("The zone in which its times without an offset were read.")
 
 
 class Shown(Frame):
