@@ -228,3 +228,18 @@ def test_a_series_of_values_cannot_all_be_known_at_arrival(site_of, as_of):
     )
     with pytest.raises(EdriskError, match="10 visits have several values of one column"):
         cleaned(site, as_of)
+
+
+@pytest.mark.parametrize("layout", ["observations", "labs"])
+def test_one_visits_several_values_reach_no_model_as_known_at_arrival(site_of, as_of, monkeypatch, layout):
+    monkeypatch.setattr("edrisk.extract.wide._CELLS_AT_ONCE", 4)
+    cells = [("1", "4.0|140"), ("2", "4.1|141"), ("3", "4.2|142"), ("1 ", "7.9|140"), ("2", "4.1|141")]
+    visits = [f"{visit}|P{visit.strip()}|2021-03-14 10:00|2021-03-14 15:00|F|50|{values}" for visit, values in cells]
+    site = site_of(
+        f'[sources.main.tables.x]\npart_of = "emg_visit"\nknown_at = "arrival"\n{layout} = ["Potassium", "Sodium"]',
+        emg_visit="\n".join(["visit_id|patient_id|arrived_at|departed_at|sex|age|Potassium|Sodium", *visits]),
+    )
+    clean = cleaned(site, as_of)
+    assert sorted(clean.values.filter(item="potassium")["visit_id"]) == ["2", "3"]
+    assert sorted(clean.values.filter(item="sodium")["visit_id"]) == ["1", "2", "3"]
+    assert len(clean.rejects.filter(reason="empty")) == 2

@@ -13,7 +13,7 @@ from edrisk.extract.headers import header_key, split_unit
 from edrisk.extract.origin import Origin
 from edrisk.extract.protocol import Column
 from edrisk.extract.results import ResultsWithVisits
-from edrisk.schemas.source import TABLES, Table, is_feed_fault
+from edrisk.schemas.source import TABLES, TIMED_BY, Table, is_feed_fault
 from edrisk.settings.source import TableSource
 
 # How exports fill the cells of tests that were not done. A dash or "None" can be a finding, and is left for cleaning.
@@ -52,20 +52,28 @@ class WideTable(Feed):
         stated = [settings.units.get(header, unit) for header, unit in zip(headers, units, strict=True)]
         self._units = pl.Series("unit", stated, pl.String).replace("", None)
         self.supplied = [*self.supplied, "item", "value", "unit"]
+        self._has_one_time = bool(self.known_at) and "hours_after" not in self._columns
 
     @override
     def everything(self) -> Iterator[pl.DataFrame]:
         """Also raises EdriskError if `known_at` gives one time to many series of values."""
+        count = total = 0
         for rows in super().everything():
-            if self.known_at and "hours_after" not in self._columns:
-                series = rows.group_by("visit_id", "item").agg(varies=pl.n_unique("value") > 1)
-                varies = series.group_by("visit_id").agg(pl.any("varies"))["varies"]
-                if (count := int(varies.sum())) and is_feed_fault(count, count / len(varies)):
-                    raise EdriskError(
-                        f"{self.table.name}: {count:,} visits have several values of one column, which cannot all have "
-                        f"been known at {self.known_at}. In place of known_at, name each row's time in columns."
-                    )
+            if self._has_one_time:
+                varies = rows.with_columns(varies=self._varies).group_by("visit_id").agg(pl.any("varies"))
+                count, total = count + int(varies["varies"].sum()), total + len(varies)
             yield rows
+        if count and is_feed_fault(count, count / total):
+            raise EdriskError(
+                f"{self.table.name}: {count:,} visits have several values of one column, which cannot all have "
+                f"been known at {self.known_at}. In place of known_at, name each row's time in columns."
+            )
+
+    @property
+    def _varies(self) -> pl.Expr:
+        """Whether a value is one of several that its visit has, with no time of their own to tell them apart."""
+        own = [name for name in ("collected_at", "recorded_at", "specimen") if name in self._columns]
+        return pl.col("value").n_unique().over("visit_id", "item", "unit", *own) > 1
 
     @override
     def as_written(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -73,10 +81,19 @@ class WideTable(Feed):
 
     @override
     def _read(self, condition: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:
-        for batch in super()._read(condition, parameters):
+        batches = super()._read(condition, parameters)
+        if self._origin.holds_visits:
             # What belongs to the visit stands on each of its rows.
-            batch = batch.unique(maintain_order=True) if self._origin.holds_visits else batch
-            yield from batch.iter_slices(max(_CELLS_AT_ONCE // batch.width, 1))
+            batches = (batch.unique(maintain_order=True) for batch in batches)
+        if not self._has_one_time:
+            for batch in batches:
+                yield from batch.iter_slices(max(_CELLS_AT_ONCE // batch.width, 1))
+        elif parts := list(batches):
+            # A visit's values must be judged together. They have about a row each, so all of them fit in memory.
+            rows = pl.concat(parts, how="vertical_relaxed")
+            n_slices = 1 + rows.height * rows.width // _CELLS_AT_ONCE
+            slices = self._tidy(rows["visit_id"]).rank("dense").fill_null(0) % n_slices
+            yield from (part for _, part in rows.group_by(slices.alias("slice"), maintain_order=True))
 
     @override
     def _tidy(self, cells: pl.Series) -> pl.Series:
@@ -97,9 +114,13 @@ class WideTable(Feed):
         height = max(len(rows), 1)
         filled = pl.DataFrame({"row": places % height, "column": places // height, "value": values})
         filled = filled.filter(~pl.col("value").is_in(_NOT_MEASURED)).sort("row", "column")
-        return rows.drop(self._items)[filled["row"]].with_columns(
+        rows = rows.drop(self._items)[filled["row"]].with_columns(
             self._labels.gather(filled["column"]), filled["value"], self._units.gather(filled["column"])
         )
+        if self._has_one_time and self.known_at == "arrival":
+            # All but one came later, and nothing says which. Without a time they reach the red flags and no model.
+            return rows.with_columns(pl.when(~self._varies).then(TIMED_BY[self.layout]))
+        return rows
 
 
 class WideLabs(WideTable, ResultsWithVisits):
