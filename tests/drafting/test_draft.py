@@ -104,6 +104,7 @@ def test_no_time_is_guessed_and_every_guess_is_marked(drafted):
 def test_what_may_tell_the_outcome_is_not_read(drafted):
     tellers = ["Length of stay (h)", "ICU days", "Peak troponin (ng/L)", "GCS at discharge", "PEEP", "CA"]
     tellers += ["Lactate 24h (mmol/L)", "Mechanical ventilation", "Heart failure", "SepsisLabel"]
+    tellers += ["Repeat lactate", "Noradrenaline given (mg/L)"]
     tellers += ["最高体温（℃）", "Adrenaline dose (mg/mL)"]
     columns = dict.fromkeys([*tellers, "Lactate", "Novelase (U/L)", "GCS", 'Odd "name"\n[x]'], 3) | {"CA": 1}
     workspace = drafted({"ed": VISITS.with_columns(**columns)})
@@ -235,5 +236,5 @@ def test_a_30_day_death_is_not_drafted_and_a_date_of_death_asks_for_the_outcomes
 def test_a_second_table_of_visits_is_asked_about(drafted):
     workspace = drafted({"visits": VISITS.head(12), "spring": VISITS.tail(12)})
     assert re.search(r'select = "\?" .*"spring"', text_of(workspace))
-    with pytest.raises(EdriskError, match="select"):
+    with pytest.raises(EdriskError, match="write a select"):
         workspace.settings()

@@ -22,8 +22,8 @@ _LAB_UNIT = re.compile(r"(?i).*/ ?(?:(?:100 ?)?(?:mc|[dmμu])?l|mm\^?3|[hl]pf?)(
 # A summary of the stay, a value from its end, or a treatment for those who collapsed.
 _HINDSIGHT = re.compile(
     r"\b(?:discharge|final|last|latest|peak|nadir|max|maximum|min|minimum|worst|highest|lowest|average|median|delta"
-    r"|change|post|after|follow|icu|ward|day|days|death|died|mortality|outcome|arrest|cpr|rosc|dose|infusion"
-    r"|vent\w*(?<!ventricular))\b"
+    r"|change|repeat(?:ed)?|recheck|second|2nd|post|after|follow|icu|ward|day|days|death|died|mortality|outcome|arrest|cpr|rosc"
+    r"|dose|infusion|given|bolus|administered|vent\w*(?<!ventricular))\b"
     r"|出 ?院|末 ?次|最 ?[高低差大小后终]|峰 ?值|复 ?查|术 ?后|死|转 ?归|抢 ?救|呼 ?吸 ?机|第"
 )
 _OF_THE_INTUBATED = ("peep", "tidal volume")
