@@ -16,10 +16,12 @@ class Strip(BaseModel):
 
 
 class Conventions(BaseModel):
-    """A site's decimal mark by table, its labels that hold urine's pH, and the stay after which a visit has ended."""
+    """A site's decimal mark by table, its labels for urine's values, and the stay after which a visit has ended."""
 
     decimal_marks: dict[str, Literal[".", ","] | None] = Field(default_factory=dict)
     urine_strips: dict[str, Strip] = Field(default_factory=dict)
+    # By label that holds a sediment's cell counts, whether it holds blood's too.
+    urine_sediments: dict[str, bool] = Field(default_factory=dict)
     longest_stay: Duration | None = None
     # What the source had, so that its loss is noticed. Models that do not say come from when these were required.
     layouts: list[str] = Field(default_factory=lambda: ["emg_order", "emg_visit", "lab_master", "lab_result"])

@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.clean.conventions import Conventions
 from edrisk.clean.meanings import interpret
 from edrisk.clean.rules import Rules
+from edrisk.clean.urine_sediments import set_sediments_apart
 from edrisk.clean.urine_strips import set_urine_apart
 from edrisk.core.errors import EdriskError
 from edrisk.core.resources import read_sql
@@ -18,7 +19,7 @@ MAX_ITEM_NAMES = 100_000
 
 
 def clean_measurements(db: DuckDBPyConnection, rules: Rules, site: Site, usual: Conventions) -> Conventions:
-    """Create `measurements` and `items`, and return the decimal marks and urine strips that they were read with."""
+    """Create `measurements` and `items`, and return the decimal marks and urine's labels that they were read with."""
     db.execute(read_sql("clean/readings"))
     spellings = db.sql(
         """SELECT source_table, label, specimen, unit, text, count(*) AS n_rows
@@ -31,6 +32,7 @@ def clean_measurements(db: DuckDBPyConnection, rules: Rules, site: Site, usual: 
         )
     meanings, marks = interpret(spellings, rules, site, usual.decimal_marks)
     meanings, strips = set_urine_apart(meanings, rules.items, usual.urine_strips)
+    meanings, sediments = set_sediments_apart(meanings, usual.urine_sediments)
     lookups(db, meanings=meanings)
     db.execute(read_sql("clean/measurements"))
-    return Conventions(decimal_marks=marks, urine_strips=strips)
+    return Conventions(decimal_marks=marks, urine_strips=strips, urine_sediments=sediments)

@@ -6,6 +6,7 @@ from duckdb import DuckDBPyConnection
 from edrisk.clean.conventions import Conventions
 from edrisk.clean.meanings import interpret
 from edrisk.clean.rules import Rules
+from edrisk.clean.urine_sediments import set_sediments_apart
 from edrisk.clean.urine_strips import BLOOD_OR_URINE, set_urine_apart
 from edrisk.core.resources import read_sql
 from edrisk.runtime.engine import lookups
@@ -47,7 +48,8 @@ def collect_entries(
     spellings = db.sql(f"SELECT {_SPELLING}, count(*) AS n_rows FROM {rows} GROUP BY ALL").pl()
     if len(spellings) or not parts:
         meanings = interpret(spellings, rules, site, conventions.decimal_marks)[0]
-        parts.append(set_urine_apart(meanings, rules.items, conventions.urine_strips)[0])
+        meanings = set_urine_apart(meanings, rules.items, conventions.urine_strips)[0]
+        parts.append(set_sediments_apart(meanings, conventions.urine_sediments)[0])
     lookups(db, watched_spellings=_watched(pl.concat(parts, how="vertical_relaxed"), red_flags, rules))
     db.execute(read_sql("safety/entries"))
 
