@@ -54,6 +54,8 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
         results.append(
             {
                 "check": name,
+                "title": check.meta.title or check.description,
+                "owner": check.meta.owner,
                 "severity": severity,
                 "passed": bool(passed),
                 "why": check.description,

@@ -23,6 +23,9 @@ class Meta(Section):
     """What edrisk adds to an expectation: its name, the rows that it judges, and what follows if it fails."""
 
     check: Name
+    # What a failure means, in a nurse's words, and who must act on it.
+    title: str | None = Field(default=None, min_length=1, max_length=200)
+    owner: str = Field(default="data engineer", min_length=1, max_length=100)
     frame: str
     # An SQL condition that picks the rows to judge, such as those beyond sampling noise.
     where: str = "true"
@@ -155,3 +158,8 @@ def _faults(error: ValidationError) -> str:
     return "; ".join(
         f"{'.'.join(map(str, fault['loc'])) or 'the file'}: {fault['msg']}" for fault in error.errors()[:5]
     )
+
+
+def shipped_checks() -> dict[str, list[Check]]:
+    """By gate, every check that edrisk ships, in its suite's order."""
+    return {gate: list(_shipped(gate).values()) for gate in frames.GATES}
