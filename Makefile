@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without compiled bytecode, every command would take two to three times as long to start.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraints constraints.txt
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint docs pins
 
 demo: .venv/core.installed
 	$(BIN)/edrisk demo demo
@@ -16,6 +16,9 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+docs: .venv/core.installed
+	$(BIN)/python tools/reference.py
 
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev --no-header --no-annotate \

@@ -1,8 +1,8 @@
 import re
 from contextlib import closing
-from pathlib import Path
 
 import pytest
+from examples.receiver import is_genuine
 
 from edrisk.commands.deliver import deliver as command
 from edrisk.core.errors import Behind, EdriskError
@@ -13,7 +13,6 @@ from tests.delivery.receiver import SECRET, Receiver, write_certificate
 from tests.delivery.ward import add_destination, deliver, edit_settings, front_page, run
 from tests.stored_runs import check, day
 
-PAGE = (Path(__file__).parents[2] / "docs" / "delivery.md").read_text(encoding="utf-8")
 WITH_VISIT = 'retries = 0\nfields = ["visit_id"]'
 
 
@@ -34,9 +33,8 @@ def test_a_notice_is_posted_once_signed_and_without_the_patient(ward, receiver, 
     ((path, headers, body),) = receiver.posts
     assert (path, headers["webhook-id"], proxy.posts) == ("/hook?token=t0ken", notice["notice_id"], [])
 
-    exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], example := {})
-    assert example["is_genuine"](headers, body, SECRET)
-    assert not example["is_genuine"](headers, body.replace(b"0.25", b"0.05"), SECRET)
+    assert is_genuine(headers, body, SECRET)
+    assert not is_genuine(headers, body.replace(b"0.25", b"0.05"), SECRET)
 
 
 def test_a_new_webhook_gets_the_next_runs_alerts_with_its_fields_and_no_history_or_backfill(ward, receiver):

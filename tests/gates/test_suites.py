@@ -1,7 +1,6 @@
 import json
 import re
 from datetime import UTC, datetime
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -9,7 +8,6 @@ import pytest
 from edrisk.commands.init import create
 from edrisk.core.errors import EdriskError, GateStop
 from edrisk.core.storage import read_json
-from edrisk.gates import frames
 from edrisk.gates.facts import amount, own_frames
 from edrisk.gates.judge import judge
 from edrisk.gates.suites import read_suites
@@ -17,7 +15,6 @@ from edrisk.gates.waivers import grant
 from edrisk.runner.begin import begin_history
 from edrisk.workspace.folder import Workspace
 
-MANUAL = Path(__file__).parents[2] / "docs" / "gates.md"
 ADULTS = {
     "type": "expect_column_values_to_be_between",
     "kwargs": {"column": "age", "min_value": 18},
@@ -85,13 +82,6 @@ def test_any_kind_of_expectation_can_be_added(run):
     assert judge_snapshots(run) == {"checks": 5, "warnings": 0}
 
 
-def test_the_manuals_example_is_a_valid_override(tmp_path):
-    (tmp_path / "extraction.json").write_text(MANUAL.read_text(encoding="utf-8").split("```json")[1].split("```")[0])
-    checks = {check.meta.check: check for check in read_suites(tmp_path)["extraction"]}
-    assert checks["old_model"].kwargs == {"column": "amount", "max_value": 180}
-    assert (checks["complaints_feed"].severity, checks["at_least_30"].severity) == ("warning", "critical")
-
-
 def test_a_fact_that_is_not_a_number_never_passes(run):
     with pytest.raises(ValueError, match="incomplete"):
         judge_snapshots(run, ratio=float("nan"))
@@ -132,15 +122,3 @@ def test_a_faulty_file_is_named(tmp_path, name, text, words):
     (tmp_path / f"{name}.json").write_text(text)
     with pytest.raises(EdriskError, match=f"{name}.json.*{words}"):
         read_suites(tmp_path)
-
-
-def test_the_manual_has_every_check_and_frame(tmp_path):
-    manual = MANUAL.read_text(encoding="utf-8")
-    rows = {line.split("`")[1]: line for line in manual.splitlines() if re.match(r"\| `\w+` \| (stop|warn)", line)}
-    checks = [check for suite in read_suites(tmp_path).values() for check in suite]
-    assert set(rows) == {check.meta.check for check in checks}
-    for check in checks:
-        assert check.meta.remedy in rows[check.meta.check]
-        assert ("| stop" if check.severity == "critical" else "| warn") in rows[check.meta.check]
-    for known in (*frames.NIGHT.values(), *frames.TRAINING.values()):
-        assert [name for name in known if f"`{name}`" not in manual] == []

@@ -1,6 +1,5 @@
 import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 
@@ -61,14 +60,6 @@ def test_the_as_of(text, in_utc, tmp_path):
     settings = read(tmp_path, f'timezone = "Europe/Copenhagen"\n{SOURCE}sources.main.lag = "3h"')
     as_of = clock.resolve_as_of(text, settings, started=datetime(2026, 1, 1, 12, tzinfo=UTC))
     assert as_of == datetime.fromisoformat(in_utc + "Z")
-
-
-def test_every_setting_is_documented():
-    docs = "".join(path.read_text(encoding="utf-8") for path in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    schema = Settings.model_json_schema()
-    names = {name for section in (schema, *schema["$defs"].values()) for name in section.get("properties", {})}
-    assert "horizon" in names
-    assert [name for name in sorted(names) if not re.search(rf"[`.\[\n{{ ]{name}(`|\]| =)", docs)] == []
 
 
 def test_the_models_names_are_those_of_their_classes():

@@ -1,12 +1,9 @@
-import re
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 from edrisk.analysts.query import query
-from edrisk.workspace.versions.card import read_evidence, versions
 from tests.demo_site import LAST_NIGHT, run_night
 
 pytestmark = pytest.mark.slow
@@ -48,12 +45,3 @@ def test_the_view_has_each_event_once_follows_a_correction_and_forgets_nothing_i
     run_night(workspace)
     assert its_events() == []
     assert trained.join(query(workspace, "FROM events"), on="visit_id", how="anti").is_empty()
-
-
-def test_the_manuals_query_lists_the_events_that_the_report_counts_as_missed(trained):
-    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
-    (text,) = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
-    replayed = read_evidence(trained, versions(trained)[0])["nights"]
-    (shown,) = (alert for alert in replayed["alerts"] if alert["name"] == "either")
-    assert 0 < shown["n_caught"] < replayed["n_events"]
-    assert len(query(trained, text)) == replayed["n_events"] - shown["n_caught"]

@@ -23,7 +23,7 @@ class DamagedFile(EdriskError):
 
 
 class GateStop(EdriskError):
-    """A critical check failed, so nothing was published."""
+    """A critical check failed or a trained model is unsound, so nothing was published or promoted."""
 
     exit_code = 3
 

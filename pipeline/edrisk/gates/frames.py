@@ -1,6 +1,11 @@
 """The frames that each gate hands to its suite, and their columns. None holds an id or a patient's free text.
 
 `seen` says a row's facts in a sentence. A frame without it has a row per visit, and its values are never quoted.
+`subject` is the feed, table, item or model, and `chance` is the probability of so large a difference on an ordinary
+night. `share_of_usual` is `observed` over `expected` visits in a period of `hours`. `share` is the share of `visits`
+that are affected, `usual` is the profile's, and `excess` is the first less the second. `amount` is the count, ratio or
+number of days that `seen` describes. `factor` is how far an item's values, or the risks, have all moved, and
+`separation` is how often a value lies beyond a usual one.
 """
 
 Frames = dict[str, tuple[str, ...]]

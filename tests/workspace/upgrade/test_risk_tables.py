@@ -1,4 +1,4 @@
-"""The readers of docs/analysts.md see one whole table, wherever the upgrade is killed."""
+"""The readers of docs/how-to/query.md see one whole table, wherever the upgrade is killed."""
 
 import itertools
 import os

@@ -39,8 +39,8 @@ _REMEDIES: dict[Fault, tuple[type[EdriskError], str]] = {
     "reloaded": (SourceUnavailable, "A table was reloaded or altered while it was being read. Run after the load."),
     "cancelled": (
         EdriskError,
-        "The server's own time limit, or an administrator, cancelled the query. Add the indexes that docs/sources.md "
-        "lists, or have this login's limit raised.",
+        "The server's own time limit, or an administrator, cancelled the query. Add the indexes that "
+        "docs/reference/databases.md lists, or have this login's limit raised.",
     ),
     "no snapshot": (
         EdriskError,
@@ -161,7 +161,7 @@ class Server(Store):
             finally:
                 self._unanswered = None if outcome.done() else outcome
         except NoAnswer:
-            remedy = "Check the server and the indexes that docs/sources.md lists, or raise query_timeout."
+            remedy = "Check the server and the indexes that docs/reference/databases.md lists, or raise query_timeout."
             what = self._failure(doing, f"no answer within {format_duration(limit)}")
             raise SourceUnavailable(f"{what} {remedy if self._is_connected else _REMEDIES['passing'][1]}") from None
 

@@ -74,7 +74,7 @@ def for_mysql(url: URL) -> MySQLTls:
     files = {key: asked.pop(f"ssl_{key}", None) for key in ("ca", "capath", "cert", "key", "cipher")}
     if asked:
         raise OptionFault(
-            f"has the option {min(asked)}, which MySQL's drivers do not know. docs/sources.md lists them."
+            f"has the option {min(asked)}, which MySQL's drivers do not know. docs/reference/databases.md lists them."
         )
 
     is_required = bool(is_wanted or verifies or mode == "required" or any(files.values()))
