@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -19,18 +19,20 @@ from typer.testing import CliRunner
 from edrisk.analysts.query import query
 from edrisk.cli import app
 from edrisk.runtime import clock
+from edrisk.synthetic import warehouse
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.versions.card import versions
-from tests.demo_site import LAST_NIGHT, create_workspace, run_night, synthetic_tables
+from tests.demo_site import LAST_NIGHT, create_workspace, run_night
 from tests.docs.manual import DOCS, NOT_RUN, PAGES, ROOT, blocks, prose
 from tests.drills.stack import free_port
+from tests.pipeline import patients_since
 
 pytestmark = pytest.mark.drill
 # The versions that the pages name, and their places among the workspace's.
 VERSIONS = {"20260128T040000Z-5d1e07b3": 0, "20260301T020000Z-889a97c8": -1}
 
 
-def test_the_tutorial_delivers_one_alert(trained, tmp_path):
+def test_the_tutorial_delivers_its_patients_alert(trained, tmp_path):
     """The tests' small site stands in for the demo's. Its last night is long past, as for a reader who comes back."""
     demo = Workspace(shutil.copytree(trained.root, tmp_path / "demo"))
     run_night(demo)
@@ -48,11 +50,11 @@ def test_the_tutorial_delivers_one_alert(trained, tmp_path):
     printed = (tmp_path / "printed").read_text(encoding="utf-8")
     assert code == 0, printed
 
-    (message,) = map(json.loads, re.findall("Received: (.*)", printed))
+    visit_id = pl.read_csv(demo.root / "warehouse" / "bedside.csv")["Encounter"].item()
+    (message,) = (json.loads(text) for text in re.findall("Received: (.*)", printed) if visit_id in text)
     (shown,) = (json.loads(text.removeprefix("Received: ")) for text in blocks("text", "tutorial.md"))
     assert message.keys() == shown.keys()
     assert (message["type"], message["red_flag"]) == (shown["type"], shown["red_flag"])
-    assert message["visit_id"] == pl.read_csv(demo.root / "warehouse" / "bedside.csv")["Encounter"].item()
 
 
 @pytest.fixture
@@ -62,13 +64,10 @@ def readers_folder(workspace, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: datetime.now(UTC) - ago)
     monkeypatch.chdir(workspace.root)
     monkeypatch.delenv("EDRISK_WORKSPACE", raising=False)
-    quick = re.sub(
-        r"landmarks = .*",
-        'landmarks = ["2h"]\nmodels = ["clinical"]\nratios = [2]\nrefit = false',
-        workspace.config.read_text(),
-    )
-    workspace.config.write_text(quick)
-    create_workspace(workspace.root.with_name("south"), synthetic_tables()).config.write_text(quick)
+    # So short a history trains quickly, and gives provisional models, which no chance can make unsound.
+    tables = patients_since(LAST_NIGHT - timedelta(days=8))
+    warehouse.write(tables, workspace.root / "warehouse")
+    create_workspace(workspace.root.with_name("south"), tables)
     (workspace.root / "export.csv").write_text(blocks("csv")[0], encoding="utf-8")
     ages, chances = np.random.default_rng(0).uniform(20, 90, (2, 200))
     cohort = {"age": ages.round(), "pulse": (chances + 40).round()[::-1], "died": ages > chances + 10}
