@@ -73,8 +73,6 @@ def require_decided(source: Source, section: str) -> None:
         for ours in (ours for ours, theirs in table.columns.items() if theirs == UNDECIDED):
             meaning = f"says {KNOWN_FROM[ours]}" if ours in KNOWN_FROM else f"holds {ours}"
             lines.append(f'{place}, write columns.{ours} = "NAME", where NAME is the column that {meaning}.')
-        if table.select == UNDECIDED:
-            lines.append(f"{place}, write a select that takes the visits of every table, or remove that line.")
         if table.known_at == UNDECIDED:
             choices = '"departure"' if table.event else '"arrival" or "departure"'
             lines.append(f"{place}, write known_at = {choices}, if that is when the values were known.")

@@ -112,6 +112,11 @@ class TableSource(Section):
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
+        if self.select == UNDECIDED:
+            raise ValueError(
+                f'select is still "{UNDECIDED}". In place of name or file, write a select that takes the rows of every '
+                "table named beside it, or put them in one table and remove that line"
+            )
         if sum(origin is not None for origin in (self.name, self.file, self.select)) > 1:
             raise ValueError("give only one of name, file and select")
         if self.password_env and not self.location:
