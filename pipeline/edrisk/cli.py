@@ -155,6 +155,21 @@ def watch(
 
 
 @app.command()
+def gates(
+    out: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder. It will hold patients' rows.")],
+    workspace: Folder = HERE,
+    as_of: AsOf = None,
+    sites: Sites = None,
+    training: Annotated[bool, typer.Option("--training", help="A training's gates, in place of a night's.")] = False,
+    through: Annotated[str, typer.Option(metavar="GATE", help="End after this gate.")] = "scoring",
+) -> None:
+    """Try the gates without publishing, and write each suite with the frame that it judged."""
+    from edrisk.commands.gates import gates
+
+    gates(workspace, out, as_of, sites or [], through, is_training=training)
+
+
+@app.command()
 def health(workspace: Folder = HERE, sites: Sites = None) -> None:
     """Say whether `edrisk watch` is publishing. Exits with 1 if a site's last tick is stale, stopped or failed."""
     from edrisk.commands.health import health

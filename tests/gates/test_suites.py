@@ -35,16 +35,22 @@ def run(tmp_path):
     return begin_history(workspace, datetime(2026, 3, 1, tzinfo=UTC))
 
 
-def override(run, *expectations, gate="snapshots"):
-    (run.workspace.root / "expectations" / f"{gate}.json").write_text(json.dumps({"expectations": expectations}))
+def override(run, *expectations, suite="snapshots"):
+    path = run.workspace.root / "expectations" / f"{suite}.json"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"expectations": expectations}))
 
 
-def judge_snapshots(run, ratio=1.0):
+def compared(column, operator, parameter):
+    return {"type": "comparison", "column": {"name": column}, "operator": operator, "parameter": parameter}
+
+
+def judge_snapshots(run, ratio=1.0, chance=1e-9):
     rows = pl.DataFrame({"age": [13.37, 40, 87.65]}).with_columns(
         visit_id=pl.lit("V-1"), landmark=pl.lit("2h"), hours_since_arrival=2, sex=pl.lit("F"), triage_level=3
     )
     sound = own_frames(*(amount(name, 0, "None.") for name in ("hindsight", "labels", "split")))
-    periods = [amount("test", ratio, "Events moved.") | {"chance": 1e-9}]
+    periods = [amount("test", ratio, "Events moved.") | {"chance": chance}]
     return judge(run, "snapshots", None, {**sound, "periods": periods, "snapshots": rows})
 
 
@@ -71,11 +77,40 @@ def test_an_added_check_never_quotes_a_patients_value(run, change):
     assert not re.search(r"13\.3|87\.6|\b1\b", str(stop.value) + str(recorded(run)))
 
 
+def picking(condition, **kwargs):
+    return {"meta": {"check": "event_rate_shift"}, "kwargs": {"row_condition": condition, **kwargs}}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        picking(compared("amount", ">", 1)),
+        picking(compared("amount", "IN", [3])),
+        picking("amount > 1", condition_parser="pandas"),
+        picking('col("amount") > 1', condition_parser="great_expectations"),
+    ],
+)
+def test_a_sites_row_condition_narrows_the_shipped_one(run, change):
+    override(run, change)
+    warnings = [judge_snapshots(run, *facts)["warnings"] for facts in [(3, 1e-9), (0.1, 1e-9), (3, 0.5)]]
+    assert warnings == [1, 0, 0]
+
+
+def test_a_row_condition_that_names_the_frame_replaces_the_shipped_one(run):
+    override(run, picking({"type": "and", "conditions": [compared("frame", "==", "periods")]}))
+    assert judge_snapshots(run, ratio=3, chance=0.5)["warnings"] == 1
+
+
+def test_a_check_can_be_kept_to_nights(run):
+    override(run, ADULTS | {"meta": ADULTS["meta"] | {"only_in": "nights"}})
+    assert judge_snapshots(run)["checks"] == 4
+
+
 def test_a_check_that_cannot_be_evaluated_stops_even_as_a_waived_warning(run):
     broken = {"type": "expect_column_mean_to_be_between", "kwargs": {"column": "sex", "min_value": 0}}
     override(run, ADULTS | broken | {"severity": "warning"})
     grant(run, ["adults_only"], "No matter.")
-    with pytest.raises(GateStop, match="could not be evaluated"):
+    with pytest.raises(GateStop, match=r"could not be evaluated.*mean(?s:.*)Correct it in expectations/snapshots.json"):
         judge_snapshots(run)
     assert recorded(run)["adults_only"]["passed"] is False
 
@@ -88,7 +123,7 @@ def test_any_kind_of_expectation_can_be_added(run):
 def test_the_manuals_example_is_a_valid_override(tmp_path):
     (tmp_path / "extraction.json").write_text(MANUAL.read_text(encoding="utf-8").split("```json")[1].split("```")[0])
     checks = {check.meta.check: check for check in read_suites(tmp_path)["extraction"]}
-    assert checks["old_model"].kwargs == {"column": "amount", "max_value": 180}
+    assert checks["old_model"].kwargs["max_value"] == 180
     assert (checks["complaints_feed"].severity, checks["at_least_30"].severity) == ("warning", "critical")
 
 
@@ -100,7 +135,7 @@ def test_a_fact_that_is_not_a_number_never_passes(run):
 @pytest.mark.parametrize("change", [{"type": "expect_miracles"}, {"kwargs": {"column": "age", "minimum": 1}}])
 def test_a_later_gates_faulty_expectation_is_found_at_the_first(run, change):
     override(run, ADULTS | change)
-    with pytest.raises(EdriskError, match=r"'adults_only' .* not an expectation"):
+    with pytest.raises(EdriskError, match=r"snapshots.json, check 'adults_only' is not an expectation"):
         judge(run, "extraction", "main", {})
 
 
@@ -114,6 +149,12 @@ def test_a_later_gates_faulty_expectation_is_found_at_the_first(run, change):
         ([ADULTS | {"meta": ADULTS["meta"] | {"frame": "visits"}}], "no frame 'visits'"),
         ([ADULTS | {"meta": ADULTS["meta"] | {"where": "weight > 1"}}], "meta.where"),
         ([ADULTS | {"meta": ADULTS["meta"] | {"check": "labs_feed"}}], "belongs to another gate"),
+        ([picking(compared("weight", ">", 1))], "no column 'weight'"),
+        ([picking(compared("frame", "==", "split"))], "may ask only that frame == 'periods'"),
+        ([picking({"type": "comparison"})], "not a row condition.*lacks 'column'"),
+        ([picking({"type": "not", "conditions": []})], "not a row condition"),
+        ([picking(["amount"])], "not a row condition"),
+        ([picking("col(", condition_parser="great_expectations")], "not a row condition"),
         ([ADULTS, ADULTS], "named twice"),
         ([{"type": "x"}], "expectations.0.meta"),
     ],
@@ -124,11 +165,27 @@ def test_a_faulty_override_is_refused_as_the_run_begins(run, entries, words):
         grant(run, [], None)
 
 
+def never_null(condition_column, value, column="sex"):
+    kwargs = {"column": column, "row_condition": compared(condition_column, "==", value)}
+    return json.dumps({"expectations": [{"type": "expect_column_values_to_not_be_null", "kwargs": kwargs}]})
+
+
 @pytest.mark.parametrize(
     ("name", "text", "words"),
-    [("scoring", "{", "not valid JSON"), ("scoring", "[]", "A suite is"), ("score", "{}", "named after no gate")],
+    [
+        ("scoring", "{", "not valid JSON"),
+        ("scoring", "[]", "A suite is"),
+        ("score", "{}", "named after no gate"),
+        ("emg_visit", "{}", "extraction/emg_visit.json"),
+        ("extract/emg_visit", "{}", "extraction/emg_visit.json"),
+        ("extraction/emg_visits", "{}", "named after no gate or table"),
+        ("extraction/emg_visit", never_null("triage_level", "1", "weight"), "no column 'weight'"),
+        ("extraction/emg_visit", never_null("triage_level", 1), "holds text, so row_condition must put 1 in quotes"),
+        ("extraction/visits", never_null("triage_level", "1"), "holds numbers"),
+    ],
 )
 def test_a_faulty_file_is_named(tmp_path, name, text, words):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / f"{name}.json").write_text(text)
     with pytest.raises(EdriskError, match=f"{name}.json.*{words}"):
         read_suites(tmp_path)

@@ -7,9 +7,10 @@ import polars as pl
 
 from edrisk.core.storage import read_json
 from edrisk.gates import waivers
+from edrisk.gates.checks import Meta
 from edrisk.gates.key_inputs import is_key
 from edrisk.gates.scope import HOUR
-from edrisk.gates.suites import Meta, checks_of
+from edrisk.gates.suites import checks_of
 from edrisk.schemas.profile import Profile
 from edrisk.snapshots.frames import Snapshots
 from edrisk.values.item_keys import split_key

@@ -32,5 +32,6 @@ def _read(path: Path) -> None:
         read_as(path, Summary)
     elif path.suffix == ".json" and path.parent.name == "gates":
         read_as(path, Gate)
-    elif path.suffix == ".json":
+    # Only Great Expectations reads the validations, and they are in its format.
+    elif path.suffix == ".json" and path.parent.name != "validations":
         read_json(path)

@@ -29,7 +29,7 @@ def end(run: Run) -> None:
     """Record the run and clear its staged rows. If it cannot be recorded, the next run finds it and tries again."""
     keep_files_private()
     try:
-        if (run.folder / PLAN).exists() and run.plan.kind != "check":
+        if (run.folder / PLAN).exists() and run.plan.kind != "check" and not run.trial_folder.exists():
             # First, so that a full disk has room for the record.
             shutil.rmtree(run.folder / "sites", ignore_errors=True)
             if run.plan.kind != "train":

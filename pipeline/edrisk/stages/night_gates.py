@@ -20,6 +20,7 @@ from edrisk.gates.risk_level import RECENT_NIGHTS, low_risk_facts, spread_facts
 from edrisk.gates.scope import Stretch, look_at
 from edrisk.gates.silence import silence_facts
 from edrisk.gates.stage_facts import imputation_faults, unusable
+from edrisk.gates.staged_tables import staged_tables
 from edrisk.runtime.engine import connect_again
 from edrisk.runtime.threads import meanwhile
 from edrisk.schemas.profile import Profile
@@ -51,10 +52,11 @@ def extraction(run: Run, site: str) -> Counts:
             WHERE left_out_at IS NULL"""
         )
         artifacts.DUE_VISITS.write(due.pl(), run, site)
+        tables = staged_tables(db, run)
     write_json(
         artifacts.FAULT_RATES.path(run, site), {name: rates[name] for name in ("unscored", "unmeasured", "new_wording")}
     )
-    return judge(run, "extraction", site, facts)
+    return judge(run, "extraction", site, {**facts, **tables})
 
 
 def _source_facts(
@@ -189,6 +191,7 @@ def scoring(run: Run, site: str) -> Counts:
             "low_risks": low_risk_facts(run, site, ordinary),
             "high_risks": [rate("risk", high, len(risks), _expected_high_share(run, site), "high or very high")],
             "scores": table,
+            "risk_scores": table,
         },
     )
 

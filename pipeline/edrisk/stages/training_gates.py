@@ -13,6 +13,7 @@ from edrisk.gates.half_days import half_day_facts
 from edrisk.gates.judge import judge
 from edrisk.gates.scope import look_at_recent_history
 from edrisk.gates.stage_facts import imputation_faults, unusable
+from edrisk.gates.staged_tables import staged_tables
 from edrisk.gates.training_source import training_source_facts
 from edrisk.models.auroc import auroc
 from edrisk.models.calibration import Calibrator
@@ -30,7 +31,8 @@ def extraction(run: Run, site: str) -> Counts:
     """Check that a site's staged history is fit to learn from."""
     with artifacts.STAGED.connect(run, site) as db:
         half_days = half_day_facts(db, run.settings, site, look_at_recent_history(db, run.plan.as_of), {})
-        return judge(run, "extraction", site, training_source_facts(db, run.plan.as_of) | {"half_days": half_days})
+        facts = training_source_facts(db, run.plan.as_of) | {"half_days": half_days}
+        return judge(run, "extraction", site, {**facts, **staged_tables(db, run)})
 
 
 def snapshots(run: Run) -> Counts:
@@ -88,8 +90,9 @@ def undersampling(run: Run) -> Counts:
         kept = y[np.unique(rows)]
         surplus = len(rows) - len(kept) + abs(int((kept == 0).sum()) - ratio * cases)
         facts += [
-            fault(f"cases at 1:{ratio}", cases - kept.sum(), f"Cases lost at 1:{ratio}"),
-            fault(f"controls at 1:{ratio}", surplus, f"Controls repeated, missing or in excess at 1:{ratio}"),
+            fault(f"cases at 1:{ratio}", cases - kept.sum(), f"Cases lost at 1:{ratio}") | {"is_of_cases": 1},
+            fault(f"controls at 1:{ratio}", surplus, f"Controls repeated, missing or in excess at 1:{ratio}")
+            | {"is_of_cases": 0},
         ]
     return judge(run, "undersampling", None, {"samples": facts})
 

@@ -121,6 +121,8 @@ CONVENTIONS = Artifact(
 )
 REJECTS = Table(name="rejects.{site}.parquet", place="record", schema=tables.Rejects, written_by=("clean",))
 GATE_RESULTS = Artifact(name="gates/{part}.{site}.json", place="record", written_by=_GATES, read_by=("score",))
+# The same results in Great Expectations' form, with a suite as the `part`.
+VALIDATIONS = Artifact(name="validations/{part}.{site}.json", place="record", written_by=_GATES)
 
 # Of a training. A `part` is one of the names in training.sample.Sample.
 LANDMARKS = SnapshotSet(name="landmarks", place="site", written_by=("landmarks",), read_by=("snapshots", "store"))

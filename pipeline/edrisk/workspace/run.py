@@ -72,6 +72,11 @@ class Run:
         """Whether `edrisk watch` began it. A tick goes through a night's stages, and is only stored otherwise."""
         return is_tick(self.id)
 
+    @property
+    def trial_folder(self) -> Path:
+        """Where the gates leave their frames and suites. Only `edrisk gates` makes it, and its run has no record."""
+        return self.folder / "trial"
+
     @cached_property
     def sign_of_life(self) -> FileLock:
         """Held by the process that began the run, until the run or that process ends."""

@@ -1,0 +1,1 @@
+SELECT measurements.*, visit_id FROM measurements JOIN visits USING (visit)

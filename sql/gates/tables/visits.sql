@@ -1,0 +1,1 @@
+SELECT rowid AS source_row, * FROM visits
