@@ -153,41 +153,54 @@ def _column(name, column):
 
 def checks():
     yield (
-        "[Gates](../explanation/gates.md) explains what these are for. A check passes if the column of its "
-        "[frame](#frames) is within its bounds on every row that it judges."
+        "[Gates](../explanation/gates.md) explains what these are for. Each is a Great Expectations expectation on the "
+        "rows of a [frame](#frames), and passes if those rows meet its rule."
     )
     for gate, suite in shipped_checks().items():
         yield f"## The {gate} gate"
         for check in suite:
             yield from _check(gate, check)
-    yield from ("## Frames", "A check runs wherever its frame exists. A site's own checks can use these frames too.")
+    yield "## Frames"
+    yield (
+        "A frame is a table of patients' rows, or a set of facts about them. In a fact, `subject` is the feed, table, "
+        "item or model, `seen` says it in words, and `chance` is the probability of so large a difference on an "
+        "ordinary night. `share_of_usual` is `observed` over `expected` visits in a period of `hours`. `share` is the "
+        "share of `visits` that are affected, and `excess` is that less the `usual` one. `amount` is a count, ratio or "
+        "number of days. `factor` is how far the values have all moved, and `separation` is how often one lies beyond "
+        "a usual one."
+    )
     rows = [
-        (gate, code(*(name for name, own in known.items() if own == columns)), ", ".join(columns))
+        (gate, code(*(name for name, own in frames.of_gate(gate).items() if own == columns)), ", ".join(columns))
         for gate in frames.GATES
-        for known in [frames.NIGHT.get(gate, {}) | frames.TRAINING[gate]]
-        for columns in dict.fromkeys(known.values())
+        for columns in dict.fromkeys(frames.of_gate(gate).values())
     ]
-    yield from (table("Gate, Frames, Columns", rows), frames.__doc__.partition("\n\n")[2].strip())
+    yield table("Gate, Frames, Columns", rows)
     yield from ("## Key items", f"A warning on the rows names only these items: {', '.join(sorted(KEY_ITEMS))}.")
 
 
 def _check(gate, check):
-    meta, runs = check.meta, {"a night": frames.NIGHT.get(gate, {}), "a training": frames.TRAINING[gate]}
-    kinds = " or ".join(kind for kind, known in runs.items() if meta.frame in known)
-    effect = f"It stops {kinds}" if check.severity == "critical" else f"It gives {kinds} a warning"
-    bounds = ", ".join(f"{name} = {value}" for name, value in check.kwargs.items() if name != "column")
-    subject = ".".join(filter(None, (meta.frame, check.kwargs.get("column"))))
+    meta, runs = check.meta, {"nights": frames.NIGHT.get(gate, {}), "training": frames.TRAINING[gate]}
+    kinds = " and ".join(kind for kind, known in runs.items() if meta.frame in known and meta.only_in in (None, kind))
+    effect = f"It stops {kinds}" if check.severity == "critical" else f"It is a warning in {kinds}"
+    arguments = (f"{name}={value!r}" for name, value in json.loads(check.definition)["kwargs"].items())
+    branches = (" and ".join(filter(None, map(_condition, branch))) for branch in check.branches)
+    where = ", or ".join(map(code, filter(None, branches)))
     lines = {
         "Why it matters": check.description,
-        f"For the {meta.owner} to do": meta.remedy,
-        "Rule": code(subject)
-        + f" with {code(bounds)}"
-        + (f", where {code(meta.where)}." if meta.where != "true" else "."),
+        f"What the {meta.owner} should do": meta.remedy,
+        "Rule": f"`{check.type}({', '.join(arguments)})` on `{meta.frame}`{where and f', where {where}'}.",
         "Warning on the rows": meta.row_warning,
     }
     yield f"### {meta.check}"
     yield f"**{meta.title}.** {effect}{', and cannot be waived or changed' * meta.is_fixed}."
     yield "\n".join(f"- {name}: {text}" for name, text in lines.items() if text)
+
+
+def _condition(test):
+    column, value = test["column"]["name"], test.get("parameter")
+    if test["type"] == "nullity":
+        return f"{column} is {'' if test['is_null'] else 'not '}null"
+    return None if column == frames.FRAME else f"{column} {test['operator']} {value!r}"
 
 
 def red_flags():

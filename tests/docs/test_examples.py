@@ -33,7 +33,7 @@ def test_the_changed_checks_are_read(tmp_path):
     (text,) = blocks("json")
     (tmp_path / "extraction.json").write_text(text, encoding="utf-8")
     checks = {check.meta.check: check for check in read_suites(tmp_path)["extraction"]}
-    assert checks["old_model"].kwargs == {"column": "amount", "max_value": 180}
+    assert checks["old_model"].kwargs["max_value"] == 180
     assert (checks["complaints_feed"].severity, checks["at_least_30"].severity) == ("warning", "critical")
 
 

@@ -109,8 +109,8 @@ class TableSource(Section):
     """The unit of a listed column, by its header. It replaces a unit in the header's last brackets."""
     known_at: Literal["arrival", "departure", "?"] | None = None
     """When values or outcomes that have no time of their own became known. `columns.hours_after` may name a column of
-    hours to add to it. A training stops if many visits have several values for that one time. `edrisk init` writes `?`
-    where you must choose.
+    hours to add to it. If a visit has several different values for its arrival, they reach the red flags but no model,
+    and a training stops where a tenth of the visits do. `edrisk init` writes `?` where you must choose.
     """
     specimen: str | None = None
     """The specimen of all the section's labs, such as `urine` or `venous`."""
