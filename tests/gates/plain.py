@@ -2,10 +2,15 @@
 
 import json
 from datetime import datetime
+from functools import cache
 
 import great_expectations as gx
 from great_expectations.core.expectation_validation_result import expectationSuiteValidationResultSchema
-from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.data_context.types.base import (
+    DataContextConfig,
+    InMemoryStoreBackendDefaults,
+    ProgressBarsConfig,
+)
 from great_expectations.data_context.types.resource_identifiers import (
     ExpectationSuiteIdentifier,
     ValidationResultIdentifier,
@@ -16,14 +21,17 @@ def read(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+@cache
+def _batches():
+    stores, bars = InMemoryStoreBackendDefaults(init_temp_docs_sites=False), ProgressBarsConfig(globally=False)
+    context = gx.get_context(DataContextConfig(store_backend_defaults=stores, progress_bars=bars), mode="ephemeral")
+    asset = context.data_sources.add_pandas("site").add_dataframe_asset("rows")
+    return asset.add_batch_definition_whole_dataframe("all")
+
+
 def verdicts(suite, frame):
     """Whether each expectation of the suite is met, by its check's name."""
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    batches = (
-        context.data_sources.add_pandas("site").add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
-    )
-    results = batches.get_batch({"dataframe": frame}).validate(gx.ExpectationSuite(**suite)).results
+    results = _batches().get_batch({"dataframe": frame}).validate(gx.ExpectationSuite(**suite)).results
     # It only logs an expectation that it cannot load, and reports one that raises as failed.
     assert len(results) == len(suite["expectations"])
     assert [result for result in results if result.exception_info.get("raised_exception") is not False] == []

@@ -43,7 +43,7 @@ def unnamed_vitals(tables):
 @pytest.mark.parametrize(
     ("fault", "failing"),
     [
-        pytest.param(faults.together(), set(), id="clean"),
+        pytest.param(faults.together(), set(), id="clean", marks=pytest.mark.drill),
         pytest.param(
             faults.together(faults.drop(faults.LABS), unnamed_vitals), {"labs_feed", "observation_unnamed"}, id="faulty"
         ),
@@ -73,12 +73,9 @@ def test_plain_great_expectations_gives_a_nights_verdicts_on_its_frames(site, tm
 
 @pytest.mark.slow
 def test_data_docs_are_built_from_a_runs_record(site, tmp_path, caplog, monkeypatch):
-    def marked_up(tables):
-        tables["lab_result"] = tables["lab_result"].with_columns(pl.col("item").replace("Sodium", "<b>Natrium</b>"))
-
     attempts = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address) or [])
-    site.suffer(faults.together(marked_up, unnamed_vitals))
+    site.suffer(unnamed_vitals)
     _, failed = site.night(["too_many_rejects"])
     folder = max(site.workspace.runs.iterdir()) / "validations"
     assert {name for name, passed in stored_verdicts(folder).items() if not passed} == set(failed)
@@ -89,8 +86,8 @@ def test_data_docs_are_built_from_a_runs_record(site, tmp_path, caplog, monkeypa
     assert set(pages) == {path.name.removesuffix(".main.json") for path in folder.iterdir()}
     assert "unexpected values found" in re.sub(r"<[^>]*>", "", pages["extraction.emg_observation"])
     assert "A red flag must lift the band" in pages["scoring.risk_scores"]
-    assert "&lt;b&gt;natrium" in pages["extraction"].lower()
-    assert not re.search("SYN-|<b>natrium", "".join(pages.values()), re.IGNORECASE)
+    assert failed["too_many_rejects"]["seen"] in pages["extraction"]
+    assert "SYN-" not in "".join(pages.values())
     assert attempts == []
 
 

@@ -13,6 +13,7 @@ import pytest
 from edrisk.commands.init import create
 from edrisk.core.errors import GateStop
 from edrisk.gates import frames, staged_tables
+from edrisk.gates.facts import amount
 from edrisk.gates.judge import judge
 from edrisk.runner.begin import begin_history
 from edrisk.runtime import engine
@@ -82,7 +83,9 @@ def save(run, suite, table="visits"):
 
 def judge_visits(run):
     empty = {name: pl.DataFrame(schema=frames.schema("extraction", name)) for name in frames.TRAINING["extraction"]}
-    return judge(run, "extraction", "main", empty | {"visits": VISITS})
+    return judge(
+        run, "extraction", "main", empty | {"visits": VISITS, "history": [amount("days", 0, "<b>A label</b>")]}
+    )
 
 
 def everything_stored(run):
@@ -92,7 +95,7 @@ def everything_stored(run):
 def test_any_expectation_gets_great_expectations_verdict_and_gives_no_value_away(run, tmp_path, caplog):
     save(run, {"expectations": [{"type": f"expect_{kind}", "kwargs": kwargs} for kind, kwargs in OWN]})
     run.trial_folder.mkdir()
-    assert judge_visits(run)["warnings"] == 17
+    assert judge_visits(run)["warnings"] == 16
 
     judged = run.trial_folder / "main" / "extraction.visits"
     suite, rows = plain.read(judged.with_name(f"{judged.name}.json")), pd.read_parquet(f"{judged}.parquet")
@@ -109,9 +112,11 @@ def test_any_expectation_gets_great_expectations_verdict_and_gives_no_value_away
 
     caplog.clear()
     for path in (run.draft / "validations").iterdir():
-        if "visits" not in path.name:
+        if path.name not in ("extraction.main.json", "extraction.visits.main.json"):
             path.unlink()
-    assert "extraction.visits" in plain.data_docs(run.draft / "validations", tmp_path)
+    pages = plain.data_docs(run.draft / "validations", tmp_path)
+    assert "The site expects of visits.sex" in pages["extraction.visits"]
+    assert "&lt;b&gt;A label" in pages["extraction"]
     assert [record.message for record in caplog.records if record.levelno >= logging.ERROR] == []
 
 

@@ -25,9 +25,8 @@ def staged_tables(db: DuckDBPyConnection, run: Run) -> dict[str, pl.DataFrame]:
         needs = [None] if is_trial else [check.needed_columns for check in checks if check.meta.frame == name]
         if columns := [column for column in schema if any(needed is None or column in needed for needed in needs)]:
             sample = "" if run.plan.window_start else _sample(db, name)
-            tables[name] = db.execute(
-                f"SELECT {', '.join(columns)} FROM ({read_sql(f'gates/tables/{name}')}) {sample}"
-            ).pl()
+            known = read_sql(f"gates/tables/{name}")
+            tables[name] = db.sql(f"SELECT {', '.join(columns)} FROM ({known}) {sample}").pl()
     return tables
 
 

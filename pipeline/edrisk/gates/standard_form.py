@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
+import polars as pl
 from great_expectations import __version__ as version
 
 from edrisk.core.small_counts import is_small
@@ -48,7 +49,10 @@ def store_trial(run: Run, gate: str, site: str, batch: Batch, verdicts: Sequence
     """Write each suite as it was in force, beside the frame that it judged. A table without checks is written too."""
     folder, judged = run.trial_folder / site, _by_suite(gate, verdicts)
     folder.mkdir(exist_ok=True)
-    parts: dict[str, list[pd.DataFrame]] = {}
+    # The facts have the columns of nights and trainings alike, since the shipped suite judges both.
+    of_facts = [frames.schema(gate, name) for name in frames.of_gate(gate) if name not in frames.TABLES]
+    every_column = {frames.FRAME: pl.String(), **{name: kind for each in of_facts for name, kind in each.items()}}
+    parts: dict[str, list[pd.DataFrame]] = {gate: [pl.DataFrame(schema=every_column).to_pandas()]}
     for name in frames_of(run)[gate]:
         parts.setdefault(frames.suite_name(gate, name), []).append(batch.frame(name))
     for suite, rows in parts.items():

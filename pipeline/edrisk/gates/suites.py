@@ -9,6 +9,7 @@ import re
 from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
@@ -123,7 +124,8 @@ def _named(entry: dict[str, Any], path: Path, taken: list[Any]) -> dict[str, Any
     """What a table's expectation lacks if it was written for Great Expectations alone."""
     table, column = path.stem, entry["kwargs"].get("column")
     expected = re.sub(r"^expect_(column_|table_)?(values_to_)?", "", str(entry["type"]))
-    stem = re.sub(r"\W", "_", "_".join(map(str, filter(None, (table, column, expected)))))[:36].rstrip("_")
+    words = re.findall(r"[^\W_]+", f"{table} {column or ''} {expected}")
+    stem = shorten(" ".join(words), 36, placeholder="").replace(" ", "_")
     name = next(name for n in count(1) if (name := f"{stem}_{n}" if n > 1 else stem) not in taken)
     place = f"{table}.{column}" if column else table
     meta = {"check": name, "remedy": f"Correct the source, or change expectations/{path.parent.name}/{path.name}."}
