@@ -92,9 +92,11 @@ def pick(facts: Sequence[Fact], parts: Branches) -> list[Fact]:
 
     Great Expectations takes 3 ms for each condition, and on an ordinary night nearly all of them pick nothing.
     """
-    tests = [[(_OPERATORS[t["operator"]], t["column"]["name"], t["parameter"]) for t in branch] for branch in parts]
-    return [
-        fact
-        for fact in facts
-        if any(all(compare(fact[column], value) for compare, column, value in branch) for branch in tests)
-    ]
+    picked: set[int] = set()
+    for branch in parts:
+        left: Sequence[int] = range(len(facts))
+        for test in branch:
+            compare, column, value = _OPERATORS[test["operator"]], test["column"]["name"], test["parameter"]
+            left = [position for position in left if compare(facts[position][column], value)]
+        picked.update(left)
+    return [facts[position] for position in sorted(picked)]

@@ -86,7 +86,7 @@ def _result(verdict: Verdict) -> dict[str, Any]:
 
 def _observed(verdict: Verdict) -> dict[str, Any]:
     outcome = verdict.outcome
-    if outcome is None or outcome.n_unexpected is None or outcome.n_rows is None:
+    if outcome is None or outcome.n_unexpected is None:
         return {}
     if verdict.check.is_of_facts:
         # Data Docs put this into the page as it is, and it may quote a label of the source.

@@ -25,7 +25,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.gates import conditions
 from edrisk.gates.checks import Check
 
-Detail = Literal["BASIC", "COMPLETE"]
+Detail = Literal["BOOLEAN_ONLY", "COMPLETE"]
 
 # The plans of these do not depend on the rows. Others' may, as that of a test of types does.
 _SAME_PLAN = frozenset(
@@ -40,10 +40,10 @@ _SAME_PLAN = frozenset(
 
 @dataclass(frozen=True)
 class Outcome:
-    """A verdict, without any value. Only an expectation that judges row by row has the counts and labels."""
+    """A verdict, without any value. Only an expectation that judges row by row counts the unexpected ones."""
 
     success: bool
-    n_rows: int | None = None
+    n_rows: int
     n_unexpected: int | None = None
     # The index labels of the unexpected rows, if the detail was COMPLETE.
     unexpected: tuple[int, ...] = ()
@@ -123,9 +123,11 @@ def validate(definition: str, rows: pd.DataFrame, detail: Detail) -> Outcome:
         verdict = expectation._validate(metrics=metrics, runtime_configuration=settings, execution_engine=engine)
     if verdict["success"] is None:
         raise ValueError("The expectation gave no verdict.")
-    result = verdict.get("result") or {}
-    counts = [None if result.get(key) is None else int(result[key]) for key in ("element_count", "unexpected_count")]
-    return Outcome(bool(verdict["success"]), counts[0], counts[1], tuple(result.get("unexpected_index_list") or ()))
+    n_unexpected = metrics.get(f"{getattr(expectation, 'map_metric', None)}.unexpected_count")
+    labels = (verdict.get("result") or {}).get("unexpected_index_list") or ()
+    return Outcome(
+        bool(verdict["success"]), len(rows), None if n_unexpected is None else int(n_unexpected), tuple(labels)
+    )
 
 
 def _takes_condition(check: Check) -> bool:

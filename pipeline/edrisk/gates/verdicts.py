@@ -43,29 +43,34 @@ class Batch:
     def __init__(self, gate: str, checks: Sequence[Check], given: Mapping[str, Sequence[Fact] | pl.DataFrame]) -> None:
         self._gate, self._checks, self._given = gate, checks, given
         self._facts: dict[str, list[Fact]] = {}
-        self._frames: dict[str, pd.DataFrame] = {}
+        self._columns: dict[tuple[str, str], pd.Series] = {}
 
     def verdicts(self) -> list[Verdict]:
         """A verdict for each check. Raises ValueError if a fact is missing or is not a number."""
         return [self._verdict(check) for check in self._checks]
 
     def frame(self, name: str) -> pd.DataFrame:
-        """The frame as Great Expectations is given it."""
-        if name not in self._frames:
-            rows, schema = self._given[name], frames.schema(self._gate, name)
-            if name in frames.TABLES:
-                assert isinstance(rows, pl.DataFrame)
-                rows = rows.select(pl.col(column).cast(kind) for column, kind in schema.items() if column in rows)
-            else:
-                facts = self._facts_of(name)
-                rows = pl.DataFrame(
-                    {column: [fact[column] for fact in facts] for column in schema}, schema, strict=False
-                )
-            for meta in (check.meta for check in self._checks):
-                if meta.frame == name and meta.where:
-                    rows = with_where_column(rows, meta.check, meta.where)
-            self._frames[name] = (rows if name in frames.TABLES else rows.with_columns(frame=pl.lit(name))).to_pandas()
-        return self._frames[name]
+        """The whole frame, as Great Expectations is given it."""
+        rows, schema = self._given[name], frames.schema(self._gate, name)
+        if name in frames.TABLES:
+            assert isinstance(rows, pl.DataFrame)
+            rows = rows.select(pl.col(column).cast(kind) for column, kind in schema.items())
+        else:
+            facts = self._facts_of(name)
+            rows = pl.DataFrame({column: [fact[column] for fact in facts] for column in schema}, schema, strict=False)
+        for meta in (check.meta for check in self._checks):
+            if meta.frame == name and meta.where:
+                rows = with_where_column(rows, meta.check, meta.where)
+        return (rows if name in frames.TABLES else rows.with_columns(frame=pl.lit(name))).to_pandas()
+
+    def _part(self, name: str, columns: Sequence[str]) -> pd.DataFrame:
+        """Some columns of a table. Great Expectations copies every column that it is given, several times."""
+        rows = self._given[name]
+        assert isinstance(rows, pl.DataFrame)
+        for column in columns:
+            if (name, column) not in self._columns:
+                self._columns[name, column] = rows[column].cast(frames.TABLES[name][column]).to_pandas()
+        return pd.DataFrame({column: self._columns[name, column] for column in columns}, copy=False)
 
     def _facts_of(self, name: str) -> list[Fact]:
         if name not in self._facts:
@@ -74,7 +79,7 @@ class Batch:
             # Great Expectations skips nulls and NaN, so a fact that could not be computed would pass.
             if any((cell := fact[column]) is None or cell != cell for fact in facts for column in columns):
                 raise ValueError("A gate's facts are incomplete.")
-            self._facts[name] = [fact | {FRAME: name} for fact in facts]
+            self._facts[name] = list(facts)
         return self._facts[name]
 
     def _verdict(self, check: Check) -> Verdict:
@@ -87,26 +92,27 @@ class Batch:
             return Verdict(check, None, f"The expectation could not be evaluated on its frame: {cause}")
 
     def _of_table(self, check: Check) -> Verdict:
-        whole = self.frame(check.meta.frame)
+        name, needed = check.meta.frame, check.needed_columns
+        whole = self.frame(name) if needed is None else self._part(name, needed)
         rows = validation.picked(check, whole)
         if rows.empty and validation.passes_without_rows(check):
             outcome = Outcome(True, 0, 0)
         else:
-            if check.needed_columns is None:
-                rows = rows[list(frames.TABLES[check.meta.frame])]
-            outcome = validation.validate(check.definition, rows, "BASIC")
-        if outcome.n_unexpected and outcome.n_rows:
+            # Without the columns of any `meta.where`.
+            rows = rows[list(frames.TABLES[name])] if needed is None else rows
+            outcome = validation.validate(check.definition, rows, "BOOLEAN_ONLY")
+        if outcome.n_unexpected:
             counted = share_in_words(outcome.n_unexpected, outcome.n_rows, "rows")
-            seen = f"{check.meta.frame}: not as expected in {counted}."
+            seen = f"{name}: not as expected in {counted}."
         elif outcome.success:
             seen = _NOTHING_AMISS if len(whole) else _NOTHING
         else:
-            seen = f"{check.meta.frame}: the rows do not meet the expectation."
+            seen = f"{name}: the rows do not meet the expectation."
         return Verdict(check, outcome, seen, [] if outcome.success else [{"subject": ""}])
 
     def _of_facts(self, check: Check, facts: list[Fact]) -> Verdict:
         if check.branches and conditions.are_comparisons(check.branches) and not check.meta.where:
-            rows = conditions.pick(facts, check.branches)
+            rows = conditions.pick(facts, conditions.without(FRAME, check.branches))
         else:
             rows = [facts[position] for position in validation.picked(check, self.frame(check.meta.frame)).index]
         if not rows and validation.passes_without_rows(check):
@@ -129,7 +135,9 @@ class Batch:
 def _validate_facts(definition: str, cells: tuple[tuple[str, tuple[Any, ...]], ...]) -> Outcome:
     """Many facts are the same night after night, such as "no visit lacks a score", and so is their verdict."""
     columns = {name: pd.Series(values, dtype="str" if name in frames.TEXT_COLUMNS else float) for name, values in cells}
-    return validation.validate(definition, pd.DataFrame(columns), "COMPLETE")
+    rows = pd.DataFrame(columns)
+    outcome = validation.validate(definition, rows, "BOOLEAN_ONLY")
+    return outcome if outcome.success else validation.validate(definition, rows, "COMPLETE")
 
 
 def _in_words(failed: list[Fact]) -> str:
@@ -155,7 +163,7 @@ def _safe_cause(check: Check, schema: dict[str, pl.DataType], error: Exception) 
     rows = pl.DataFrame(made_up).cast(pl.Schema(schema)).to_pandas()
     try:
         validation.picked(check, rows.assign(**{FRAME: check.meta.frame, where_column(check.meta.check): True}))
-        validation.validate(check.definition, rows, "BASIC")
+        validation.validate(check.definition, rows, "BOOLEAN_ONLY")
     except Exception as again:
         return validation.cause_of(again)
     return f"a value caused a {type(error.__cause__ or error).__name__}. `edrisk gates` writes the frame to look at."
