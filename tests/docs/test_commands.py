@@ -21,14 +21,14 @@ from edrisk.cli import app
 from edrisk.runtime import clock
 from edrisk.synthetic import warehouse
 from edrisk.workspace.folder import Workspace
-from edrisk.workspace.versions.card import versions
+from edrisk.workspace.versions.card import read_card, versions
 from tests.demo_site import LAST_NIGHT, create_workspace, run_night
 from tests.docs.manual import DOCS, NOT_RUN, PAGES, ROOT, blocks, prose
 from tests.drills.stack import free_port
 from tests.pipeline import patients_since
 
 pytestmark = pytest.mark.drill
-# The versions that the pages name, and their places among the workspace's.
+# The versions that the pages name, and their places among the workspace's, by as-of.
 VERSIONS = {"20260128T040000Z-5d1e07b3": 0, "20260301T020000Z-889a97c8": -1}
 
 
@@ -86,7 +86,8 @@ def test_the_other_pages_commands_work_in_the_order_of_the_index(readers_folder)
         program, *arguments = shlex.split(line, comments=True)
         assert program == "edrisk", line
         assert "://" not in line, "A test reaches no other machine."
-        arguments = [versions(readers_folder)[VERSIONS[each]] if each in VERSIONS else each for each in arguments]
+        stored = sorted(versions(readers_folder), key=lambda version: read_card(readers_folder, version).as_of)
+        arguments = [stored[VERSIONS[each]] if each in VERSIONS else each for each in arguments]
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, f"{line}\n{result.output}"
     runs = query(readers_folder, "SELECT DISTINCT kind, is_tick, status FROM runs WHERE kind <> 'train'").rows()
