@@ -65,6 +65,11 @@ def _try(stages: Sequence[Stage], run: Run, out: Path) -> list[str]:
                     execute(stage, run, site)
                 except GateStop as stop:
                     stops.append(str(stop))
+    except EdriskError as error:
+        if not stops:
+            raise
+        # The rows that a gate would have stopped are the likely cause.
+        stops.append(f"The stages after it could not be tried. {error}")
     finally:
         try:
             shutil.copytree(run.trial_folder, out, dirs_exist_ok=True)

@@ -72,7 +72,12 @@ class Check(Section):
     def needed_columns(self) -> list[str] | None:
         """Those, and the columns that pick its rows. None where any column may matter."""
         is_of_a_column = self.type.startswith(("expect_column_", "expect_compound_", "expect_multicolumn_"))
-        if self.branches is None or self.meta.where or not is_of_a_column or self.type == "expect_column_to_exist":
+        if (
+            self.branches is None
+            or (self.meta.where and not self.is_of_facts)
+            or not is_of_a_column
+            or self.type == "expect_column_to_exist"
+        ):
             return None
         return [*self.judged_columns, *conditions.columns_of(self.branches)] if self.judged_columns else None
 

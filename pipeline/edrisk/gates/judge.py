@@ -26,9 +26,10 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
     GateStop if a critical check fails without a waiver, or if a check cannot be evaluated.
     """
     suites, waived = checks_of(run), waivers.in_force(run)
-    # Every gate's, since a faulty expectation of a later one is better found now than after the fitting.
-    for check in (check for suite in suites.values() for check in suite if check.own_file):
-        require_runnable(check)
+    # A faulty expectation of a later gate is better found at the first than after the fitting.
+    for suite in suites.values() if gate == "extraction" else [suites[gate]]:
+        for check in (check for check in suite if check.own_file):
+            require_runnable(check)
     batch = Batch(gate, suites[gate], frames)
     verdicts = batch.verdicts()
     results, stops = [], []

@@ -103,7 +103,7 @@ def _files(folder: Path) -> tuple[tuple[str, Path, bytes], ...]:
 
 def _entries(path: Path, content: bytes, *, is_of_a_table: bool) -> list[dict[str, Any]]:
     try:
-        stored = _File.model_validate(json.loads(content.decode("utf-8-sig"))).expectations
+        stored = _File.model_validate(json.loads(content)).expectations
     except ValidationError as error:
         raise EdriskError(f'{path}: {faults_in(error)}. A suite is {{"expectations": [...]}}.') from None
     except (ValueError, RecursionError) as error:

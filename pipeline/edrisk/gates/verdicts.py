@@ -43,6 +43,7 @@ class Batch:
     def __init__(self, gate: str, checks: Sequence[Check], given: Mapping[str, Sequence[Fact] | pl.DataFrame]) -> None:
         self._gate, self._checks, self._given = gate, checks, given
         self._facts: dict[str, list[Fact]] = {}
+        self._wholes: dict[str, pl.DataFrame] = {}
         self._columns: dict[tuple[str, str], pd.Series] = {}
 
     def verdicts(self) -> list[Verdict]:
@@ -51,17 +52,23 @@ class Batch:
 
     def frame(self, name: str) -> pd.DataFrame:
         """The whole frame, as Great Expectations is given it."""
-        rows, schema = self._given[name], frames.schema(self._gate, name)
-        if name in frames.TABLES:
-            assert isinstance(rows, pl.DataFrame)
-            rows = rows.select(pl.col(column).cast(kind) for column, kind in schema.items())
-        else:
-            facts = self._facts_of(name)
-            rows = pl.DataFrame({column: [fact[column] for fact in facts] for column in schema}, schema, strict=False)
-        for meta in (check.meta for check in self._checks):
-            if meta.frame == name and meta.where:
-                rows = with_where_column(rows, meta.check, meta.where)
+        rows = self._whole(name)
         return (rows if name in frames.TABLES else rows.with_columns(frame=pl.lit(name))).to_pandas()
+
+    def _whole(self, name: str) -> pl.DataFrame:
+        """The declared columns, and one for each `meta.where`."""
+        if name not in self._wholes:
+            rows, schema = self._given[name], frames.schema(self._gate, name)
+            if not isinstance(rows, pl.DataFrame):
+                rows = pl.DataFrame(
+                    {column: [fact[column] for fact in rows] for column in schema}, schema, strict=False
+                )
+            rows = rows.select(pl.col(column).cast(kind) for column, kind in schema.items())
+            for meta in (check.meta for check in self._checks):
+                if meta.frame == name and meta.where:
+                    rows = with_where_column(rows, meta.check, meta.where)
+            self._wholes[name] = rows
+        return self._wholes[name]
 
     def _part(self, name: str, columns: Sequence[str]) -> pd.DataFrame:
         """Some columns of a table. Great Expectations copies every column that it is given, several times."""
@@ -111,7 +118,9 @@ class Batch:
         return Verdict(check, outcome, seen, [] if outcome.success else [{"subject": ""}])
 
     def _of_facts(self, check: Check, facts: list[Fact]) -> Verdict:
-        if check.branches and conditions.are_comparisons(check.branches) and not check.meta.where:
+        if check.meta.where:
+            facts = self._whole(check.meta.frame).to_dicts()
+        if check.branches and conditions.are_comparisons(check.branches):
             rows = conditions.pick(facts, conditions.without(FRAME, check.branches))
         else:
             rows = [facts[position] for position in validation.picked(check, self.frame(check.meta.frame)).index]
