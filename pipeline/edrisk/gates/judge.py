@@ -65,7 +65,8 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
             stops.append(f"- {name}: {seen}\n  Why it matters: {check.description}\n  To do: {remedy}{way_on}")
         elif not passed:
             log.warning("%s: %s %s", name, seen, remedy)
-    write_json(artifacts.GATE_RESULTS.path(run, site or "all", gate), {"gate": gate, "site": site, "results": results})
+    stored = {"gate": gate, "site": site, "results": results}
+    write_json(artifacts.GATE_RESULTS.path(run, site or "all", gate), stored, is_durable=not run.is_one_of_many)
     standard_form.store_results(run, gate, site or "all", verdicts)
     if run.trial_folder.exists():
         standard_form.store_trial(run, gate, site or "all", batch, verdicts)

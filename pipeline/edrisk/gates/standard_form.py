@@ -41,7 +41,7 @@ def store_results(run: Run, gate: str, site: str, verdicts: Sequence[Verdict]) -
             },
             "results": [_result(verdict) for verdict in own],
         }
-        with atomically(artifacts.VALIDATIONS.path(run, site, suite)) as draft:
+        with atomically(artifacts.VALIDATIONS.path(run, site, suite), is_durable=not run.is_one_of_many) as draft:
             draft.write_text(json.dumps(stored, separators=(",", ":")), encoding="utf-8")
 
 

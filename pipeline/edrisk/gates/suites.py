@@ -20,6 +20,7 @@ from edrisk.gates import frames
 from edrisk.gates.checks import Check, Meta
 from edrisk.gates.overrides import faults_in, merged
 from edrisk.workspace.run import Run
+from edrisk.workspace.upgrade.suites import is_namesake
 
 LARGEST_FILE = 1_000_000
 
@@ -63,6 +64,11 @@ def _with_own(folder: Path, files: tuple[tuple[str, Path, bytes], ...]) -> dict[
     for gate, path, content in files:
         for entry in _entries(path, content, is_of_a_table=path.parent != folder):
             name = entry["meta"]["check"]
+            for suite in checks.values():
+                if (shipped := suite.get(name)) and not shipped.own_file and is_namesake(entry, shipped.meta.frame):
+                    # The site's waivers and queries go by that name.
+                    meta = suite.pop(name).meta.model_copy(update={"check": f"edrisk_{name}"})
+                    suite[meta.check] = shipped.model_copy(update={"meta": meta})
             known, elsewhere = checks[gate].get(name), [suite for key, suite in checks.items() if key != gate]
             if (known and known.own_file) or any(name in suite for suite in elsewhere):
                 raise EdriskError(f"{path}: the check {name!r} is named twice, or belongs to another gate.")

@@ -16,7 +16,7 @@ from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.expectations.expectation import ColumnMapExpectation, Expectation
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.expectations.registry import get_expectation_impl
-from great_expectations.expectations.row_conditions import deserialize_row_condition
+from great_expectations.expectations.row_conditions import Condition, deserialize_row_condition
 from great_expectations.validator.metric_configuration import MetricConfiguration
 from great_expectations.validator.validation_graph import ValidationGraph
 from great_expectations.validator.validator import ValidationDependencies
@@ -80,14 +80,17 @@ def joined_with_text(condition: conditions.Condition | None, check: Check) -> co
     given = {key: check.kwargs[key] for key in ("row_condition", "condition_parser") if key in check.kwargs}
     probe = {"type": "expect_table_row_count_to_equal", "kwargs": {"value": 0, **given}}
     try:
-        own = _expectation(json.dumps(probe)).configuration.to_json_dict()["kwargs"]["row_condition"]  # type: ignore[call-overload, index]
+        parsed: dict[str, Any] = _expectation(json.dumps(probe)).configuration.to_json_dict()
     except Exception as error:
         raise ValueError(cause_of(error)) from None
+    own = parsed["kwargs"]["row_condition"]
     if not conditions.is_text(own):
         return conditions.written(conditions.all_of(conditions.branches(condition), conditions.branches(own)))
     if condition is None:
         return own
-    clause = PandasExecutionEngine().condition_to_filter_clause(deserialize_row_condition(condition))
+    ours = deserialize_row_condition(condition)
+    assert isinstance(ours, Condition)
+    clause = PandasExecutionEngine().condition_to_filter_clause(ours)
     return own | {"pass_through_filter": f"({clause}) and ({own['pass_through_filter']})"}
 
 

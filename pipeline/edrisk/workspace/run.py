@@ -58,6 +58,11 @@ class Run:
         return self.workspace.staging / self.id
 
     @property
+    def trial_folder(self) -> Path:
+        """Where the gates leave their frames and suites. Only `edrisk gates` makes it, and its run has no record."""
+        return self.folder / "trial"
+
+    @property
     def draft(self) -> Path:
         """The run's record while it is being written."""
         return self.folder / "record"
@@ -73,9 +78,9 @@ class Run:
         return is_tick(self.id)
 
     @property
-    def trial_folder(self) -> Path:
-        """Where the gates leave their frames and suites. Only `edrisk gates` makes it, and its run has no record."""
-        return self.folder / "trial"
+    def is_one_of_many(self) -> bool:
+        """Whether it is a tick or a backfill's night, in one process. Its scratch need not outlast a power cut."""
+        return not self.plan.dag_run and (self.is_tick or self.plan.kind == "backfill")
 
     @cached_property
     def sign_of_life(self) -> FileLock:

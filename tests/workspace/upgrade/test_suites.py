@@ -143,3 +143,13 @@ def test_meta_where_picks_its_rows_in_edrisk_and_in_plain_great_expectations(tmp
     assert (None if verdict.passed else verdict.seen) == failure
     suite = {"name": gate, "expectations": [configuration(check)]}
     assert plain.verdicts(suite, batch.frame(check.meta.frame)) == {check.meta.check: not failure}
+
+
+@pytest.mark.parametrize(("name", "frame"), [("empty_department", "present"), ("published_twice", "risk_scores")])
+def test_a_sites_check_keeps_a_name_that_a_shipped_one_has_taken_since(tmp_path, name, frame):
+    own = added("arrivals", None, column="observed", min_value=30)
+    own["meta"]["check"] = name
+    (tmp_path / "extraction.json").write_text(json.dumps({"expectations": [own]}))
+    checks = {check.meta.check: check for suite in read_suites(tmp_path).values() for check in suite}
+    assert (checks[name].meta.frame, checks[f"edrisk_{name}"].meta.frame) == ("arrivals", frame)
+    assert not Batch("extraction", [checks[name]], {"arrivals": ARRIVALS}).verdicts()[0].passed
