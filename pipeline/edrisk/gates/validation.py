@@ -77,8 +77,10 @@ def cause_of(error: Exception) -> str:
 
 def joined_with_text(condition: conditions.Condition | None, check: Check) -> conditions.Condition | None:
     """One condition for the rows that both `condition` and the check's own, which is in text, pick."""
-    given = {key: check.kwargs[key] for key in ("row_condition", "condition_parser") if key in check.kwargs}
-    probe = {"type": "expect_table_row_count_to_equal", "kwargs": {"value": 0, **given}}
+    given: dict[str, Any] = {
+        key: check.kwargs[key] for key in ("row_condition", "condition_parser") if key in check.kwargs
+    }
+    probe: dict[str, Any] = {"type": "expect_table_row_count_to_equal", "kwargs": given | {"value": 0}}
     try:
         parsed: dict[str, Any] = _expectation(json.dumps(probe)).configuration.to_json_dict()
     except Exception as error:
