@@ -26,9 +26,10 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
     GateStop if a critical check fails without a waiver, or if a check cannot be evaluated.
     """
     suites, waived = checks_of(run), waivers.in_force(run)
-    # Every gate's, since a faulty expectation of a later one is better found now than after the fitting.
-    for check in (check for suite in suites.values() for check in suite if check.own_file):
-        require_runnable(check)
+    # A faulty expectation of a later gate is better found at the first than after the fitting.
+    for suite in suites.values() if gate == "extraction" else [suites[gate]]:
+        for check in (check for check in suite if check.own_file):
+            require_runnable(check)
     batch = Batch(gate, suites[gate], frames)
     verdicts = batch.verdicts()
     results, stops = [], []
@@ -64,7 +65,8 @@ def judge(run: Run, gate: str, site: str | None, frames: Mapping[str, Sequence[F
             stops.append(f"- {name}: {seen}\n  Why it matters: {check.description}\n  To do: {remedy}{way_on}")
         elif not passed:
             log.warning("%s: %s %s", name, seen, remedy)
-    write_json(artifacts.GATE_RESULTS.path(run, site or "all", gate), {"gate": gate, "site": site, "results": results})
+    stored = {"gate": gate, "site": site, "results": results}
+    write_json(artifacts.GATE_RESULTS.path(run, site or "all", gate), stored, is_durable=not run.is_one_of_many)
     standard_form.store_results(run, gate, site or "all", verdicts)
     if run.trial_folder.exists():
         standard_form.store_trial(run, gate, site or "all", batch, verdicts)
