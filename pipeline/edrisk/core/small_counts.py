@@ -1,7 +1,14 @@
-"""The rule that no count small enough to point at a person is shown, and counts in words that keep to it."""
+"""The rule that no count small enough to point at a person is shown, or can be worked out from a page.
+
+A total that is split into groups goes through `merge_groups` or `merged_counts`. Several tables may split the same
+total if any group of one can hold patients of any group of another, as with sex and age. A count that is shown alone
+goes through `count`. If that reads "<10", the page must not give totals both with and without it.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 FEWEST_SHOWN = 10
 MISSING = "–"
@@ -20,6 +27,9 @@ def count(part: int | None, of: int | None = None) -> str:
     """
     if part is None:
         return MISSING
+    if of and FEWEST_SHOWN < of < 2 * FEWEST_SHOWN and is_small(part, of - part):
+        # Of 11, only 10 would read ">1".
+        return HIDDEN
     if is_small(part):
         return f"<{FEWEST_SHOWN}"
     return f">{of - FEWEST_SHOWN:,}" if of and part and is_small(of - part) else f"{part:,}"
@@ -56,6 +66,91 @@ def share_in_words(part: int, whole: int, unit: str = "visits") -> str:
     if part < FEWEST_SHOWN:
         return f"{count_in_words(part)} {unit}"
     return f"most of {whole:,} {unit}" if whole - part < FEWEST_SHOWN else f"{part:,} of {whole:,} {unit}"
+
+
+@dataclass(frozen=True)
+class Group:
+    """One row of a table: the groups that it stands for, and their summed counts.
+
+    A count is None in every row if even its total may not be shown, and so are the counts after it.
+    """
+
+    names: tuple[str, ...]
+    counts: tuple[int | None, ...]
+
+    def label(self, words: Callable[[str], str] = str) -> str:
+        """As in "moderate, high or very high"."""
+        *others, last = map(words, self.names)
+        return f"{', '.join(others)} or {last}" if others else last
+
+
+def merge_groups(groups: Mapping[str, int | Sequence[int]], *, ordered: bool) -> list[Group]:
+    """Rows in which every count, and every remainder, is zero or at least FEWEST_SHOWN. Any rate of them may be shown.
+
+    A group has one count, or several that each lie within the one before: patients, those with an event, those caught.
+    If `ordered`, a small group joins the next, and a small last one the one before, so list bands from low to high.
+    Otherwise the small groups are pooled, and join the last group that is listed if they must, so list first those that
+    matter most. Whom a group joins never depends on the others' sizes, since that would tell of them.
+    """
+    counts = {name: tuple(each) if isinstance(each, Sequence) else (each,) for name, each in groups.items()}
+    if any(whole < part for each in counts.values() for whole, part in pairwise((*each, 0))):
+        raise ValueError("Each count of a group must lie within the one before it.")
+
+    def summed(names: Iterable[str]) -> list[int]:
+        return [sum(column) for column in zip(*(counts[name] for name in names), strict=True)]
+
+    totals = summed(counts)
+    n_shown = next((n for n in range(len(totals)) if is_small(*_parts(totals[: n + 1]))), len(totals))
+
+    def parts(names: Sequence[str]) -> list[int]:
+        return _parts(summed(names)[:n_shown])
+
+    rows = (_join_neighbours if ordered else _pool)(list(counts), parts)
+    return [Group(tuple(row), (*summed(row)[:n_shown], *[None] * (len(totals) - n_shown))) for row in rows]
+
+
+def _parts(counts: Sequence[int]) -> list[int]:
+    """What nested counts split people into: 100 patients and 12 events are 88 and 12."""
+    return [whole - part for whole, part in pairwise((*counts, 0))]
+
+
+def _join_neighbours(names: list[str], parts: Callable[[Sequence[str]], list[int]]) -> list[list[str]]:
+    rows: list[list[str]] = []
+    for name in names:
+        if rows and is_small(*parts(rows[-1])):
+            rows[-1].append(name)
+        else:
+            rows.append([name])
+    while rows and is_small(*parts(rows[-1])):
+        rows[-2:] = [rows[-2] + rows[-1]]
+    return rows
+
+
+def _pool(names: list[str], parts: Callable[[Sequence[str]], list[int]]) -> list[list[str]]:
+    pool = [name for name in names if is_small(*parts([name]))]
+    if not pool:
+        return [[name] for name in names]
+    others = [name for name in names if name not in pool and any(parts([name]))]
+    # Two small groups that come to 18 are 9 each, and ten that come to 10 are 1 each.
+    while others and (is_small(*parts(pool)) or {len(pool), len(pool) * (FEWEST_SHOWN - 1)} & set(parts(pool))):
+        pool.append(others.pop())
+    return [*([name] for name in names if name not in pool), sorted(pool, key=names.index)]
+
+
+def merged_counts(counts: Mapping[str, int], *, ordered: bool, words: Callable[[str], str] = str) -> dict[str, str]:
+    """`merge_groups` for one count a group, as text by each row's label. The total may be shown through `count`.
+
+    Where all but a few are in one group, that group keeps a row of its own, as ">36" beside "<10".
+    """
+    total = sum(counts.values())
+    if is_small(total):
+        return {Group(tuple(counts), ()).label(words): count(total)}
+    rows = merge_groups(counts, ordered=ordered)
+    for name, n in counts.items():
+        if total >= 2 * FEWEST_SHOWN and is_small(total - n):
+            rest = Group(tuple(other for other in counts if other != name), (total - n,))
+            rows = sorted([Group((name,), (n,)), rest], key=lambda row: list(counts).index(row.names[0]))
+    return {row.label(words): count(row.counts[0], total) for row in rows}
 
 
 def withheld(counts: Mapping[str, int]) -> set[str]:
