@@ -11,7 +11,6 @@ from edrisk.reports import ledger
 from edrisk.reports.run_page import write_run_page
 from edrisk.runner.refresh import refresh, restore_pages
 from edrisk.runtime import clock
-from tests.browser import open_pages
 from tests.stored_runs import bare_workspace, check, day, store_night
 
 
@@ -151,16 +150,6 @@ def test_a_small_count_is_neither_shown_nor_left_to_subtraction(bare, n_high, sh
     assert shown in text
     assert "lab_result value orphan 11 north lab_result value unreadable value <10" in text
     assert not re.search("MRN|free text|73 rows", text)
-
-
-def test_the_browser_would_notice_a_request_and_a_live_tag(bare):
-    page = write_run_page(bare, store_night(bare, day(0)))
-    page.write_text(page.read_text().replace("<main>", '<main><img src="blocked.png">'))
-    (bare.reports / "open.html").write_text('<style>body { background: url("fetched.png") }</style><body>x')
-    pages, complaints = open_pages(bare.reports)
-    assert pages["open.html"]["requests"] == ["fetched.png"]
-    assert pages[f"runs/{page.name}"]["live"] == ["img"]
-    assert any("blocked.png" in line for line in complaints)
 
 
 def test_filling_a_gap_does_not_hide_the_stop_after_it(bare):

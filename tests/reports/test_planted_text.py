@@ -108,7 +108,7 @@ def test_the_pages_open_in_a_browser_and_ask_for_nothing(planted):
     assert complaints == []
     assert {name.partition("/")[0] for name in pages} == {"index.html", "2026.html", "runs", "models", "monitoring"}
     for name, page in pages.items():
-        assert (page["requests"], page["live"], page["overflows"]) == ([], [], False), name
+        assert (page["requests"], page["live"], page["cut_off"]) == ([], [], []), name
         assert {link.partition("#")[0] for link in page["links"]} <= set(pages), name
         assert "Synthetic data." in page["text"]
     assert "main has no new risks" in pages["index.html"]["text"]

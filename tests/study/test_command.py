@@ -43,7 +43,7 @@ def test_metrics_has_a_row_per_model_with_intervals(studied):
 def test_the_page_is_self_contained_and_names_nobody(studied):
     pages, complaints = open_pages(studied[0] / "out")
     page = pages["report.html"]
-    assert (complaints, page["live"], page["requests"], page["overflows"]) == ([], [], [], False)
+    assert (complaints, page["live"], page["requests"], page["cut_off"]) == ([], [], [], [])
     for text in ("ROC curves", "Confusion matrices", "Risk bands", "published heart rate", "“mrn” is left", PLANTED):
         assert text in page["text"]
     assert "secret" not in page["text"].lower()

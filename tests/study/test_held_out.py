@@ -225,7 +225,7 @@ def test_each_site_has_its_figures_and_a_small_one_gives_no_count_away(by_site):
 def test_the_page_shows_the_sites_as_text(by_site):
     pages, complaints = open_pages(by_site[0])
     page = pages["report.html"]
-    assert (complaints, page["live"], page["overflows"]) == ([], [], False)
+    assert (complaints, page["live"], page["cut_off"]) == ([], [], [])
     assert all(text in page["text"] for text in ("Each site held out in turn", "Too few to judge", PLANTED))
 
 

@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from edrisk.core.small_counts import FEWEST_SHOWN, MISSING, count, is_small, percent, share, share_or_bound
 from edrisk.core.storage import atomically
 from edrisk.reports import charts
+from edrisk.reports.narrow_tables import with_cards
 from edrisk.runtime import clock
 
 
@@ -37,9 +38,9 @@ def _environment() -> Environment:
 def write_page(path: Path, template: str, **context: Any) -> Path:
     """Render the template to `path` atomically, and return that path.
 
-    A template extends base.html, which needs `is_synthetic`, and fills its blocks `title`, `nav` and `body`.
+    A template extends base.html, which needs `is_synthetic`, and fills its blocks `title`, `nav`, `style` and `body`.
     """
-    text = _environment().get_template(template).render(context)
+    text = with_cards(_environment().get_template(template).render(context))
     with atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")
     return path
