@@ -50,11 +50,21 @@ def risk_table(visits, site, as_of, run_id, kind="live"):
 
 
 def store_night(
-    workspace, as_of, visits=None, *, site="north", kind="live", status="done", checks=(), renamed=True, marked=True
+    workspace,
+    as_of,
+    visits=None,
+    *,
+    site="north",
+    kind="live",
+    status="done",
+    checks=(),
+    renamed=True,
+    marked=True,
+    started=None,
 ):
-    """Return the run's id. Each call stands for a run that started after the last one."""
+    """Return the run's id. Unless `started` is given, each call stands for a run that started after the last one."""
     number = next(_started)
-    run_id, started = f"{stamp(as_of)}-{site}-{number:08x}", day(0) + timedelta(seconds=number)
+    run_id, started = f"{stamp(as_of)}-{site}-{number:08x}", started or day(0) + timedelta(seconds=number)
     folder, table = (
         workspace.runs / run_id,
         risk_table({"v1": 0.2} if visits is None else visits, site, as_of, run_id, kind),

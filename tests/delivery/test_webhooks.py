@@ -66,7 +66,7 @@ def test_after_an_outage_alerts_and_stops_come_in_order_and_a_repeated_stop_once
     deliver(ward)
     status = read_status(ward, "pager")
     assert (status.behind_since, status.n_messages, status.blocked_by) == (since, 7, None)
-    assert "Messages that wait: &lt;10." in front_page(ward)
+    assert "Messages that wait: fewer than 10." in front_page(ward)
     assert "t0ken" not in front_page(ward)
 
     receiver.answer = lambda _: 200

@@ -8,13 +8,12 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
-from edrisk.evaluation.metrics import Estimate
 from edrisk.monitoring.drift import measure_drift
 from edrisk.monitoring.findings import find
 from edrisk.monitoring.nights import outcomes_file, published_nights
-from edrisk.monitoring.performance import Yield, auroc_of, by_status, yield_of
+from edrisk.monitoring.performance import auroc_of, by_status, yield_of
 from edrisk.monitoring.verdict import reasons_to_retrain
-from edrisk.reports.monitoring_page import hidden_groups, write_monitoring_page
+from edrisk.reports.monitoring_page import write_monitoring_page
 from edrisk.schemas.frames import polars_schema
 from edrisk.schemas.views import Outcomes
 from edrisk.snapshots.frames import Snapshots
@@ -68,13 +67,22 @@ def test_scoring_the_same_patients_again_adds_no_certainty():
     assert yield_of(once).ratio.value == pytest.approx(once["has_event"].sum() / once["risk"].sum())
 
 
-def test_a_small_count_takes_another_band_along():
-    def hidden(**bands):
-        return hidden_groups({name: Yield(*n, 0.1, *[Estimate(0, 0, 0)] * 2) for name, n in bands.items()})
+def test_a_small_band_joins_its_neighbour_and_a_patient_in_both_counts_once():
+    def merged(**bands):
+        """Each band has the patients of a range of numbers, and the first few of them an event."""
+        rows = [
+            {"visit_id": str(n), "patient_id": str(n), "risk": 0.1, "risk_band": band, "has_event": n - first < n_cases}
+            for band, (first, last, n_cases) in bands.items()
+            for n in range(first, last)
+        ]
+        found = by_status(pl.DataFrame(rows).with_columns(status=pl.lit("departed")))["departed"].bands
+        return {" ".join(names): (each.n_patients, each.n_cases) for names, each in found.items()}
 
-    assert hidden(high=(50, 20), moderate=(200, 12), low=(900, 0)) == (set(), set())
-    assert hidden(high=(50, 20), moderate=(200, 12), low=(900, 3)) == (set(), {"low", "moderate"})
-    assert hidden(high=(7, 0), moderate=(200, 12), low=(900, 30))[0] == {"high", "moderate"}
+    assert merged(low=(0, 90, 3), moderate=(90, 130, 12), high=(130, 180, 20)) == {
+        "low moderate": (130, 15),
+        "high": (50, 20),
+    }
+    assert merged(low=(0, 90, 0), high=(90, 96, 0), very_high=(90, 96, 0)) == {"low high very_high": (96, 0)}
 
 
 @pytest.mark.slow
@@ -115,6 +123,8 @@ def test_drift_and_miscalibration_reach_the_page(workspace):
     page = write_monitoring_page(workspace, workspace.settings(), "main", findings.summary, findings, None).read_text()
     assert "Retraining is due." in page
     assert re.search("in the department are too low.*in the department have drifted", page, re.DOTALL)
-    assert "2 of 6 inputs have drifted" in page
-    assert page.count("<svg") == 3
+    assert "2 of the 6 things that the model reads have clearly changed" in page
+    assert "The risks of departed patients were not compared" in page
+    assert re.search(r"<strong>too low</strong>.\s+For every 100 events predicted, [12]\d\d happened\.", page)
+    assert page.count("<figure") == 3
     assert "a rare label" not in page

@@ -99,7 +99,7 @@ def test_two_patients_never_show_as_twelve(workspace, card):
     assert (findings.alerts.alerts, findings.current["in_department"].overall.n_patients) == ((24, 2), 2)
     assert findings.drift.shifts["typical"].count() == 0
     page = page_of(workspace, findings)
-    assert "<th>Alerts</th><td>fewer than 10 patients</td>" in page
+    assert "They concerned fewer than 10 patients." in page
     assert not re.search(r"<td> ?\d", page)
 
 

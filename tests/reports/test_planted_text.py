@@ -111,6 +111,6 @@ def test_the_pages_open_in_a_browser_and_ask_for_nothing(planted):
         assert (page["requests"], page["live"], page["cut_off"]) == ([], [], []), name
         assert {link.partition("#")[0] for link in page["links"]} <= set(pages), name
         assert "Synthetic data." in page["text"]
-    assert "main has no new risks" in pages["index.html"]["text"]
-    assert pages["monitoring/main.html"]["n_charts"]
+    assert "Do not rely on today’s risks" in pages["index.html"]["text"]
+    assert any(page["n_charts"] for page in pages.values())
     assert any("<script>alert(1)</script>" in page["text"] for page in pages.values())

@@ -148,7 +148,7 @@ def test_a_feed_that_loses_its_events_is_refused_and_leaves_no_rows_behind(site)
     with pytest.raises(EdriskError, match="no longer holds most of the events"):
         monitor_site(site.workspace, "main", MATURE + MINUTE)
     assert query(site.workspace, "SELECT count(*) FROM outcomes WHERE has_event").item() == 3
-    assert "outcomes not read" in (site.workspace.reports / "index.html").read_text()
+    assert "Outcomes could not be read" in (site.workspace.reports / "index.html").read_text()
     assert not list(site.workspace.monitoring.rglob("*.duckdb"))
 
 
@@ -183,6 +183,6 @@ def test_the_command_judges_live_nights_only_and_rebuilds_lost_pages(site, capsy
     assert "Nothing differs." in page
     counts = dict(query(workspace, "SELECT run_kind, count(*) FROM outcomes GROUP BY 1").rows())
     assert counts == {"live": len(site.scores), "backfill": len(site.scores)}
-    assert f"<th>all</th><td>{len(site.present)}</td>" in page
+    assert f"<th>All</th><td>{len(site.present)}</td>" in page
     with pytest.raises(EdriskError, match="in the future"):
         monitor(workspace.root, "2999-01-01")

@@ -47,6 +47,9 @@ def test_the_page_is_self_contained_and_names_nobody(studied):
     for text in ("ROC curves", "Confusion matrices", "Risk bands", "published heart rate", "“mrn” is left", PLANTED):
         assert text in page["text"]
     assert "secret" not in page["text"].lower()
+    auroc = pl.read_csv(studied[0] / "out" / "metrics.csv")["auroc"][0]
+    assert f"gives the case the higher risk {100 * auroc:.0f} times in 100" in page["opening"]
+    assert "`" not in page["text"]
 
 
 def test_the_page_counts_only_the_files_variables(studied):

@@ -96,4 +96,7 @@ def test_the_paired_test_widens_the_plain_one_by_the_folds_overlap():
 def test_a_small_count_cannot_be_had_by_subtraction():
     levels = np.repeat(["a", "a", "b", "b", "c", "c"], [3, 50, 20, 50, 40, 50])
     y = np.repeat([1, 0, 1, 0, 1, 0], [3, 50, 20, 50, 40, 50])
-    assert [each.is_rate_hidden for each in strata(levels, "abc", y, np.arange(len(y)))] == [True, True, False]
+    assert strata(levels, "abc", y, np.arange(len(y))) == [(("a", "b"), 123, 23), (("c",), 90, 40)]
+    # Six patients with many rows in two levels are still six.
+    levels, patients = np.repeat(["a", "b", "c"], [60, 60, 40]), np.r_[np.arange(120) % 6, np.arange(6, 46)]
+    assert strata(levels, "abc", np.zeros(160, int), patients) == [(("a", "b", "c"), 160, 0)]

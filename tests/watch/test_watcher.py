@@ -64,7 +64,7 @@ def test_it_outlives_an_outage_a_stop_and_broken_settings(workspace):
         until(lambda: "Watching is healthy" in (workspace.reports / "index.html").read_text())
     assert not is_healthy(workspace)
     assert query(workspace, "SELECT risk, run_kind FROM current_risks").rows() == [(0.1, "live")]
-    assert "No night has run yet" in (workspace.reports / "index.html").read_text()
+    assert "was switched off, and no nightly run has taken over" in (workspace.reports / "index.html").read_text()
     assert not list(workspace.staging.iterdir())
 
 

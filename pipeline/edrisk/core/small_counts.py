@@ -109,6 +109,20 @@ def merge_groups(groups: Mapping[str, int | Sequence[int]], *, ordered: bool) ->
     return [Group(tuple(row), (*summed(row)[:n_shown], *[None] * (len(totals) - n_shown))) for row in rows]
 
 
+def merge_overlapping(
+    names: Sequence[str], counts_of: Callable[[Sequence[str]], Sequence[int]], *, ordered: bool
+) -> list[Group]:
+    """As `merge_groups`, where a patient can be in several groups. `counts_of` counts the patients of any of them."""
+    groups: list[tuple[str, ...]] = [(name,) for name in names]
+    # Merged groups are counted again, and may still be too small.
+    while True:
+        rows = merge_groups({str(n): counts_of(group) for n, group in enumerate(groups)}, ordered=ordered)
+        merged = [tuple(name for n in row.names for name in groups[int(n)]) for row in rows]
+        if len(merged) == len(groups):
+            return [Group(group, row.counts) for group, row in zip(merged, rows, strict=True)]
+        groups = merged
+
+
 def _parts(counts: Sequence[int]) -> list[int]:
     """What nested counts split people into: 100 patients and 12 events are 88 and 12."""
     return [whole - part for whole, part in pairwise((*counts, 0))]

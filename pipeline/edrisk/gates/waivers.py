@@ -12,6 +12,7 @@ from edrisk.core import damage
 from edrisk.core.errors import DamagedFile, EdriskError
 from edrisk.core.storage import read_as, write_json
 from edrisk.gates.suites import checks_of
+from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Run
 from edrisk.workspace.versions.promotions import login
 
@@ -73,12 +74,7 @@ def grant(
 
 def in_force(run: Run) -> dict[str, Waiver]:
     """The waivers that cover this run, by check. Its own goes before standing ones, and a later before an earlier."""
-    standing = sorted((run.workspace.root / _STANDING).glob("[!.]*.json")) if run.plan.window_start else []
-    readable = []
-    for path in standing:
-        # Without it, its checks stop the night as they otherwise would.
-        with damage.tolerated(run.id):
-            readable.append(_read(path))
+    readable = standing(run.workspace, run.id).values() if run.plan.window_start else []
     waivers = [
         waiver
         for waiver in readable
@@ -88,6 +84,16 @@ def in_force(run: Run) -> dict[str, Waiver]:
     if (own := run.draft / _OF_THE_RUN).exists():
         waivers.append(_read(own))
     return {check: waiver for waiver in waivers for check in waiver.checks}
+
+
+def standing(workspace: Workspace, run_id: str | None = None) -> dict[Path, Waiver]:
+    """The waivers that were given until a date, oldest first, each by its file."""
+    readable = {}
+    for path in sorted((workspace.root / _STANDING).glob("[!.]*.json")):
+        # Without it, its checks stop the night as they otherwise would.
+        with damage.tolerated(run_id):
+            readable[path] = _read(path)
+    return readable
 
 
 def _read(path: Path) -> Waiver:

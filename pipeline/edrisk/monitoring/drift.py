@@ -165,6 +165,7 @@ def _shifts(now: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
             typical_before=typical(pl.col("mean_before")),
             is_compared=pl.max_horizontal(both("n")) >= _FEWEST_COMPARED,
             has_drifted=is_clear("shift", "n") | is_clear("share_shift", "n_scores"),
+            is_large=(pl.max_horizontal(pl.col("shift", "share_shift").abs()) >= SMALLEST_SHIFT).fill_null(False),
             clarity=pl.max_horizontal(in_errors("shift", "n"), in_errors("share_shift", "n_scores")),
         )
         .sort("has_drifted", "clarity", "subject", descending=[True, True, False], nulls_last=True)

@@ -13,7 +13,7 @@ from edrisk.monitoring.drift import Drift, measure_drift
 from edrisk.monitoring.live_alerts import LiveAlerts, judge_alerts
 from edrisk.monitoring.nights import Night, once_an_hour, one_a_day
 from edrisk.monitoring.outcomes import follows_patients, stored_outcomes
-from edrisk.monitoring.performance import PERSON, Performance, Yield, auroc_of, by_status, yield_of
+from edrisk.monitoring.performance import PERSON, Performance, Yield, auroc_of, by_status, merged_yields
 from edrisk.monitoring.summary import Summary
 from edrisk.monitoring.verdict import OUTGROWN, reasons_to_retrain
 from edrisk.settings.config import LONGEST_WINDOW, Settings
@@ -40,6 +40,7 @@ class Findings:
     auroc: Estimate | None
     # That of the model's replayed runs, whose scores are of the same moments as the live ones.
     tested_auroc: float | None
+    # By status and month. Months that are too small to show stand together, under the last of them.
     monthly: dict[str, dict[date, Yield]]
     unknown: dict[str, int]
     drift: Drift
@@ -60,15 +61,17 @@ def find(workspace: Workspace, site: str, live: Sequence[Night], as_of: datetime
     tested_auroc, drift = _replayed_auroc(workspace, card), measure_drift(workspace, site, daily, card)
 
     monthly: dict[str, dict[date, Yield]] = {}
-    months = known.with_columns(month=pl.col("as_of").dt.date().dt.month_start())
-    for (status, month), rows in sorted(months.partition_by("status", "month", as_dict=True).items()):
-        monthly.setdefault(status, {})[month] = yield_of(rows)
+    months = known.with_columns(month=pl.col("as_of").dt.strftime("%Y-%m-01"))
+    for (status,), rows in sorted(months.partition_by("status", as_dict=True).items()):
+        merged = merged_yields(rows, pl.col("month"), rows["month"].unique().sort().to_list())
+        monthly[status] = {date.fromisoformat(names[-1]): each for names, each in merged.items()}
     return Findings(
         summary=Summary(
             as_of=as_of,
             reasons=reasons_to_retrain(current, auroc, tested_auroc, drift.shifts, card.as_of, as_of)
             + ([OUTGROWN] if card.provisional and auroc else []),
             has_enough_events=any(figures.auroc for figures in current.values()),
+            model_version=card.version,
         ),
         card=card,
         current=current,

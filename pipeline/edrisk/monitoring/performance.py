@@ -1,17 +1,21 @@
 """Observed against predicted risk, AUROC and each band's yield, with intervals from resampling patients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from edrisk.core.small_counts import merge_overlapping
 from edrisk.evaluation.metrics import Estimate, intervals, ratios
 from edrisk.schemas.frames import BANDS
 
 # Below this many patients with an event, or without one, no figure is judged.
 FEWEST_EVENTS = 20
 NO_BAND = "none"
+# A risk without a band would have been low, had more been known.
+RISING_BANDS = (BANDS[0], NO_BAND, *BANDS[1:])
 PERSON = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id"))
 
 
@@ -45,7 +49,8 @@ class Performance:
     """How a group of scores came true, overall and in each band."""
 
     overall: Yield
-    bands: dict[str, Yield]
+    # From low to high. Bands that are too small to show stand together.
+    bands: dict[tuple[str, ...], Yield]
     # None on too few events.
     auroc: Estimate | None
 
@@ -63,6 +68,21 @@ def yield_of(outcomes: pl.DataFrame) -> Yield:
     return Yield(len(np.unique(patients)), len(np.unique(patients[y])), float(risks.mean()), observed, ratio)
 
 
+def merged_yields(outcomes: pl.DataFrame, group: pl.Expr, names: Sequence[str]) -> dict[tuple[str, ...], Yield]:
+    """The yield of each of `names` that `group` takes, with neighbours merged until none has a small count."""
+    rows = outcomes.with_columns(group=group, person=PERSON)
+    person = pl.col("person")
+
+    def among(some: Sequence[str]) -> pl.DataFrame:
+        return rows.filter(pl.col("group").is_in(some))
+
+    def people(some: Sequence[str]) -> tuple[int, ...]:
+        return among(some).select(person.n_unique(), cases=person.filter("has_event").n_unique()).row(0)
+
+    merged = merge_overlapping([name for name in names if name in rows["group"]], people, ordered=True)
+    return {row.names: yield_of(among(row.names)) for row in merged}
+
+
 def auroc_of(outcomes: pl.DataFrame) -> Estimate | None:
     """The AUROC of known outcomes; None where under FEWEST_EVENTS patients have an event, or have none."""
     y, patients = outcomes["has_event"].to_numpy(), patient_numbers(outcomes)
@@ -75,8 +95,7 @@ def by_status(outcomes: pl.DataFrame) -> dict[str, Performance]:
     """The performance of known outcomes for each status. Patients still present come first."""
 
     def of(rows: pl.DataFrame) -> Performance:
-        banded = rows.with_columns(pl.col("risk_band").fill_null(NO_BAND)).partition_by("risk_band", as_dict=True)
-        bands = {band: yield_of(banded[band,]) for band in (*reversed(BANDS), NO_BAND) if (band,) in banded}
+        bands = merged_yields(rows, pl.col("risk_band").fill_null(NO_BAND), RISING_BANDS)
         return Performance(yield_of(rows), bands, auroc_of(rows))
 
     groups = outcomes.partition_by("status", as_dict=True)

@@ -19,6 +19,13 @@ class Summary(BaseModel):
     has_enough_events: bool
     # Why the source could not be read again, if so.
     failure: str | None = None
+    # The model that was judged. Release 0.1.0 did not say.
+    model_version: str | None = None
+
+    @property
+    def plain_reasons(self) -> list[str]:
+        """The reasons without the statistics that follow their colons."""
+        return [f"{reason.partition(': ')[0].removesuffix('.')}." for reason in self.reasons]
 
     @property
     def verdict(self) -> str:

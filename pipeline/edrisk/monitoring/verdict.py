@@ -44,10 +44,10 @@ def reasons_to_retrain(
             f"(95% interval {auroc.low:.2f} to {auroc.high:.2f}), down from {tested_auroc:.2f}."
         )
     drifted = shifts.filter(kind="risk", has_drifted=True)["subject"]
-    reasons += [f"The risks of {WHO[status]} have drifted." for status in drifted]
+    reasons += [f"The risks of {WHO[status]} have drifted from their earlier level." for status in drifted]
     inputs = shifts.filter(pl.col("kind") != "risk", "is_compared")["has_drifted"]
     if inputs.sum() >= max(_FEWEST_DRIFTED, LARGEST_DRIFTED_SHARE * len(inputs)):
-        reasons.append(f"{inputs.sum()} of {len(inputs)} inputs have drifted.")
+        reasons.append(f"The patients or the tests have changed: {inputs.sum()} of {len(inputs)} inputs have drifted.")
     if as_of - trained_at > OLDEST_MODEL:
-        reasons.append(f"The model's data ended {(as_of - trained_at).days} days ago.")
+        reasons.append(f"The model is old: its data ended {(as_of - trained_at).days} days ago.")
     return reasons

@@ -2,10 +2,10 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
-from pathlib import Path
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -21,6 +21,7 @@ from edrisk.workspace.folder import Workspace
 from edrisk.workspace.records import PUBLISHED, Record, read_record
 
 log = logging.getLogger("edrisk")
+_FILE = ".runs.parquet"
 # A record that says `done`, of a night whose rename has not happened, or not yet.
 UNPUBLISHED = "not published"
 # What reading a record raises when it is damaged, from a later release, or being deleted.
@@ -129,11 +130,12 @@ def _status(workspace: Workspace, record: Record) -> str:
 @contextmanager
 def updated(workspace: Workspace) -> Iterator[Ledger]:
     """The ledger as runs/ stands now. It is stored once the block has ended, so a change is never missed by a page."""
-    path = workspace.reports / ".runs.parquet"
-    stored = _read(path)
-    present = pl.Series([folder.name for folder in workspace.runs.glob("[!.]*")], dtype=pl.String)
+    path, before = workspace.reports / _FILE, stored(workspace)
+    # A Path for each of years of runs would take longer than the page.
+    names = os.listdir(workspace.runs) if workspace.runs.is_dir() else []  # noqa: PTH208
+    present = pl.Series([name for name in names if not name.startswith(".")], dtype=pl.String)
     is_present = pl.col("run_id").is_in(present.implode())
-    settled = stored.filter(is_present, pl.col("status") != UNPUBLISHED)
+    settled = before.filter(is_present, pl.col("status") != UNPUBLISHED)
     read, unreadable = [], []
     for run_id in sorted(set(present) - set(settled["run_id"])):
         try:
@@ -144,14 +146,16 @@ def updated(workspace: Workspace) -> Iterator[Ledger]:
                 unreadable.append(run_id)
     fresh = pl.DataFrame(read, _SCHEMA, orient="row")
     lines = pl.concat([settled, fresh]).sort("as_of", "started_at")
-    changed = fresh.join(stored, on=["run_id", "status"], how="anti")
-    yield Ledger(lines, as_lines(changed), as_lines(stored.filter(~is_present)), unreadable)
-    with atomically(path) as draft:
-        lines.write_parquet(draft, metadata={"checksum": _checksum(lines)})
+    changed = fresh.join(before, on=["run_id", "status"], how="anti")
+    yield Ledger(lines, as_lines(changed), as_lines(before.filter(~is_present)), unreadable)
+    if len(changed) or len(lines) != len(before) or before.is_empty():
+        with atomically(path) as draft:
+            lines.write_parquet(draft, metadata={"checksum": _checksum(lines)})
 
 
-def _read(path: Path) -> pl.DataFrame:
-    """Without lines, the ledger is made again from runs/. Release 0.1.0 gave it no checksum."""
+def stored(workspace: Workspace) -> pl.DataFrame:
+    """The lines as last stored. Without any, they are made again from runs/. Release 0.1.0 gave them no checksum."""
+    path = workspace.reports / _FILE
     if not path.exists():
         return _SCHEMA.to_frame()
     try:

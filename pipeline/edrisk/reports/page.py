@@ -7,9 +7,18 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from edrisk.core.small_counts import FEWEST_SHOWN, MISSING, count, is_small, percent, share, share_or_bound
+from edrisk.core.small_counts import (
+    FEWEST_SHOWN,
+    MISSING,
+    count,
+    count_in_words,
+    is_small,
+    percent,
+    share,
+    share_or_bound,
+)
 from edrisk.core.storage import atomically
-from edrisk.reports import charts
+from edrisk.reports import charts, wording
 from edrisk.reports.narrow_tables import with_cards
 from edrisk.runtime import clock
 
@@ -30,6 +39,9 @@ def _environment() -> Environment:
     )
     environment.filters.update(count=count, share=share, percent=percent, number=number, time=clock.show)
     environment.filters.update(share_or_bound=share_or_bound)
+    environment.filters.update(count_in_words=count_in_words, about=wording.about, listed=wording.listed)
+    environment.filters.update(day=wording.day, moment=wording.moment, duration=wording.duration, band=wording.band)
+    environment.filters.update(with_code=wording.with_code, with_rough_counts=wording.with_rough_counts)
     environment.tests.update(small=is_small)
     environment.globals.update(charts=charts, fewest_shown=FEWEST_SHOWN)
     return environment

@@ -33,7 +33,8 @@ log = logging.getLogger("edrisk.watch")
 DEFAULT_EVERY = timedelta(minutes=5)
 # In seconds. Docker kills a container 10 seconds after asking it to end.
 _TICKS_END_BY, _DELIVERIES_END_BY, _PAGES_END_BY = 6, 7.5, 9
-_LOOK_AGAIN, _BETWEEN_CHORES, _BETWEEN_WARNINGS, _LAST_DELIVERY = 0.5, 900, 3600, 60
+_LOOK_AGAIN, _BETWEEN_WARNINGS, _LAST_DELIVERY = 0.5, 3600, 60
+_BETWEEN_CHORES = health.BETWEEN_PAGES.total_seconds()
 _NEWS = {"status", "failed_checks", "has_raised_alerts"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 

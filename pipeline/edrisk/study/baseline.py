@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from edrisk.core.small_counts import merge_groups
 from edrisk.features.screen import FEWEST_VISITS, MissingnessScreen
 from edrisk.snapshots.frames import Snapshots
 
@@ -20,7 +21,8 @@ def baseline(visits: Snapshots, screen: MissingnessScreen) -> list[dict[str, Any
         row: dict[str, Any] = {"variable": column.name, "n_known": [len(side) for side in sides]}
         if isinstance(column.dtype, pl.Enum):
             names = sorted(column.dtype.categories)
-            row["counts"] = [{name: int((side == name).sum()) for name in names} for side in sides]
+            counts = {name: [int((side == name).sum()) for side in sides] for name in names}
+            row["groups"] = merge_groups({name: (sum(each), each[0]) for name, each in counts.items()}, ordered=False)
         else:
             # Among a few values each quartile is somebody's own.
             row["quartiles"] = [

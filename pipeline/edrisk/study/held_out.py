@@ -88,21 +88,25 @@ def of_sites(
 def _by_site(cohort: Cohort, validation: Validation, seed: int) -> list[Group]:
     sites = cohort.snapshots.rows["site"].to_numpy()
 
-    def group(site: Stratum) -> Group:
-        own = validation.take(sites == site.name)
-        counts = None if site.are_rows_hidden else site.n_rows, None if site.is_rate_hidden else site.n_cases
-        if not site.n_rows:
-            return Group(site.name, 0, 0, None, "not judged: it has no rows of its own to study")
-        if (own.folds < 0).any():
-            why = (
-                "their site is unknown"
-                if site.name == NO_SITE
-                else "the other sites have too few patients of an outcome"
-            )
-            return Group(site.name, *counts, None, f"not held out: {why}")
-        return Group(site.name, *counts, *_judged(own, seed))
+    def apart(y: np.ndarray) -> dict[str, Stratum]:
+        found = strata(sites, cohort.sites, y, validation.patients, ordered=False)
+        return {each.names[0]: each for each in found if len(each.names) == 1}
 
-    return [group(site) for site in strata(sites, cohort.sites, validation.y, validation.patients)]
+    # Each site keeps a row for its figures, but has no count where a table would have merged it with another.
+    sizes, outcomes = apart(np.zeros_like(validation.y)), apart(validation.y)
+
+    def group(site: str) -> Group:
+        own = validation.take(sites == site)
+        n_rows = sizes[site].n_rows if site in sizes else None
+        counts = n_rows, outcomes[site].n_cases if n_rows and site in outcomes else None
+        if not len(own.y):
+            return Group(site, 0, 0, None, "not judged: it has no rows of its own to study")
+        if (own.folds < 0).any():
+            why = "their site is unknown" if site == NO_SITE else "the other sites have too few patients of an outcome"
+            return Group(site, *counts, None, f"not held out: {why}")
+        return Group(site, *counts, *_judged(own, seed))
+
+    return list(map(group, cohort.sites))
 
 
 def _judged(validation: Validation, seed: int) -> tuple[Figures | None, str | None]:

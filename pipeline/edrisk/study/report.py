@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from edrisk.core.small_counts import withheld
 from edrisk.evaluation.performance import curve, sizes
 from edrisk.reports.charts import Axis, Series, bars, plot
+from edrisk.reports.model import _WORDS as TITLES
 from edrisk.reports.page import write_page
 from edrisk.study import associations, ed_paper, held_out
 from edrisk.study.conduct import Study
@@ -69,7 +69,7 @@ def write_report(study: Study, path: Path) -> None:
         **context,
         words=words,
         labels=lambda variables: [words(each["variable"]) for each in variables],
-        withheld=withheld,
+        title_of=TITLES.get,
     )
 
 

@@ -13,6 +13,9 @@ from edrisk.workspace.folder import Workspace
 
 # One tick may be missed, and the next may be slow.
 _GRACE = timedelta(minutes=1)
+# A watcher writes the pages this often, even without news.
+BETWEEN_PAGES = timedelta(minutes=15)
+DAMAGED = "The watcher's health file is damaged. The next tick replaces it."
 
 
 class Health(BaseModel):
@@ -27,12 +30,17 @@ class Health(BaseModel):
     has_ended: bool = False
     has_raised_alerts: bool = True
 
+    @property
+    def stalled_after(self) -> datetime:
+        """By then there should be a newer word."""
+        return self.finished_at + 2 * timedelta(seconds=self.every_seconds) + _GRACE
+
     def verdict(self, timezone: str, now: datetime) -> tuple[bool, str]:
         """Whether the site is being scored, and a sentence that says so."""
         last = f"tick of {clock.show(self.as_of, timezone)}"
         if self.has_ended:
             return False, f"Watching was ended after the {last}."
-        if now > self.finished_at + 2 * timedelta(seconds=self.every_seconds) + _GRACE:
+        if now > self.stalled_after:
             return False, f"Watching has stalled: nothing has come since the {last}."
         if self.status == "stopped":
             return False, f"Watching gives no new risks: a gate stopped the {last} ({self.failed_checks})."
@@ -58,11 +66,18 @@ def write(workspace: Workspace, site: str, health: Health) -> None:
     write_json(_path(workspace, site), health.model_dump(mode="json"))
 
 
+def last_word(workspace: Workspace, site: str) -> Health | None:
+    """None for a site that was never watched. Raises DamagedFile."""
+    try:
+        return read_as(_path(workspace, site), Health)
+    except FileNotFoundError:
+        return None
+
+
 def verdict(workspace: Workspace, site: str, timezone: str) -> tuple[bool, str] | None:
     """As `Health.verdict`, at present. None for a site that was never watched."""
     try:
-        return read_as(_path(workspace, site), Health).verdict(timezone, clock.now())
-    except FileNotFoundError:
-        return None
+        word = last_word(workspace, site)
     except EdriskError:
-        return False, "The watcher's health file is damaged. The next tick replaces it."
+        return False, DAMAGED
+    return word.verdict(timezone, clock.now()) if word else None
