@@ -27,7 +27,7 @@ function contents() {
   all("details").forEach((each) => (each.open = true));
   return {
     text: words(document.body.textContent),
-    opening: words(opening.join("")),
+    opening: words(opening.join(" ")).replace(/ ([.,:;)])/g, "$1"),
     headings: all("h1, h2, h3, summary").map((each) => words(each.textContent)),
     links: all("a[href]").map((link) => link.href),
     n_charts: all("svg").length,

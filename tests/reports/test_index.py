@@ -1,27 +1,20 @@
-import html
 import re
 import shutil
 import subprocess
 import sys
 
-import polars as pl
 import pytest
 
 from edrisk.reports import ledger
-from edrisk.reports.run_page import write_run_page
 from edrisk.runner.refresh import refresh, restore_pages
 from edrisk.runtime import clock
+from tests.reports.pages import text_of
 from tests.stored_runs import bare_workspace, check, day, store_night
 
 
 @pytest.fixture
 def bare(tmp_path):
     return bare_workspace(tmp_path / "workspace")
-
-
-def text_of(path):
-    body = re.sub(r"<style>.*?</style>|<[^>]*>", " ", path.read_text(encoding="utf-8"), flags=re.DOTALL)
-    return " ".join(html.unescape(body).split())
 
 
 def calendar_of(workspace, page="index.html"):
@@ -39,15 +32,19 @@ def test_the_calendar_shows_how_each_night_went(bare, monkeypatch):
         store_night(bare, day(4), renamed=False): "not published",
         store_night(bare, day(5), status="stopped", checks=[check()]): "stopped",
         store_night(bare, day(5), site="south"): "published",
+        store_night(bare, day(3), site="south", kind="backfill"): "filled in later",
         store_night(bare, day(4), site="south", kind="backfill", status="failed"): "failed",
     }
-    monkeypatch.setattr(clock, "now", lambda: day(43))
+    monkeypatch.setattr(clock, "now", lambda: day(7, hours=5))
     refresh(bare)
     assert calendar_of(bare) == calendar_of(bare, "2026.html") == expected
     text = text_of(bare.reports / "index.html")
-    assert "north has no new risks" in text
-    assert "south has no new risks" not in text
-    assert "north 2026-01-06 stopped 2026-01-04 02:00 UTC 40 days old" in text
+    assert "north do not rely on them From Sun 4 Jan 2026, 02:00 UTC, 4 days old." in text
+    missed = re.findall(r'title="([\d-]+): no run"', (bare.reports / "index.html").read_text())
+    assert missed == ["2026-01-07", "2026-01-08"] * 2
+    year = text_of(bare.reports / "2026.html")
+    assert "north: The ward had risks on the day on 4 of 6 days. Stopped: 2 days." in year
+    assert "on 1 of 3 days. Stopped: 1 day. Filled in later: 1 day." in year
 
 
 def test_a_night_seen_just_before_its_rename_is_looked_at_again(bare):
@@ -85,7 +82,7 @@ def test_deleted_and_damaged_records_and_lost_pages(bare):
     restore_pages(bare)
     refresh(bare)
     assert sorted(path.stem for path in (bare.reports / "runs").iterdir()) == list(calendar_of(bare)) == kept
-    assert f"cannot be read and are left out: {damaged}" in text_of(bare.reports / "index.html")
+    assert f"They are left out: {damaged}" in text_of(bare.reports / "index.html")
 
 
 def test_sites_that_finish_together_lose_no_update(bare):
@@ -125,35 +122,8 @@ def test_sites_that_finish_together_lose_no_update(bare):
     assert len(calendar_of(bare)) == len(calendar_of(bare, "2026.html")) == 8
 
 
-def test_a_stopped_run_says_what_was_seen_and_what_to_do(bare):
-    waiver = {"by": "on-call", "reason": "Analyser <b>moved</b>", "until": "2026-01-09"}
-    checks = [check("units", waiver=waiver), check(), check("clock", passed=True, seen="On time.")]
-    text = text_of(write_run_page(bare, store_night(bare, day(0), status="stopped", checks=checks)))
-    assert "Stopped. This run published nothing." in text
-    assert "Critical: lab_feed extraction, north Seen No result for 9 hours." in text
-    assert "What to do Restart the interface." in text
-    assert "By on-call, until 2026-01-09: Analyser <b>moved</b>" in text
-    assert "1 passed" in text
-    assert "On time." in text
-    assert "high risk" not in text
-
-
-@pytest.mark.parametrize(
-    ("n_high", "shown"), [(3, "<10 high risk 0 moderate risk hidden low"), (12, "12 high risk 0 moderate risk 61 low")]
-)
-def test_a_small_count_is_neither_shown_nor_left_to_subtraction(bare, n_high, shown):
-    run_id = store_night(bare, day(0), {str(n): 0.5 if n < n_high else 0.01 for n in range(73)})
-    reasons = ["orphan"] * 11 + ["unreadable value"] * 2
-    rejects = {"source_table": "lab_result", "row_key": "MRN-1", "column_name": "value", "value": "free text"}
-    pl.DataFrame({"reason": reasons, **rejects}).write_parquet(bare.runs / run_id / "rejects.north.parquet")
-    text = text_of(write_run_page(bare, run_id))
-    assert shown in text
-    assert "lab_result value orphan 11 north lab_result value unreadable value <10" in text
-    assert not re.search("MRN|free text|73 rows", text)
-
-
 def test_filling_a_gap_does_not_hide_the_stop_after_it(bare):
     store_night(bare, day(-3), status="stopped")
     store_night(bare, day(-4), kind="backfill")
     refresh(bare)
-    assert "north has no new risks. Its run for 2025-12-29" in text_of(bare.reports / "index.html")
+    assert "The run of Mon 29 Dec 2025, 02:00 UTC gave no risks." in text_of(bare.reports / "index.html")

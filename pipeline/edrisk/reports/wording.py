@@ -10,8 +10,10 @@ from markupsafe import Markup, escape
 from edrisk.core.small_counts import FEWEST_SHOWN, count_in_words
 
 _BANDS = {"none": "no band", "very_high": "very high"}
-# As the gates' sentences have them: "22 of 61 visits", "Patients present: 23, where about 30 are usual".
-_COUNT = re.compile(r"(?<![\w.,])(?<!than )(?<!about )\d(?:,?\d)+(?= of \d|, where| (?:visits|patients|casualties))")
+# As the gates' sentences have them: "22 of 61 visits", "most of 61 visits", "23, where about 30 are usual".
+_NUMBER = r"(?<![\w.,])(?<!than )(?<!about )(\d(?:,?\d)+)"
+_SHARE = re.compile(rf"(?:{_NUMBER}|(all|most)) of {_NUMBER}(?= [a-z])")
+_COUNT = re.compile(rf"{_NUMBER}(?=, where| visits)")
 
 
 def day(when: date | str) -> str:
@@ -51,8 +53,19 @@ def about(number: int) -> str:
 
 
 def with_rough_counts(sentence: str) -> str:
-    """A gate's sentence, with each count of people as `about` gives it."""
-    return _COUNT.sub(lambda found: about(int(found[0].replace(",", ""))), sentence)
+    """A gate's sentence without its totals, which would differ from the page's own by the few who have no risk."""
+
+    def share(found: re.Match[str]) -> str:
+        if found[2]:
+            return f"{found[2]} of the"
+        twentieths = round(20 * _number(found[1]) / _number(found[3]))
+        return f"{'under 5%' if not twentieths else f'about {5 * twentieths}%'} of the"
+
+    return _COUNT.sub(lambda found: about(_number(found[1])), _SHARE.sub(share, sentence))
+
+
+def _number(text: str) -> int:
+    return int(text.replace(",", ""))
 
 
 def with_code(sentence: str) -> Markup:
