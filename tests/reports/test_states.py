@@ -33,7 +33,7 @@ def shows(path, *, first=(), then=()):
     assert (page["cut_off"], page["complaints"], page["requests"], page["live"]) == ([], [], [], [])
     assert [words for words in first if words not in page["opening"]] == [], page["opening"]
     assert [words for words in (*first, *then) if words not in page["printed"]] == [], page["printed"]
-    assert "`" not in page["text"]
+    assert not re.search("`|<code>", page["text"])
     assert [heading for heading in page["headings"] if "_" in heading] == []
 
 

@@ -12,7 +12,7 @@ ON_THE_DAY, FILLED_IN, STOPPED, MISSED = "on the day", "filled in", "stopped", "
 
 
 class Day(NamedTuple):
-    """`fate` is None before the site's first run, and for a day whose run is not due yet."""
+    """`fate` is None before the site's first run."""
 
     day: date
     fate: str | None
@@ -20,7 +20,7 @@ class Day(NamedTuple):
 
 
 class Calendar(NamedTuple):
-    """A site's whole months, and how many of their days had each fate."""
+    """A site's months up to its last day, and how many of their days had each fate."""
 
     months: list[list[Day]]
     tally: Counter[str | None]
@@ -48,4 +48,6 @@ def calendar_of(runs: Sequence[Line], first: date, last: date) -> Calendar:
     while start <= last:
         months.append([on(start + timedelta(days=n)) for n in range(calendar.monthrange(start.year, start.month)[1])])
         start = months[-1][-1].day + timedelta(days=1)
+    if months:
+        del months[-1][last.day :]
     return Calendar(months, Counter(day.fate for month in months for day in month))

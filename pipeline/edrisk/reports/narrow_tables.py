@@ -4,7 +4,8 @@ import re
 
 from markupsafe import Markup
 
-# More columns of figures than this do not fit across a phone. A table of sentences asks for cards as class="wordy".
+# More columns of figures than this do not fit across a phone. A narrower table can ask for class="cards", or
+# for "wordy", which gives each cell a line of its own.
 _MOST_COLUMNS = 4
 _TABLE = re.compile(r"<table([^>]*)>(?=\s*(?:<caption>[^\n]*?</caption>\s*)?<thead>(.*?)</thead>)", re.DOTALL)
 _HEADING = re.compile(r"<th\b[^>]*>(.*?)</th>", re.DOTALL)
@@ -17,7 +18,7 @@ def with_cards(page: str) -> str:
 
 def _opening_tag(table: re.Match[str]) -> str:
     attributes, headings = table[1], _HEADING.findall(table[2])
-    if len(headings) <= _MOST_COLUMNS and "wordy" not in attributes:
+    if len(headings) <= _MOST_COLUMNS and not re.search("cards|wordy", attributes):
         return table[0]
     names = "".join(f"--heading{n}:'{_css_text(heading)}';" for n, heading in enumerate(headings[1:], start=2))
     return f'<table{attributes} data-cards style="{names}">'

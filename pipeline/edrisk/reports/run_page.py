@@ -18,8 +18,8 @@ from edrisk.workspace.records import Record, Step, read_record
 from edrisk.workspace.ticks import health
 
 _NOT_PEOPLE = ("variables", "kept", "forests", "components", "candidates", "promoted")
-# The page gives these exactly, further up.
-_NIGHT_TOTALS = ("snapshots", "rows", "scored", *STATUSES)
+# Beside the patients who got a risk, these totals would give away the few who did not.
+_NIGHT_TOTALS = ("emg_visit", "visits", "snapshots", "rows", "scored", *STATUSES)
 _PLACES = {"in_department": "still in the department", "departed": "already gone"}
 _FATES = {
     incidents.SCORED: "were scored then",

@@ -91,7 +91,7 @@ def of_waivers(workspace: Workspace, sites: Mapping[str, str], timezone: str, no
             yield Task(
                 [QUALITY_TEAM],
                 f"A safety check is waived until {wording.day(waiver.until)}{sites[site]}",
-                f"Runs go on even if they find: {titles}. {waiver.by} decided so, with the reason “{waiver.reason}”. "
+                f"Runs go on even if they find {titles}. It was waived by {waiver.by}, because “{waiver.reason}”. "
                 "Make sure that the ward knows, and that the reason still holds.",
                 f"To end it early, delete `{path.relative_to(workspace.root)}`.",
             )

@@ -112,7 +112,7 @@ def _caveats(workspace: Workspace, trust: Trust, service: Service, now: datetime
             version = read_record(workspace, night.run_id).model_version
             checks = ledger.read_checks(workspace, night.run_id) if night.n_warnings or night.n_waived else []
             for check in (each for each in checks if not each["passed"]):
-                waived = f" {check['waiver']['by']} let the run go on despite this." if check["waiver"] else ""
+                waived = f" The run went on because {check['waiver']['by']} waived this." if check["waiver"] else ""
                 caveats.append(f"{causes.of_check(check).title}.{waived}")
         if night.kind == "backfill":
             caveats.append("They were filled in afterwards, so no alert was sent for them.")

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from edrisk.core.small_counts import FEWEST_SHOWN, count_in_words
 
-_BANDS = {"none": "no band", "very_high": "very high"}
+_BANDS = {"none": "unrated", "very_high": "very high"}
 # As the gates' sentences have them: "22 of 61 visits", "most of 61 visits", "23, where about 30 are usual".
 _NUMBER = r"(?<![\w.,])(?<!than )(?<!about )(\d(?:,?\d)+)"
 _SHARE = re.compile(rf"(?:{_NUMBER}|(all|most)) of {_NUMBER}(?= [a-z])")
@@ -70,4 +70,4 @@ def _number(text: str) -> int:
 
 def with_code(sentence: str) -> Markup:
     """The sentence as HTML, with whatever stands between backticks set as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(sentence)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(sentence))))
