@@ -30,7 +30,7 @@ function contents() {
     opening: words(opening.join("")),
     headings: all("h1, h2, h3, summary").map((each) => words(each.textContent)),
     links: all("a[href]").map((link) => link.href),
-    n_charts: all("svg").length,
+    n_charts: all("svg[role=img]").length,
     live: all("*").filter(isLive).map((each) => each.localName),
   };
 }

@@ -3,6 +3,8 @@ SELECT
     visit_id,
     patient_id,
     arrived_at,
+    sex,
+    age,
     CASE
         WHEN event_at <= least(getvariable('mature_through'), ended_at + getvariable('horizon'))
             AND (event_at <= ended_at OR getvariable('follows_patients'))

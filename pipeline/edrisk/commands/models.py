@@ -41,9 +41,12 @@ def models(folder: Path, action: str | None, version: str | None, reason: str | 
     with promotions.lock(workspace):
         previous = next(reversed(promotions.in_service(workspace)), None)
         if version and version == previous:
-            promotions.usable_card(workspace, version)
-            print(f"Model {version} is already the current one.")
-            return
+            card = promotions.usable_card(workspace, version)
+            if reason == NO_REASON or promotions.approval(workspace, card):
+                print(f"Model {version} is already the current one.")
+                return
+            # It went into service automatically, and now a person approves it.
+            previous = None
         if version:
             promotions.promote(workspace, version, reason, by)
         else:
@@ -84,6 +87,7 @@ def import_file(folder: Path, source: str | None) -> None:
 
     card, is_new = import_model(workspace, Path(source))
     print(f"Model {card.version} is {'imported' if is_new else 'here already'}.")
+    refresh_model_reports(workspace)
     for fault in card.faults:
         log.warning("It was unsound where it was trained. %s", fault)
     if not card.sites:

@@ -2,7 +2,8 @@
 
 A total that is split into groups goes through `merge_groups` or `merged_counts`. Several tables may split the same
 total if any group of one can hold patients of any group of another, as with sex and age. A count that is shown alone
-goes through `count`. If that reads "<10", the page must not give totals both with and without it.
+goes through `count`. If that reads "<10", the page must not give totals both with and without it. Of counts that lie
+within each other and cannot be merged, one may be exact, and the others go through `about`.
 """
 
 import math
@@ -33,6 +34,22 @@ def count(part: int | None, of: int | None = None) -> str:
     if is_small(part):
         return f"<{FEWEST_SHOWN}"
     return f">{of - FEWEST_SHOWN:,}" if of and part and is_small(of - part) else f"{part:,}"
+
+
+def about(part: int, of: int) -> str:
+    """A count to the nearest ten, with its share, so that its difference from a count around or within it is unsure."""
+    if not part:
+        return "0"
+    if of < 2 * FEWEST_SHOWN:
+        return HIDDEN
+    if is_small(part):
+        return count(part)
+    half = FEWEST_SHOWN // 2
+    nearest, last = ((n + half) // FEWEST_SHOWN * FEWEST_SHOWN for n in (part, of - FEWEST_SHOWN))
+    if nearest >= last:
+        # One step for all that is near the whole, where a narrower one could hold a single count.
+        return f"{max(last - half, FEWEST_SHOWN):,} or more"
+    return f"about {nearest:,} ({percent(nearest / of, 0 if 100 * nearest >= of else 1)})"
 
 
 def share(part: int | None, whole: int | None, digits: int = 1) -> str:

@@ -12,6 +12,7 @@ from edrisk.evaluation import alerts
 from edrisk.evaluation.bands import Budget, band_cuts
 from edrisk.evaluation.replay import assign_periods, replay
 from edrisk.evaluation.schedule import own_runs
+from edrisk.evaluation.staff_alerts import staff_alerts
 from edrisk.features.derived_values import news2
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.inputs import Inputs
@@ -37,6 +38,7 @@ class ReplayedRuns:
     scores: pl.DataFrame
     figures: dict[str, Any]
     warnings: list[str]
+    visits: pl.DataFrame
 
 
 def replay_schedule(run: Run, scorer: Scorer) -> ReplayedRuns:
@@ -46,6 +48,8 @@ def replay_schedule(run: Run, scorer: Scorer) -> ReplayedRuns:
     runs = own_runs(settings, since, run.plan.as_of)
     own = _replay(run, scorer, since, runs) if runs else nightly
     own.figures["n_raised_at_night"] = [(nightly.scores["risk"] >= own.cuts.moderate).sum(), len(nightly.scores)]
+    shown = alerts.triggers(own.cuts, own.scores)["either"]
+    own.figures.update(staff_alerts(own.scores, own.visits, shown, settings.alerts.settle, settings.training.seed))
     if runs:
         every = settings.watch.every
         own.figures["schedule"] = {"every": every and format_duration(every), "cron": settings.schedule.nightly}
@@ -75,7 +79,7 @@ def _replay(run: Run, scorer: Scorer, since: datetime, runs: list[datetime] | No
         "n_nights": int(days.ceil().clip(1).sum() if runs else (days.round() + 1).sum()),
     }
     figures |= alerts.alert_figures(tested, visits, alerts.triggers(cuts, tested), settings.alerts.settle, seed)
-    return ReplayedRuns(cuts, tested, figures, warnings)
+    return ReplayedRuns(cuts, tested, figures, warnings, visits)
 
 
 def _score(run: Run, scorer: Scorer, since: datetime, runs: list[datetime] | None) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -20,6 +20,8 @@ from edrisk.workspace.versions.card import Card, read_card, verified_card, versi
 
 log = logging.getLogger("edrisk")
 FOREIGN = "trained elsewhere"
+_FIRST = "The first sound model."
+_IN_PLACE_OF_FOREIGN = "The model in service was trained elsewhere, and cannot score here."
 
 
 class Entry(BaseModel):
@@ -129,15 +131,23 @@ def automatic_reason(workspace: Workspace, card: Card) -> str | None:
     if card.adapted_from and card.warnings:
         return None
     if not standing:
-        return "The first sound model."
+        return _FIRST
     if is_foreign(workspace, standing[-1]):
-        return "The model in service was trained elsewhere, and cannot score here."
+        return _IN_PLACE_OF_FOREIGN
     # A comparison says nothing of a model that was promoted since.
     if comparison and comparison.passes and comparison.version == standing[-1]:
         is_automatic = card.training.promotion == "auto" and not card.warnings
         serves_every_site = read_card(workspace, standing[-1]).scorers.keys() <= card.scorers.keys()
         return comparison.verdict if is_automatic and serves_every_site else None
     return None
+
+
+def approval(workspace: Workspace, card: Card) -> Entry | None:
+    """The latest promotion of the version that a person decided on."""
+    # A service account may be called edrisk too, so the name alone does not tell.
+    automatic = (_FIRST, _IN_PLACE_OF_FOREIGN, card.comparison and card.comparison.verdict)
+    promoted = (each for each in entries(workspace)[::-1] if each.version == card.version and each.action == "promote")
+    return next((each for each in promoted if each.by != "edrisk" or each.reason not in automatic), None)
 
 
 def is_foreign(workspace: Workspace, version: str) -> bool:
