@@ -115,7 +115,7 @@ def test_a_watcher_that_works_stops_and_stalls(hospital):
     hospital.night(day(0), PATIENTS)
     tick()
     text = text_of(hospital.front(day(0, 6)))
-    assert all(each in text for each in (TRUSTED, "from Thu 1 Jan 2026, 08:00", "replaced by Thu 1 Jan 2026, 08:26"))
+    assert all(each in text for each in (TRUSTED, "from Thu 1 Jan 2026, 08:00", "replaced by Thu 1 Jan 2026, 08:25"))
     shows(hospital.front(day(0, 6.2)), first=[OUT_OF_DATE, "Scoring every 5 minutes has stalled", "12 minutes old"])
     tick(status="stopped", failed_checks="new_item, observations_feed")
     assert "Vital signs are not arriving, so they will not be updated" in text_of(hospital.front(day(0, 6)))

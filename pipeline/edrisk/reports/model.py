@@ -19,7 +19,7 @@ from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import Card, read_card, read_evidence
 
 log = logging.getLogger("edrisk")
-_WORDS = {
+TITLES = {
     "train": "Training",
     "validation": "Validation",
     "test": "Test",
@@ -81,7 +81,7 @@ def _write(workspace: Workspace, card: Card, standing: Standing) -> Path:
         if key.startswith("item:"):
             item = card.items.get(key := key.removeprefix("item:"))
             return item.name if item else key
-        return _WORDS.get(key) or key[:1].upper() + key[1:].replace("_", " ")
+        return TITLES.get(key) or key[:1].upper() + key[1:].replace("_", " ")
 
     if not card.sites:
         template, content = "model_imported.html", {"timezone": workspace.settings().timezone}
@@ -115,7 +115,7 @@ def _with_findings(evidence: dict[str, Any]) -> dict[str, Any]:
         "rivals": nights.get("at_same_alerts"),
         "shares": model_groups.shares(nights.get("groups", {})),
         "levels": model_groups.levels(evidence),
-        "pictures": pictures(evidence, _WORDS),
+        "pictures": pictures(evidence, TITLES),
     }
 
 

@@ -39,7 +39,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(count=count, share=share, percent=percent, number=number, time=clock.show)
     environment.filters.update(share_or_bound=share_or_bound)
-    environment.filters.update(count_in_words=count_in_words, about=wording.about, listed=wording.listed)
+    environment.filters.update(count_in_words=count_in_words, roughly=wording.roughly, listed=wording.listed)
     environment.filters.update(day=wording.day, moment=wording.moment, duration=wording.duration, band=wording.band)
     environment.filters.update(with_code=wording.with_code, with_rough_counts=wording.with_rough_counts)
     environment.tests.update(small=is_small)

@@ -121,7 +121,7 @@ def _volumes(record: Record, step: Step) -> str:
         return ""
     left_out = ("rejects", *(() if record.kind == "train" else _NIGHT_TOTALS))
     return ", ".join(
-        f"{number if name in _NOT_PEOPLE else wording.about(number)} {name}"
+        f"{number if name in _NOT_PEOPLE else wording.roughly(number)} {name}"
         for name, number in step.counts.items()
         if name not in left_out
     )

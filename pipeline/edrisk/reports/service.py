@@ -13,7 +13,7 @@ _N_LISTED = 8
 
 
 class Service:
-    """The models as they stand. `decision` is the one that put the `current` model in service."""
+    """The models as they stand. `approval` is a person's decision for the `current` one, if there was any."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -24,8 +24,8 @@ class Service:
         with damage.tolerated():
             self._entries, self._standing = promotions.entries(workspace), promotions.in_service(workspace)
             self.waiting = promotions.shadow(workspace, datetime.max.replace(tzinfo=UTC), self.current or "")
-        promoted = (each for each in reversed(self._entries) if each.action == "promote")
-        self.decision = next((each for each in promoted if each.version == self.current), None)
+        card = self.card(self.current)
+        self.approval = promotions.approval(workspace, card) if card else None
 
     @property
     def current(self) -> str | None:

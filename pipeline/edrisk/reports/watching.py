@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from edrisk.core.errors import EdriskError
 from edrisk.gates.suites import shipped_checks
 from edrisk.reports import causes, wording
 from edrisk.reports.causes import Cause
@@ -28,23 +27,23 @@ class Watching(NamedTuple):
 
 def watching(workspace: Workspace, site: str, every: timedelta | None, timezone: str, now: datetime) -> Watching | None:
     """None where the site is not watched, and `every`, from its settings, does not say that it should be."""
-    try:
-        word = health.last_word(workspace, site)
-    except EdriskError:
+    word = health.read(workspace, site)
+    if not word and (damaged := health.verdict(workspace, site, timezone)):
         unknown = [Cause("Nothing is known of the scoring between nights")]
-        return Watching("Scoring between nights", _last_tick(workspace, site), unknown, [], None, health.DAMAGED)
+        return Watching("Scoring between nights", _last_tick(workspace, site), unknown, [], None, damaged[1])
     if not word:
         if not every:
             return None
         name = f"Scoring every {wording.duration(every)}"
         stop = [Cause(f"{name} has not been started")]
         return Watching(name, None, stop, [], None, "`edrisk watch` starts it.", has_begun=False)
-    name = f"Scoring every {wording.duration(timedelta(seconds=word.every_seconds))}"
+    interval = timedelta(seconds=word.every_seconds)
+    name = f"Scoring every {wording.duration(interval)}"
     failed = word.failed_checks.split(", ") if word.failed_checks else []
     stop, warnings = [], []
     if word.has_ended:
         stop = [Cause(f"{name} was switched off")] if every else []
-    elif now > word.stalled_after:
+    elif word.is_stalled(now):
         stop = [Cause(f"{name} has stalled")]
     elif word.status == "stopped":
         mild = {each.meta.check for suite in shipped_checks().values() for each in suite if each.severity != "critical"}
@@ -56,9 +55,7 @@ def watching(workspace: Workspace, site: str, every: timedelta | None, timezone:
         warnings = [causes.of_check({"check": check}) for check in failed]
         warnings += [] if word.has_raised_alerts else [Cause("No alerts are being raised")]
     as_of = word.as_of if word.status == "published" else _last_tick(workspace, site)
-    replaced_by = (
-        None if stop or word.has_ended else now + health.BETWEEN_PAGES + (word.stalled_after - word.finished_at)
-    )
+    replaced_by = None if stop or word.has_ended else now + health.BETWEEN_PAGES + 2 * interval
     return Watching(name, as_of, stop, warnings, replaced_by, word.verdict(timezone, now)[1])
 
 

@@ -47,7 +47,7 @@ def band(name: str) -> str:
     return _BANDS.get(name, name)
 
 
-def about(number: int) -> str:
+def roughly(number: int) -> str:
     """A count to the nearest ten, for one that overlaps another on its page and so may differ from it by a few."""
     return f"about {(number + 5) // 10 * 10:,}" if number >= FEWEST_SHOWN else count_in_words(number)
 
@@ -61,7 +61,7 @@ def with_rough_counts(sentence: str) -> str:
         twentieths = round(20 * _number(found[1]) / _number(found[3]))
         return f"{'under 5%' if not twentieths else f'about {5 * twentieths}%'} of the"
 
-    return _COUNT.sub(lambda found: about(_number(found[1])), _SHARE.sub(share, sentence))
+    return _COUNT.sub(lambda found: roughly(_number(found[1])), _SHARE.sub(share, sentence))
 
 
 def _number(text: str) -> int:

@@ -30,9 +30,8 @@ def end(run: Run) -> None:
     keep_files_private()
     try:
         if (run.folder / PLAN).exists() and run.plan.kind != "check":
-            _keep_due_visits(run)
             # First, so that a full disk has room for the record.
-            shutil.rmtree(run.folder / "sites", ignore_errors=True)
+            _drop_staged_rows(run)
             if run.plan.kind != "train":
                 # Here, because under Airflow every task imports this module, and few of them end a night.
                 from edrisk.stages.publish import settle
@@ -55,8 +54,8 @@ def end(run: Run) -> None:
         run.sign_of_life.release(force=True)
 
 
-def _keep_due_visits(run: Run) -> None:
-    """A night that published nothing records whom it left unscored, so that its page can say what became of them."""
+def _drop_staged_rows(run: Run) -> None:
+    """A night that published nothing keeps whom it left unscored, so that its page can say what became of them."""
     if run.plan.window_start and not (run.is_tick or run.record.exists()):
         # Here, because under Airflow every task imports this module, and few of them end a night.
         from edrisk.workspace.artifacts import DUE_VISITS
@@ -64,6 +63,7 @@ def _keep_due_visits(run: Run) -> None:
         # There are none before the first gate. A rename needs no room on a full disk.
         with suppress(OSError):
             DUE_VISITS.path(run, run.plan.sites[0]).rename(DUE_VISITS.kept_in(run.draft))
+    shutil.rmtree(run.folder / "sites", ignore_errors=True)
 
 
 def withdraw(run: Run) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from edrisk.evaluation.performance import curve, sizes
 from edrisk.reports.charts import Axis, Series, bars, plot
-from edrisk.reports.model import _WORDS as TITLES
+from edrisk.reports.model import TITLES
 from edrisk.reports.page import write_page
 from edrisk.study import associations, ed_paper, held_out
 from edrisk.study.conduct import Study

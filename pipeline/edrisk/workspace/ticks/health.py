@@ -1,5 +1,6 @@
 """Each watched site's last word, in a small file that a health check reads without the heavy libraries."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
@@ -15,7 +16,6 @@ from edrisk.workspace.folder import Workspace
 _GRACE = timedelta(minutes=1)
 # A watcher writes the pages this often, even without news.
 BETWEEN_PAGES = timedelta(minutes=15)
-DAMAGED = "The watcher's health file is damaged. The next tick replaces it."
 
 
 class Health(BaseModel):
@@ -30,17 +30,16 @@ class Health(BaseModel):
     has_ended: bool = False
     has_raised_alerts: bool = True
 
-    @property
-    def stalled_after(self) -> datetime:
-        """By then there should be a newer word."""
-        return self.finished_at + 2 * timedelta(seconds=self.every_seconds) + _GRACE
+    def is_stalled(self, now: datetime) -> bool:
+        """Whether ticks have ceased to end, although nobody ended the watcher."""
+        return not self.has_ended and now > self.finished_at + 2 * timedelta(seconds=self.every_seconds) + _GRACE
 
     def verdict(self, timezone: str, now: datetime) -> tuple[bool, str]:
         """Whether the site is being scored, and a sentence that says so."""
         last = f"tick of {clock.show(self.as_of, timezone)}"
         if self.has_ended:
             return False, f"Watching was ended after the {last}."
-        if now > self.stalled_after:
+        if self.is_stalled(now):
             return False, f"Watching has stalled: nothing has come since the {last}."
         if self.status == "stopped":
             return False, f"Watching gives no new risks: a gate stopped the {last} ({self.failed_checks})."
@@ -66,18 +65,18 @@ def write(workspace: Workspace, site: str, health: Health) -> None:
     write_json(_path(workspace, site), health.model_dump(mode="json"))
 
 
-def last_word(workspace: Workspace, site: str) -> Health | None:
-    """None for a site that was never watched. Raises DamagedFile."""
-    try:
+def read(workspace: Workspace, site: str) -> Health | None:
+    """The site's last word. None if it was never watched, or if the file is damaged."""
+    with suppress(FileNotFoundError, EdriskError):
         return read_as(_path(workspace, site), Health)
-    except FileNotFoundError:
-        return None
+    return None
 
 
 def verdict(workspace: Workspace, site: str, timezone: str) -> tuple[bool, str] | None:
     """As `Health.verdict`, at present. None for a site that was never watched."""
     try:
-        word = last_word(workspace, site)
+        return read_as(_path(workspace, site), Health).verdict(timezone, clock.now())
+    except FileNotFoundError:
+        return None
     except EdriskError:
-        return False, DAMAGED
-    return word.verdict(timezone, clock.now()) if word else None
+        return False, "The watcher's health file is damaged. The next tick replaces it."
