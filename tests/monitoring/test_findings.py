@@ -18,6 +18,7 @@ from edrisk.schemas.frames import polars_schema
 from edrisk.schemas.views import Outcomes
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace.versions.card import read_card, versions
+from tests.browser import open_page
 from tests.demo_site import TRAINED_AT
 from tests.stored_runs import store_night
 
@@ -120,11 +121,14 @@ def test_drift_and_miscalibration_reach_the_page(workspace):
     assert findings.current["in_department"].overall.n_patients == 3200
     assert find(workspace, "main", nights, nights[1].matured_at).current["in_department"].overall.n_patients == 800
 
-    page = write_monitoring_page(workspace, workspace.settings(), "main", findings.summary, findings, None).read_text()
-    assert "Retraining is due." in page
+    path = write_monitoring_page(workspace, workspace.settings(), "main", findings.summary, findings, None)
+    page = path.read_text()
     assert re.search("in the department are too low.*in the department have drifted", page, re.DOTALL)
     assert "2 of the 6 things that the model reads have clearly changed" in page
     assert "The risks of departed patients were not compared" in page
-    assert re.search(r"<strong>too low</strong>.\s+For every 100 events predicted, [12]\d\d happened\.", page)
+    assert re.search(r"<strong>too low</strong>.\s+For every 10 events predicted, (19|20|21|22) happened\.", page)
     assert page.count("<figure") == 3
     assert "a rare label" not in page
+    shown = open_page(path)
+    assert "Retraining is due. The risks of patients in the department are too low." in shown["opening"]
+    assert (shown["cut_off"], "AUROC" in shown["opening"]) == ([], False)

@@ -2,6 +2,8 @@ from datetime import datetime
 
 import pytest
 
+from edrisk.commands.monitor import monitor
+from edrisk.core.errors import EdriskError
 from edrisk.reports.deadlines import next_run
 from edrisk.settings.config import Settings
 from tests.reports.pages import text_of
@@ -46,6 +48,10 @@ def test_when_the_next_run_is_overdue(settings, as_ofs, overdue_after):
 def test_neither_a_run_dated_in_the_future_nor_faulty_settings_keep_the_page_green(hospital):
     hospital.night(day(0))
     hospital.night(day(300), after=day(0, 1) - day(300))
-    assert "They are dated in the future" in text_of(hospital.front(day(0, 1)))
+    front = hospital.front(day(0, 1))
+    assert "They are dated in the future" in text_of(front)
     hospital.configure("[nonesuch]")
-    assert "The run that was due on Fri 2 Jan 2026, 02:00 UTC has not come." in text_of(hospital.front(day(1, 5)))
+    hospital.at(day(1, 5))
+    with pytest.raises(EdriskError, match="nonesuch"):
+        monitor(hospital.workspace.root, None)
+    assert "The run that was due on Fri 2 Jan 2026, 02:00 UTC has not come." in text_of(front)

@@ -7,7 +7,7 @@ from sklearn import metrics
 from edrisk.study.associations import odds_ratios, traced_weights
 from edrisk.study.cross_validation import Scores, Validation
 from edrisk.study.design import Variant
-from edrisk.study.figures import Figures, corrected_t_test
+from edrisk.study.figures import Confusion, Figures, corrected_t_test
 from edrisk.study.firth import regress
 from edrisk.study.strata import strata
 
@@ -91,6 +91,12 @@ def test_the_paired_test_widens_the_plain_one_by_the_folds_overlap():
     differences = np.array([0.01, 0.03, 0.02, -0.01, 0.04])
     plain = stats.ttest_1samp(differences, 0).statistic
     assert corrected_t_test(differences, 5) == pytest.approx(2 * stats.t.sf(plain / np.sqrt(1 + 5 / 4), 4))
+
+
+def test_a_figure_of_a_few_false_alarms_is_bounded_alike_however_few_they_are():
+    (bounds,) = {Confusion(20, 80, n, 900 - n).bounds("precision") for n in range(1, 10)}
+    assert bounds == (20 / 29, 20 / 21)
+    assert Confusion(97, 3, 30, 870).bounds("accuracy") == (0.961, 0.969)
 
 
 def test_a_small_count_cannot_be_had_by_subtraction():

@@ -6,6 +6,7 @@ from pathlib import Path
 from edrisk.core import progress, redaction
 from edrisk.core.errors import EdriskError
 from edrisk.monitoring.summary import read_summary
+from edrisk.runner.execute import refresh_reports
 from edrisk.runner.monitor import monitor_site
 from edrisk.runtime import clock
 from edrisk.workspace.folder import Workspace
@@ -16,7 +17,13 @@ log = logging.getLogger("edrisk")
 def monitor(folder: Path, as_of: str | None) -> None:
     """Monitor every site and print its verdict. Failures are raised together, once all sites have been tried."""
     workspace = Workspace(folder)
-    settings = workspace.settings()
+    try:
+        settings = workspace.settings()
+    except EdriskError:
+        # No night can start either, and the front page must come to say so.
+        if workspace.config.exists() and workspace.runs.exists():
+            refresh_reports(workspace)
+        raise
     moment = clock.resolve_as_of(as_of, settings)
     failures: list[EdriskError] = []
     for site in settings.sources:

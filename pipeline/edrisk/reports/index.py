@@ -58,7 +58,7 @@ def _write_front(workspace: Workspace, ledger: Ledger, years: list[int]) -> None
     destinations = {name: deliveries.read_status(workspace, name) for name in settings.deliver}
     undelivered = list(tasks.of_deliveries(destinations, settings.timezone))
     for site in sites:
-        site.caveats += [f"{task.title}." for task in undelivered]
+        site.caveats += [f"{task.title}, so what the ward sees there may be old." for task in undelivered]
     at = {site: f" ({site})" if len(nights) > 1 else "" for site in nights}
     waiting = [
         *(task for site in sites for task in tasks.of_site(site, service, at[site.site])),

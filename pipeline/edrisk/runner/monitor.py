@@ -39,9 +39,10 @@ def monitor_site(workspace: Workspace, site: str, as_of: datetime) -> dict[str, 
         reraise_interrupt(error)
         raise redaction.as_ours(error) from error
     finally:
+        # First, since after a night that never ran nothing else tells the front page so.
+        refresh(workspace)
         restore_pages(workspace)
         refresh_model_reports(workspace)
-        refresh(workspace)
 
 
 def _monitor(reader: Rereader, as_of: datetime) -> dict[str, int]:

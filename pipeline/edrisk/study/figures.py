@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from edrisk.core.small_counts import FEWEST_SHOWN, is_small
 from edrisk.evaluation import metrics
 from edrisk.evaluation.metrics import Estimate
 from edrisk.models.auroc import auroc
@@ -23,6 +24,28 @@ class Confusion(NamedTuple):
     missed: int
     false_alarms: int
     cleared: int
+
+    def bounds(self, metric: str) -> tuple[float, float]:
+        """The least and greatest accuracy, precision or F1 of all the matrices that a page shows as it does this."""
+
+        def span(part: int, rest: int) -> tuple[int, int]:
+            whole = part + rest
+            if not is_small(part, rest):
+                return part, part
+            if whole < 2 * FEWEST_SHOWN:
+                return 1, whole - 1
+            return (1, FEWEST_SHOWN - 1) if is_small(part) else (whole - FEWEST_SHOWN + 1, whole - 1)
+
+        def figure(caught: int, false_alarms: int) -> float:
+            n_cases, n_controls = self.caught + self.missed, self.false_alarms + self.cleared
+            return {
+                "accuracy": (caught + n_controls - false_alarms) / (n_cases + n_controls),
+                "precision": caught / max(caught + false_alarms, 1),
+                "f1": 2 * caught / (caught + false_alarms + n_cases),
+            }[metric]
+
+        caught, false_alarms = span(self.caught, self.missed), span(self.false_alarms, self.cleared)
+        return figure(caught[0], false_alarms[1]), figure(caught[1], false_alarms[0])
 
 
 class Difference(NamedTuple):

@@ -7,7 +7,7 @@ import polars as pl
 
 from edrisk.core import resources
 from edrisk.core.errors import EdriskError
-from edrisk.core.small_counts import count
+from edrisk.core.small_counts import count, is_small
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.settings.config import BandCuts, Bands, Training
 from edrisk.study.cohort import FEWEST_PATIENTS, Cohort
@@ -73,6 +73,8 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
         barred = [name for name, why in chosen.left_out.items() if "same in every row" not in why]
         evaluator, mapping_notes = mapped_evaluator(options.fuzzy, mapping, rules, cells, barred)
     roles = {each.name: each.role for each in chosen.used}
+    # Beside the study's rows, the file's would give away a few that are left out.
+    size = [] if is_small(unknown, int((~grouped.is_counted).sum())) else [f"The file has {len(table):,} rows."]
     cohort = Cohort(
         name=path.name,
         outcome=outcome,
@@ -81,7 +83,7 @@ def read_cohort(path: Path, options: FileOptions) -> Cohort:
         settings=settings,
         bands=BANDS,
         warnings=chosen.warnings,
-        notes=[*notes, f"The file has {len(table):,} rows.", *grouped.notes, *chosen.notes, *mapping_notes],
+        notes=[*notes, *size, *grouped.notes, *chosen.notes, *mapping_notes],
         why_not_fuzzy=None if options.fuzzy else "no column is mapped onto the fuzzy indicators (see --fuzzy)",
         columns=[
             {

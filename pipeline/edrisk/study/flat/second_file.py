@@ -67,7 +67,7 @@ def _with_test_file(cohort: Cohort, first: FirstFile, path: Path, options: FileO
     is_copy, are_copies = copies_of(as_table(first.chosen.used), as_table(variables))
     is_seen = np.isin(grouped.groups, grouped.groups[is_known_patient | (is_copy & are_copies)])
     seen = (
-        f"{count(int(is_seen.sum()), len(y))} of its {len(y):,} rows are left out, because the first file has the same "
+        f"{count(int(is_seen.sum()))} of its rows are left out, because the first file has the same "
         f"patient{f' by “{first.chosen.id_column}”' if is_known_patient.any() else ''} or an identical row."
     )
     if is_seen.any():
