@@ -57,7 +57,8 @@ class Service:
 
     def listing(self) -> dict[str, str]:
         """The state of the newest versions and of the one in service, newest first."""
-        shown = {*versions(self._workspace)[-_N_LISTED:], *filter(self.card, (self.current, self.waiting))}
+        stored = versions(self._workspace)
+        shown = {*stored[-_N_LISTED:], *(each for each in stored if each in (self.current, self.waiting))}
         states = {entry.version: "withdrawn" for entry in self._entries} | dict.fromkeys(self._standing, "replaced")
         states |= {self.current or "": CURRENT, self.waiting or "": WAITING}
         return {

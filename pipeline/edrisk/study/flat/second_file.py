@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from edrisk.core.errors import EdriskError
-from edrisk.core.small_counts import count
+from edrisk.core.small_counts import count, is_small
 from edrisk.extract.files import name_key
 from edrisk.study.cohort import FEWEST_PATIENTS, Cohort, SecondFile, fewest_of_an_outcome
 from edrisk.study.flat.alignment import read_alike
@@ -66,8 +66,11 @@ def _with_test_file(cohort: Cohort, first: FirstFile, path: Path, options: FileO
     grouped = group_rows(as_table(variables), y, patients, options.count_duplicates)
     is_copy, are_copies = copies_of(as_table(first.chosen.used), as_table(variables))
     is_seen = np.isin(grouped.groups, grouped.groups[is_known_patient | (is_copy & are_copies)])
+    # Beside the rows that are judged, the file's would give away a few that are left out.
+    n_seen = int(is_seen.sum())
+    total = "" if is_small(n_seen) else f"{len(y):,} "
     seen = (
-        f"{count(int(is_seen.sum()))} of its rows are left out, because the first file has the same "
+        f"{count(n_seen, len(y))} of its {total}rows are left out, because the first file has the same "
         f"patient{f' by “{first.chosen.id_column}”' if is_known_patient.any() else ''} or an identical row."
     )
     if is_seen.any():
