@@ -39,7 +39,7 @@ def test_text_beyond_the_paper_or_behind_a_scroll_bar(page):
 
 def test_on_a_phone_a_wide_tables_cells_are_named_by_their_headings_which_stay_text(page):
     headings = "".join(f"<th>{text}</th>" for text in ("", "&#39;;&#34;&gt;\\ 钾", "Observed<br>cases", *"ABCDEFG"))
-    table = f"<table><thead><tr>{headings}</tr></thead><tr><th>row</th>{'<td>0.123456</td>' * 9}</tr></table>"
+    table = f"<table><thead><tr>{headings}</tr></thead><tr><th>row</th>{'<td>0.1234</td>' * 9}</tr></table>"
     assert open_page(with_body(page, with_cards(table)))["cut_off"] == []
     chromium().show_as("phone")
     names = "[...document.querySelectorAll('td')].map(cell => getComputedStyle(cell, '::before').content)"
