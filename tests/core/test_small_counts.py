@@ -1,11 +1,12 @@
 from collections import Counter, defaultdict
-from itertools import permutations, product
+from itertools import combinations_with_replacement, permutations, product
 from operator import ne
 from random import Random
 
 import pytest
 
 from edrisk.core.small_counts import (
+    about,
     count,
     count_in_words,
     is_small,
@@ -135,3 +136,16 @@ def test_no_text_of_three_groups_fits_only_one_small_count(ordered):
     # Above this total, some of the counts that fit a text were not tried.
     for text, fits in ((text, fits) for text, fits in fitting.items() if sum(fits[0]) < 23):
         assert not any(len(set(each)) == 1 and is_small(each[0]) for each in zip(*fits, strict=True)), text
+
+
+def test_a_rounded_count_gives_no_small_difference_from_an_exact_one_around_or_within_it():
+    assert [about(n, 200) for n in (0, 9, 14, 15, 184, 185)] == [
+        *("0", "<10", "about 10 (5%)", "about 20 (10%)", "about 180 (90%)", "185 or more")
+    ]
+    for whole, exact_is_inner in product(range(20, 51), (True, False)):
+        fitting = defaultdict(list)
+        for inner, outer in combinations_with_replacement(range(whole + 1), 2):
+            exact, rounded = (inner, outer) if exact_is_inner else (outer, inner)
+            fitting[count(exact, whole), about(rounded, whole)].append((inner, outer - inner, whole - outer))
+        for text, fits in fitting.items():
+            assert not any(len(set(each)) == 1 and is_small(each[0]) for each in zip(*fits, strict=True)), (whole, text)

@@ -45,13 +45,14 @@ def models(folder: Path, action: str | None, version: str | None, reason: str | 
             if reason == NO_REASON or promotions.approval(workspace, card):
                 print(f"Model {version} is already the current one.")
                 return
-            # It went into service automatically, and now a person approves it.
-            previous = None
         if version:
             promotions.promote(workspace, version, reason, by)
         else:
             version = promotions.rollback(workspace, reason, by)
-    print(f"Model {version} is now the current one{f', in place of {previous}' if previous else ''}.")
+    if version == previous:
+        print(f"Model {version} went into service automatically, and is now on record as approved.")
+    else:
+        print(f"Model {version} is now the current one{f', in place of {previous}' if previous else ''}.")
     # A damaged model is one reason for a rollback, and must not make a decision that stands look failed.
     try:
         _warn_of_consequences(workspace, settings, version, previous)

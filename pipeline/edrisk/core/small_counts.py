@@ -184,36 +184,6 @@ def merged_counts(counts: Mapping[str, int], *, ordered: bool, words: Callable[[
     return {row.label(words): count(row.counts[0], total) for row in rows}
 
 
-def withheld(counts: Mapping[str, int]) -> set[str]:
-    """The groups to hide beside their total: the small ones, and the next smallest if their sum is small too."""
-    hidden = {name for name, n in counts.items() if is_small(n)}
-    others = [name for name, n in counts.items() if n and name not in hidden]
-    if others and is_small(sum(counts[name] for name in hidden)):
-        hidden.add(min(others, key=counts.__getitem__))
-    return hidden
-
-
-def withheld_sizes_and_events(groups: Mapping[str, tuple[int, int]]) -> tuple[set[str], set[str]]:
-    """From each group's size and events, the groups whose size, and those whose events, must be hidden."""
-    sizes = withheld({name: size for name, (size, _) in groups.items()})
-    events = withheld({name: n for name, (_, n) in groups.items()})
-    others = withheld({name: size - n for name, (size, n) in groups.items()})
-    # A rate and its events would give the size away.
-    return sizes, events | others | {name for name in sizes if groups[name][1]}
-
-
-def breakdown(counts: Mapping[str, int], beside: Iterable[int]) -> dict[str, str]:
-    """Each group's count as text, on a page that also splits the same people into the counts `beside`.
-
-    Both add up to the same number, so the largest group is hidden if either has a small count.
-    """
-    shown = {name: count(n) for name, n in counts.items()}
-    largest = max(counts, key=counts.__getitem__)
-    if is_small(*counts.values(), *beside) and counts[largest] >= FEWEST_SHOWN:
-        shown[largest] = HIDDEN
-    return shown
-
-
 def percent(value: float | None, digits: int = 1) -> str:
     """A probability as a percentage, or a dash if it is missing. A share of people goes through `share`."""
     return MISSING if value is None or not math.isfinite(value) else f"{value:.{digits}%}"

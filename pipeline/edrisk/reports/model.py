@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edrisk.core.errors import EdriskError
-from edrisk.core.small_counts import about, count_in_words, merged_counts
+from edrisk.core.small_counts import about, merged_counts
 from edrisk.reports import model_groups
 from edrisk.reports.model_charts import pictures
 from edrisk.reports.model_standing import Standing, standing_of
@@ -101,7 +101,6 @@ def _write(workspace: Workspace, card: Card, standing: Standing) -> Path:
         words=words,
         labels=lambda variables: [words(each["variable"]) for each in variables],
         about=about,
-        count_in_words=count_in_words,
         merged_counts=merged_counts,
     )
 

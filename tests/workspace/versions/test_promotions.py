@@ -40,10 +40,20 @@ def test_promotion_and_rollback_record_who_and_why(workspace, cli, capsys):
         ("rollback", "9-second"),
     ]
     assert "by quality team: Too many &lt;b&gt;alerts" in report(workspace, "9-second")
-    assert "In service." in report(workspace, first)
+    assert all(words in report(workspace, first) for words in ("In service.", "back in service because"))
     models(workspace.root, None, None, None, None)
     listed = capsys.readouterr().out
     assert all(words in listed for words in ("rolled back", "Too many <b>alerts</b>", "No reason was given."))
+
+
+def test_a_person_can_approve_the_model_that_went_into_service_by_itself(workspace):
+    (first,) = versions(workspace)
+    assert "No person has approved it." in report(workspace, first)
+    # Also under a service account of that name.
+    for _ in range(2):
+        models(workspace.root, "promote", first, "Committee of 3 March", "edrisk")
+    assert (len(promotions.entries(workspace)), promotions.in_service(workspace)) == (2, [first])
+    assert "A person has approved it." in report(workspace, first)
 
 
 def test_wrong_decisions_are_refused_and_leave_no_entry(workspace):
