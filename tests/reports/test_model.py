@@ -32,6 +32,7 @@ def larger_evidence(workspace, sites=("main",), children=3):
 
     def scored(name, n_cases, mean_risk=0.05, intercept=(0, -0.2, 0.2)):
         counts = {"name": name, "n_snapshots": 100 * n_cases, "n_followed": 5 * n_cases, "n_cases": n_cases}
+        counts["n_patients"] = 20 * n_cases
         return counts | {"mean_risk": mean_risk, "figures": figures | {"intercept": intercept} if n_cases > 9 else None}
 
     def alerted(name, *counts):

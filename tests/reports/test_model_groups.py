@@ -62,7 +62,23 @@ def test_a_group_is_called_wrong_only_beyond_chance_however_few_its_events(n_cas
         "n_cases": n_cases,
         "mean_risk": mean_risk,
     }
-    group["figures"] = intercept and {"intercept": intercept}
+    group |= {"n_patients": 1_000, "figures": intercept and {"intercept": intercept}}
     subgroups = {"sex": [], "age": [group], "site": [group], "landmark": []}
     *_, level = levels({"periods": [group], "subgroups": subgroups, "models": [group]})
     assert (level.verdict, level.observed) == (verdict, n_cases / 1_000 if intercept else None)
+
+
+def test_no_rate_is_given_from_which_a_small_groups_events_would_follow():
+    def group(name, n, n_cases):
+        counts = {"name": name, "n_snapshots": n, "n_patients": n, "n_followed": n_cases, "n_cases": n_cases}
+        return counts | {"mean_risk": 0.06, "figures": {"intercept": [0, -1, 1]} if n_cases > 9 else None}
+
+    everyone = group("main", 500, 30)
+    ages = [group("under 18", 50, 3), group("18 to 44", 350, 13), group("80 and over", 100, 14)]
+    subgroups = {"sex": [group("F", 100, 5), group("M", 400, 25)], "age": ages, "site": [everyone], "landmark": []}
+    found = levels({"periods": [everyone], "subgroups": subgroups, "models": [everyone]})
+    assert {level.who: level.observed for level in found if level.observed} == {
+        "all patients together": 0.06,
+        "ages under 45 together": 0.04,
+        "ages 80 and over": 0.14,
+    }

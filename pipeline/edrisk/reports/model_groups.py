@@ -1,7 +1,7 @@
 """A model's patient groups: for whom its risks were too high or too low, and who got its alerts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -27,14 +27,15 @@ Verdict = Literal["too high", "too low", "no clear error", "too few events to te
 
 @dataclass(frozen=True)
 class Level:
-    """Whether a group's risks came true. With under ten patients with an event, it has a verdict and no figures."""
+    """Whether a group's risks came true. A row that stands for several groups has rates and no verdict."""
 
     column: str
     who: str
-    verdict: Verdict
-    predicted: float | None
-    observed: float | None
+    verdict: Verdict | None
+    # None where under ten patients had an event.
     figures: Mapping[str, Sequence[float | None]] | None
+    predicted: float | None = None
+    observed: float | None = None
 
 
 @dataclass(frozen=True)
@@ -53,29 +54,39 @@ class Share:
 def levels(evidence: Mapping[str, Any]) -> list[Level]:
     """Everyone, then each sex, age, site and landmark, from the test period's scores at the landmarks."""
     test, subgroups = evidence["periods"][-1], evidence["subgroups"]
-    sites = subgroups["site"]
-    known = [site for site in sites if site["mean_risk"] is not None]
-    weight = sum(site["n_snapshots"] for site in known)
-    everyone = test | {
-        "name": "all",
-        "mean_risk": sum(site["mean_risk"] * site["n_snapshots"] for site in known) / weight if known else None,
-        "figures": evidence["models"][0]["figures"] if test["n_cases"] >= FEWEST_SHOWN else None,
+    sites, scores_a_case = subgroups["site"], max(test["n_followed"] / max(test["n_cases"], 1), 1)
+    figures = evidence["models"][0]["figures"] if test["n_cases"] >= FEWEST_SHOWN else None
+    columns = {
+        "all": [test | {"name": "all", "mean_risk": _mean_risk(sites), "figures": figures}],
+        "sex": subgroups["sex"],
+        "age": sorted(subgroups["age"], key=lambda group: list(_AGES).index(group["name"])),
+        "site": sites if len(sites) > 1 else [],
     }
-    columns = {"all": [everyone], "sex": subgroups["sex"], "age": subgroups["age"]}
-    columns |= {"site": sites if len(sites) > 1 else [], "landmark": subgroups["landmark"]}
-    scores_a_case = test["n_followed"] / max(test["n_cases"], 1)
-    return [
-        Level(
-            column,
-            _who(column, [group["name"]]),
-            _verdict(group, 1 if column == "landmark" else max(scores_a_case, 1)),
-            group["mean_risk"] if group["figures"] else None,
-            group["n_followed"] / group["n_snapshots"] if group["figures"] else None,
-            group["figures"],
-        )
-        for column, groups in columns.items()
-        for group in groups
+    return [level for column, groups in columns.items() for level in _levels_of(column, groups, scores_a_case)] + [
+        Level("landmark", _who("landmark", [each["name"]]), _verdict(each, 1), each["figures"])
+        for each in subgroups["landmark"]
     ]
+
+
+def _levels_of(column: str, groups: Sequence[Mapping[str, Any]], scores_a_case: float) -> Iterator[Level]:
+    """Each group has a verdict. Only merged rows have rates, or else one sex's rate would give away the other's."""
+    by_name = {group["name"]: group for group in groups}
+    counts = {name: (group["n_patients"], group["n_cases"]) for name, group in by_name.items()}
+    for row in merge_groups(counts, ordered=column == "age"):
+        members = [by_name[name] for name in row.names]
+        observed = sum(each["n_followed"] for each in members) / sum(each["n_snapshots"] for each in members)
+        rates = () if None in row.counts else (_mean_risk(members), observed)
+        for each in members:
+            verdict, own_rates = _verdict(each, scores_a_case), rates if len(members) == 1 else ()
+            yield Level(column, _who(column, [each["name"]]), verdict, each["figures"], *own_rates)
+        if rates and 1 < len(members) < len(groups):
+            yield Level(column, f"{_who(column, row.names)} together", None, None, *rates)
+
+
+def _mean_risk(groups: Sequence[Mapping[str, Any]]) -> float | None:
+    """None is stored for a handful of patients, who hardly move the mean."""
+    known = [(each["mean_risk"], each["n_snapshots"]) for each in groups if each["mean_risk"] is not None]
+    return sum(risk * n for risk, n in known) / sum(n for _, n in known) if known else None
 
 
 def _verdict(group: Mapping[str, Any], scores_a_case: float) -> Verdict:
@@ -97,7 +108,7 @@ def _verdict(group: Mapping[str, Any], scores_a_case: float) -> Verdict:
 def shares(groups: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Share]:
     """The replay's counts by sex, age and site, merged until none is small. A column left with one row is left out."""
     found = []
-    for column, order in {"sex": _SEXES, "age": _AGES, "site": None}.items():
+    for column, order in {"sex": list(_SEXES), "age": list(_AGES), "site": []}.items():
         stored = {group["name"]: group for group in groups.get(column, ())}
         events = {
             name: [stored[name][count] for count in ("n_visits", "n_events", "n_caught")]
