@@ -43,10 +43,13 @@ def test_metrics_has_a_row_per_model_with_intervals(studied):
 def test_the_page_is_self_contained_and_names_nobody(studied):
     pages, complaints = open_pages(studied[0] / "out")
     page = pages["report.html"]
-    assert (complaints, page["live"], page["requests"], page["overflows"]) == ([], [], [], False)
+    assert (complaints, page["live"], page["requests"], page["cut_off"]) == ([], [], [], [])
     for text in ("ROC curves", "Confusion matrices", "Risk bands", "published heart rate", "“mrn” is left", PLANTED):
         assert text in page["text"]
     assert "secret" not in page["text"].lower()
+    auroc = pl.read_csv(studied[0] / "out" / "metrics.csv")["auroc"][0]
+    assert f"gives the case the higher risk {100 * auroc:.0f} times in 100" in page["opening"]
+    assert "`" not in page["text"]
 
 
 def test_the_page_counts_only_the_files_variables(studied):

@@ -41,14 +41,18 @@ def models(folder: Path, action: str | None, version: str | None, reason: str | 
     with promotions.lock(workspace):
         previous = next(reversed(promotions.in_service(workspace)), None)
         if version and version == previous:
-            promotions.usable_card(workspace, version)
-            print(f"Model {version} is already the current one.")
-            return
+            card = promotions.usable_card(workspace, version)
+            if reason == NO_REASON or promotions.approval(workspace, card):
+                print(f"Model {version} is already the current one.")
+                return
         if version:
             promotions.promote(workspace, version, reason, by)
         else:
             version = promotions.rollback(workspace, reason, by)
-    print(f"Model {version} is now the current one{f', in place of {previous}' if previous else ''}.")
+    if version == previous:
+        print(f"Model {version} went into service automatically, and is now on record as approved.")
+    else:
+        print(f"Model {version} is now the current one{f', in place of {previous}' if previous else ''}.")
     # A damaged model is one reason for a rollback, and must not make a decision that stands look failed.
     try:
         _warn_of_consequences(workspace, settings, version, previous)
@@ -84,6 +88,7 @@ def import_file(folder: Path, source: str | None) -> None:
 
     card, is_new = import_model(workspace, Path(source))
     print(f"Model {card.version} is {'imported' if is_new else 'here already'}.")
+    refresh_model_reports(workspace)
     for fault in card.faults:
         log.warning("It was unsound where it was trained. %s", fault)
     if not card.sites:
