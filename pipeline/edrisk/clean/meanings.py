@@ -50,9 +50,10 @@ def interpret(
         mark = marks[table] or _mark_by_default(part, table)
         values = rules.values.read_in_detail(texts, mark).rename({"unit": "inline_unit"})
         read = read_under_items(_name_items(part.join(values, on="text"), rules, site.item_mappings), rules, mark)
+        parts.append(read.filter(~pl.col("has_new_unit")))
         # A unit found among the remarks may make it another item.
-        renamed = _name_items(read.filter("has_new_unit"), rules, site.item_mappings)
-        parts += [read.filter(~pl.col("has_new_unit")), renamed.select(read.columns)]
+        if len(renamed := read.filter("has_new_unit")):
+            parts.append(_name_items(renamed, rules, site.item_mappings).select(read.columns))
     meanings = _standardise(_split_pairs(pl.concat(parts), rules), rules)
     return _mark_remarks(_without_outcomes(meanings, rules), rules), marks
 

@@ -52,29 +52,31 @@ def _flush(path: Path) -> None:
 
 
 @contextmanager
-def atomically(target: Path, scratch: Path | None = None) -> Iterator[Path]:
+def atomically(target: Path, scratch: Path | None = None, *, is_durable: bool = True) -> Iterator[Path]:
     """Yield a path at which to build a file or folder, then rename it to `target`.
 
-    Pass `scratch` when readers glob the target's folder, so that they never meet a draft.
+    Pass `scratch` when readers glob the target's folder, so that they never meet a draft. Unless it `is_durable`, a
+    power cut may leave the target damaged.
     """
     scratch = scratch or target.parent
     scratch.mkdir(parents=True, exist_ok=True)
     draft = scratch / f".{target.name}.{secrets.token_hex(4)}.draft"
     try:
         yield draft
-        for path in (*draft.rglob("*"), draft):
+        for path in (*draft.rglob("*"), draft) if is_durable else ():
             _flush(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         draft.replace(target)
-        _flush(target.parent)
+        if is_durable:
+            _flush(target.parent)
     finally:
         remove(draft)
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: dict[str, Any], *, is_durable: bool = True) -> None:
     """Store the content atomically, marked with today's format version."""
     text = json.dumps({"format_version": FORMAT_VERSION, **content}, ensure_ascii=False, indent=1, default=str)
-    with atomically(path) as draft:
+    with atomically(path, is_durable=is_durable) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

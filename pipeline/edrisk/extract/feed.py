@@ -145,7 +145,11 @@ class Feed:
             if column.kind not in ("time", "instant", "date", "text"):
                 continue
             cell, day = self._store.quote(column.name), datetime.combine(utc(bound), time())
-            parameters.append(day.date().isoformat() if column.kind == "text" else day)
+            if column.kind in ("time", "instant") and column is self._columns.get(ours):
+                # Its rows have their hours, so the bound need not be a whole day's.
+                parameters.append(utc(bound).replace(microsecond=0) - timedelta(days=sign == "<"))
+            else:
+                parameters.append(day.date().isoformat() if column.kind == "text" else day)
             condition = f"{cell} {sign} {self._store.placeholder(len(parameters), column)}"
             if column.kind == "text" and sign == ">=" and self._store.sorts_text_by_bytes:
                 # In byte order, only earlier dates that start with their year lie between '2000-' and the bound.

@@ -4,6 +4,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
+from typing import Any
 from uuid import uuid4
 
 import duckdb
@@ -59,7 +60,8 @@ class Folder(Store):
             raise EdriskError(f"{root} is a file. Set location under [{section}] to the folder that holds the tables.")
         self._root, self._scratch, self._section = root, scratch, section
         self._connection = connect(scratch / f"{uuid4().hex}.duckdb")
-        self._connection.execute(f"SET TimeZone = {literal(timezone)}")
+        self._connection.execute(f"SET TimeZone = {literal(timezone)}; SET parquet_metadata_cache = true")
+        self._has_selects = False
         self._files: dict[str, list[Path]] = {}
         self._unpacked: dict[Path, Path] = {}
 
@@ -70,6 +72,7 @@ class Folder(Store):
     @override
     def relation(self, table: Table, settings: TableSource) -> str:
         if settings.select:
+            self._has_selects = True
             return self._over_files(table.name, settings.select, settings)
         path = self._root / settings.file if settings.file else self._find(settings.name or table.name, table.name)
         relation = self._open(path, settings, [*table.columns, *settings.columns.values()])
@@ -176,7 +179,11 @@ class Folder(Store):
     @override
     def among(self, cell: str, column: Column, keys: Sequence[object]) -> tuple[str, Sequence[object]]:
         # One list is bound and matched several times faster than a parameter for each key.
-        return f"{cell} IN ?", [list(keys)]
+        if self._has_selects or not keys or (column.type_name != "varchar" and column.kind != "integer"):
+            return f"{cell} IN ?", [list(keys)]
+        # The range spares DuckDB holding every key against every block of a long history. A select may sort otherwise.
+        ordered: list[Any] = list(keys)
+        return f"{cell} BETWEEN ? AND ? AND {cell} IN ?", [min(ordered), max(ordered), ordered]
 
     @override
     def trimmed(self, column: Column) -> str:

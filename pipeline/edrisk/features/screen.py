@@ -76,12 +76,16 @@ class MissingnessScreen(Estimator, stored_as="screen"):
 
     def transform(self, snapshots: Snapshots) -> pl.DataFrame:
         """A column per kept variable: Float32 or Enum. A category that training did not see counts as missing."""
-        kept = self.variables_.filter("is_kept")
+        kept = self.variables_.filter("is_kept")["variable", "categories"]
+        return snapshots.once((MissingnessScreen, kept.write_json()), lambda: self._widen(snapshots, kept))
+
+    @staticmethod
+    def _widen(snapshots: Snapshots, kept: pl.DataFrame) -> pl.DataFrame:
         wanted = kept["variable"].str.strip_prefix("item:").implode()
         values = snapshots.values.select("snapshot", "item", "number", "category").filter(pl.col("item").is_in(wanted))
         by_item, blank = values.partition_by("item", as_dict=True), values.clear(len(snapshots))
         columns = []
-        for variable, categories in kept.select("variable", "categories").iter_rows():
+        for variable, categories in kept.iter_rows():
             if variable in VISIT_VARIABLES:
                 column = snapshots.rows[variable]
             else:

@@ -109,9 +109,10 @@ class TrendFeatures(Estimator, stored_as="trends"):
             values["item"].cast(pl.Enum(items)).to_physical().to_numpy(),
             values["snapshot"].to_numpy(),
         )
+        subjects = [f"item:{item}" for item in items]
         for aspect in ("number", *COURSE):
             column_of = dict(features.filter(aspect=aspect)["subject", "column"].iter_rows())
-            columns = np.array([column_of.get(f"item:{item}", -1) for item in items], dtype=int)[item_numbers]
+            columns = np.array([column_of.get(subject, -1) for subject in subjects], dtype=int)[item_numbers]
             is_used = columns >= 0
             matrix[positions[is_used], columns[is_used]] = values[aspect].to_numpy()[is_used]
 

@@ -15,8 +15,6 @@ def imputation_faults(table: pl.DataFrame, completed: pl.DataFrame) -> list[Fact
     """One fact that counts the values left missing or changed in `completed`, or its rows if its shape differs."""
     if (table.columns, table.height) != (completed.columns, completed.height):
         return [fault("imputation", max(table.height, completed.height, 1), "Rows of a table that changed its shape")]
-    spoiled = 0
-    for name in table.columns:
-        before, after = (frame[name].to_physical().cast(pl.Float32).to_numpy() for frame in (table, completed))
-        spoiled += unusable(after) + int((~np.isnan(before) & (before != after)).sum())
+    before, after = (frame.select(pl.all().to_physical().cast(pl.Float32)).to_numpy() for frame in (table, completed))
+    spoiled = unusable(after) + int((~np.isnan(before) & (before != after)).sum())
     return [fault("imputation", spoiled, "Values left missing, or measured and then changed")]

@@ -1,5 +1,7 @@
 """The clinical prior, corrected by smooth curves and extremely randomised boosted trees. Nothing is tuned per site."""
 
+from functools import cached_property
+
 import lightgbm as lgb
 import numpy as np
 from scipy.special import logit
@@ -9,6 +11,7 @@ from edrisk.features.inputs import Inputs
 from edrisk.features.prior import DEADLY_RISE
 from edrisk.features.severities import TOTAL, Role, SeverityFeatures
 from edrisk.models.additive import DEADLY_WEIGHT, fit_curves
+from edrisk.models.tree_shap import TreeShap
 from edrisk.models.trees import REPEATABLE
 from edrisk.models.trend import TrendModel
 
@@ -77,5 +80,8 @@ class Blend(TrendModel, stored_as="blend"):
 
     @override
     def _feature_contributions(self, matrix: np.ndarray) -> np.ndarray:
-        trees = sum(np.asarray(booster.predict(matrix, pred_contrib=True))[:, :-1] for booster in self.boosters_)
-        return self.curves_.effects(matrix) - self.usual_effects_ + self.booster_weight_ * trees
+        return self.curves_.effects(matrix) - self.usual_effects_ + self.booster_weight_ * self._tree_shap(matrix)
+
+    @cached_property
+    def _tree_shap(self) -> TreeShap:
+        return TreeShap(self.boosters_)

@@ -80,10 +80,11 @@ def by_subject(by_feature: np.ndarray, subjects: Sequence[str], chosen: np.ndarr
 
     `subjects` has one for each feature, unless `chosen` gives each cell's position among them.
     """
-    rows, columns = np.nonzero(by_feature)
-    names, codes = np.unique(np.array(subjects, dtype=object), return_inverse=True)
-    cells = rows * len(names) + codes[columns if chosen is None else chosen[rows, columns]]
+    names = pl.Series(subjects, dtype=pl.String).unique().sort()
+    codes = pl.Series(subjects, dtype=pl.Enum(names)).to_physical().to_numpy().astype(np.intp)
+    cells = np.arange(len(by_feature))[:, None] * len(names) + (codes if chosen is None else codes[chosen])
     # Ten times faster than a group_by, since most groups have one row.
-    sums, filled = np.bincount(cells, by_feature[rows, columns]), np.flatnonzero(np.bincount(cells))
-    subject = pl.Series(names.tolist(), dtype=pl.String).gather(filled % len(names))
-    return pl.DataFrame({"snapshot": filled // len(names), "subject": subject, "contribution": sums[filled]})
+    sums = np.bincount(cells.ravel(), by_feature.ravel(), len(by_feature) * len(names))
+    sums = sums.astype(float, copy=False).reshape(len(by_feature), len(names))
+    rows, columns = np.nonzero(is_filled := sums != 0)
+    return pl.DataFrame({"snapshot": rows, "subject": names.gather(columns), "contribution": sums[is_filled]})

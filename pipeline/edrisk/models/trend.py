@@ -37,7 +37,9 @@ class TrendModel(RiskModel):
 
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
-        self.__dict__.pop("_recent_contributions", None)
+        # What is remembered of an earlier fit.
+        for name in [name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)]:
+            delattr(self, name)
         rows, self.offset_ = case_control_sample(y, self.seed)
         self.features_ = self._features(inputs).fit(inputs.snapshots, y)
         matrix = self.features_.transform(inputs.snapshots.take(rows))
@@ -64,9 +66,13 @@ class TrendModel(RiskModel):
     def _recent_contributions(self) -> RecentRows:
         return RecentRows(self._feature_contributions)
 
+    @cached_property
+    def _recent_log_odds(self) -> RecentRows:
+        return RecentRows(self._log_odds)
+
     def _night_log_odds(self, inputs: Inputs) -> np.ndarray:
         """Of a lost item it is also unknown whether it would have been measured, so the odds allow for both."""
-        measured = self._log_odds(self._night(inputs))
+        measured = self._recent_log_odds(self._night(inputs))
         if not (share := self.features_.usually_unmeasured(inputs.snapshots)):
             return measured
         unmeasured = self._log_odds(self.features_.transform(inputs.snapshots))
@@ -93,7 +99,7 @@ class TrendModel(RiskModel):
 
     @abstractmethod
     def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
-        """Each row's, at the sample's prevalence."""
+        """Each row's, at the sample's prevalence. No row may depend on another."""
 
     @abstractmethod
     def _feature_contributions(self, matrix: np.ndarray) -> np.ndarray:

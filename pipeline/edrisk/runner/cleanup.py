@@ -123,6 +123,7 @@ def _is_abandoned(run: Run, successor: Run) -> bool:
 
 
 def _clear(run: Run) -> None:
+    run.last_read.clear()
     while run.in_memory:
         run.in_memory.popitem()[1].close()
     # Without its plan the folder is only litter, wherever the removal may be cut short.

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 
 
 def tune_process() -> None:
@@ -11,6 +12,8 @@ def tune_process() -> None:
     gc.set_threshold(50_000)
     # Nor is it worth taking them apart at the end.
     atexit.register(gc.freeze)
+    # A thread that comes back from a short call of a library would wait 5 ms for one that runs Python.
+    sys.setswitchinterval(0.0005)
     calm_idle_threads()
 
 

@@ -1,5 +1,6 @@
 """The frames that stages hand on and that analysts read, each declared once."""
 
+from functools import cache
 from typing import Annotated, Any
 
 import pandera.polars as pa
@@ -11,6 +12,9 @@ BANDS = ("low", "moderate", "high", "very_high")
 TERM_KINDS = ("complaint", "diagnosis", "denied", "history", "medication")
 
 Time = Annotated[pl.Datetime, "us", "UTC"]
+# The outlines of frames that have met their schemas.
+_sound_outlines: set[object] = set()
+_MOST_OUTLINES = 256
 
 
 def always(description: str, **checks: Any) -> Any:
@@ -32,13 +36,30 @@ class Frame(pa.DataFrameModel):
 
 def conform(frame: pl.DataFrame, schema: type[Frame]) -> pl.DataFrame:
     """The frame, in the schema's column order. Raises TypeError, quoting no row, if it breaks the schema."""
+    # Of a column without checks, pandera asks only its name, its type and whether it has a null or NaN.
+    gaps = [column.has_nulls() or (column.dtype.is_float() and column.is_nan().any()) for column in frame]
+    outline = (schema, tuple(frame.schema.items()), tuple(gaps))
     try:
-        schema.validate(frame)
+        if outline not in _sound_outlines:
+            schema.validate(frame)
+            if len(_sound_outlines) >= _MOST_OUTLINES:
+                _sound_outlines.clear()
+            _sound_outlines.add(outline)
+        elif (checked := _checked_part(schema)).columns:
+            checked.validate(frame.select(list(checked.columns)))
     except (SchemaError, SchemaErrors) as error:
         name, check = getattr(error.schema, "name", None), getattr(error, "check", None)
         raise TypeError(f"A stage broke the schema {schema.__name__}: {name} fails {check}") from None
     declared = list(schema.to_schema().columns)
     return frame.select(*declared, pl.exclude(declared))
+
+
+@cache
+def _checked_part(schema: type[Frame]) -> pa.DataFrameSchema:
+    whole = schema.to_schema()
+    if whole.checks or whole.unique:
+        return whole
+    return whole.select_columns([name for name, column in whole.columns.items() if column.checks or column.unique])
 
 
 def polars_schema(schema: type[Frame]) -> pl.Schema:

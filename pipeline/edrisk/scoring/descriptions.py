@@ -1,8 +1,5 @@
 """Says in words what each input of a model was."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import polars as pl
 
@@ -12,13 +9,21 @@ from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
 from edrisk.models.scorer import BASELINE
 from edrisk.scoring.item_names import ItemNames
-from edrisk.scoring.wording import OXYGEN, OXYGEN_ITEMS, about_term, about_visit, checked, measured, on_oxygen, rounded
+from edrisk.scoring.wording import (
+    OXYGEN,
+    OXYGEN_ITEMS,
+    about_term,
+    about_visit,
+    checked,
+    measured,
+    on_oxygen,
+    rounded,
+    worded,
+)
 from edrisk.snapshots.frames import Snapshots
 
 # A lab may report an anion gap of its own, which is another input.
 _DERIVED_WORDS = DERIVED_NAMES | {"anion_gap": "Calculated anion gap"}
-_OF_A_VALUE = ["item", "number", "bound", "category", "level", "side", "earlier", "first", "lowest", "highest"]
-_OF_A_VALUE += ["hours_since"]
 
 
 def describe_chart(snapshots: Snapshots, values: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
@@ -26,9 +31,10 @@ def describe_chart(snapshots: Snapshots, values: pl.DataFrame, names: ItemNames)
 
     `values` are those of `Norms.judge`, so an imputed value can never appear as measured.
     """
-    items = _worded(values, _OF_A_VALUE, lambda value: measured(names[value["item"]], value))
-    checks = _worded(values, ["item", "count", "hours_since"], lambda value: checked(names[value["item"]], value))
-    terms = _worded(snapshots.terms, ["kind", "term"], lambda term: about_term(**term))
+    items, checks = (
+        values["snapshot", "item"].with_columns(description=words(values, names)) for words in (measured, checked)
+    )
+    terms = snapshots.terms.with_columns(description=worded(snapshots.terms["kind", "term"], about_term))
     oxygen = oxygen_given(snapshots, names).with_columns(item=pl.lit(OXYGEN))
     as_item = "item:" + pl.col("item")
     parts = [
@@ -38,13 +44,6 @@ def describe_chart(snapshots: Snapshots, values: pl.DataFrame, names: ItemNames)
         (terms, pl.format("term:{}:{}", "kind", "term")),
     ]
     return pl.concat(rows.select("snapshot", subject.alias("subject"), "description") for rows, subject in parts)
-
-
-def _worded(rows: pl.DataFrame, columns: list[str], words: Callable[[dict[str, Any]], str]) -> pl.DataFrame:
-    """Add `description`, worked out once for each distinct row of these columns."""
-    distinct = rows.select(columns).unique()
-    texts = pl.Series([words(row) for row in distinct.iter_rows(named=True)], dtype=pl.String)
-    return rows.join(distinct.with_columns(description=texts), on=columns, nulls_equal=True)
 
 
 def describe(contributions: pl.DataFrame, inputs: Inputs, chart: pl.DataFrame, names: ItemNames) -> pl.DataFrame:

@@ -79,6 +79,7 @@ _SAME_FINDING = [
     ("past cardiac arrest", "has_past_event"),
     ("days_since_visit", "visits_past_year"),
 ]
+_OF_OTHERS = pl.Series([*(f"derived:{index}" for index in _PARTS), *(f"item:{item}" for item in OXYGEN_ITEMS)])
 _CANDIDATES = {"snapshot": pl.Int64, "subject": pl.String, "description": pl.String, "is_past": pl.Boolean}
 
 
@@ -125,18 +126,21 @@ def grave_findings(findings: pl.DataFrame, chart: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def give_reasons(contributions: pl.DataFrame, charts: Charts) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The contributions with their `description`, and the frame of `top_reasons`."""
-    described = describe(contributions, charts.inputs, charts.described, charts.names)
+def give_reasons(contributions: pl.DataFrame, charts: Charts) -> pl.DataFrame:
+    """The frame of `top_reasons`."""
+    raising, found = contributions.filter(_WEIGHT > 0), charts.candidates
     # The papers' models know diagnoses only as one block.
-    has_diagnoses = (_SUBJECT == DIAGNOSES) & pl.col("snapshot").is_in(list(common_diagnoses(charts.inputs)))
-    blocks = described.filter(has_diagnoses).drop("contribution")
-    found = pl.concat([charts.candidates, blocks.with_columns(is_past=False)], how="diagonal")
+    if len(blocks := raising.filter(subject=DIAGNOSES)):
+        blocks = blocks.filter(pl.col("snapshot").is_in(list(common_diagnoses(charts.inputs))))
+        blocks = describe(blocks, charts.inputs, charts.described, charts.names).drop("contribution")
+        found = pl.concat([found, blocks.with_columns(is_past=False)], how="diagonal")
     is_chance = (
         _SUBJECT.str.starts_with("term:") & ~_SUBJECT.is_in(charts.known_terms) & (_WEIGHT < SMALLEST_LEARNED_TERM)
     )
-    telling = pl.concat([contributions.remove(is_chance), charts.least], how="vertical_relaxed")
-    return described, top_reasons(telling, found)
+    # Few of a thousand subjects can be credited to a candidate.
+    credited = pl.concat([found["subject"].unique(), _OF_OTHERS]).implode()
+    telling = raising.filter(_SUBJECT.is_in(credited)).remove(is_chance)
+    return top_reasons(pl.concat([telling, charts.least], how="vertical_relaxed"), found)
 
 
 def candidates(snapshots: Snapshots, values: pl.DataFrame, chart: pl.DataFrame, names: ItemNames) -> pl.DataFrame:

@@ -7,6 +7,7 @@ import polars as pl
 
 from edrisk.features.inputs import Inputs
 from edrisk.runtime.threads import meanwhile
+from edrisk.scoring.descriptions import describe
 from edrisk.scoring.model import Adaptation, PortableModel
 from edrisk.scoring.reasons import give_reasons, read_charts
 from edrisk.settings.config import ANY_HOUR, DEPARTURE
@@ -36,11 +37,13 @@ def is_extrapolated(landmarks: list[str]) -> pl.Expr:
 def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
     """Every model's risks, calibrated for the site, and the champion's reasons. Bands and notes are not added here."""
     snapshots, scorer = inputs.snapshots, model.calibrated_for(site)
-    risks = scorer.risks(inputs)
-    # The trees are explained outside Python's lock, and the words are made within it.
+    # The models predict and explain mostly outside Python's lock, and the words are made within it.
     with meanwhile(lambda: scorer.contributions(inputs)) as explained:
-        charts = read_charts(inputs, model, site.profile)
-        contributions, reasons = give_reasons(explained(), charts)
+        charts, risks = read_charts(inputs, model, site.profile), scorer.risks(inputs)
+        contributions = explained()
+    with meanwhile(lambda: describe(contributions, inputs, charts.described, charts.names)) as described:
+        reasons = give_reasons(contributions, charts)
+        contributions = described()
     measured = snapshots.values.filter(pl.col("item").is_in(list(model.items))).group_by("snapshot").len("n_measured")
     missing = scorer.recipe.screen.transform(snapshots).select(pl.sum_horizontal(pl.all().is_null())).to_series()
     absent = pl.lit(None, pl.Float64)

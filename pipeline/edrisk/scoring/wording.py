@@ -1,9 +1,11 @@
 """The words for one value, term or fact of a visit."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from edrisk.schemas.profile import ItemName
 from edrisk.scoring.item_names import ItemNames
@@ -47,25 +49,54 @@ def result(value: dict[str, Any], unit: str | None = None) -> str:
     if word in _OFF_THE_CHART or value["number"] is None:
         return _OFF_THE_CHART.get(word, word)
     # A snapshot keeps the last number and the last word, and not which came later.
-    return _amount(value, unit) + (f"; also reported: {word}" if word else "")
+    return _amount(value["number"], value["bound"], unit) + (f"; also reported: {word}" if word else "")
 
 
-def measured(label: ItemName, value: dict[str, Any]) -> str:
-    """A row of `Norms.judge` in words, such as "Lactate 6.1 mmol/L (high), rising, 9 h old"."""
-    word, number = value["category"], value["number"]
-    if word == "yes" and number in (None, 1):
-        # History does not go stale.
-        return label.name + staleness(value) * (value["item"] in _AT_THE_BEDSIDE)
+def worded(rows: pl.DataFrame, words: Callable[..., str]) -> pl.Series:
+    """The words for each row, worked out once for each distinct one. `words` takes a row's cells."""
+    distinct = rows.unique()
+    texts = distinct.with_columns(words=pl.Series([words(*row) for row in distinct.rows()], dtype=pl.String))
+    return rows.join(texts, on=rows.columns, how="left", nulls_equal=True, maintain_order="left")["words"]
+
+
+def measured(values: pl.DataFrame, names: ItemNames) -> pl.Series:
+    """Each row of `Norms.judge` in words, such as "Lactate 6.1 mmol/L (high), rising, 9 h old"."""
+    word, number = pl.col("category"), pl.col("number")
+    values = values.with_columns(
+        is_yes=word.eq_missing("yes") & (number == 1).fill_null(True),
+        is_at_bedside=pl.col("item").is_in(list(_AT_THE_BEDSIDE)),
+    )
+    last = worded(
+        values["item", "is_yes", "number", "bound", "category", "level"],
+        lambda item, *cells: _last(names[item], *cells),
+    )
+    is_amount = number.is_not_null() & ~pl.col("is_yes") & ~word.is_in(list(_OFF_THE_CHART)).fill_null(False)
+    return values.select(
+        pl.concat_str(
+            last,
+            pl.when(is_amount).then(_course(values)),
+            pl.when(is_amount, word != "").then("; also reported: " + word),
+            # History does not go stale.
+            pl.when(~pl.col("is_yes") | pl.col("is_at_bedside")).then(
+                worded(values["hours_since", "is_at_bedside"], _age)
+            ),
+            ignore_nulls=True,
+        )
+    ).to_series()
+
+
+def _last(
+    label: ItemName, is_yes: bool, number: float | None, bound: str | None, word: str | None, level: str | None
+) -> str:
+    if is_yes:
+        return label.name
+    amount = None if number is None else _amount(number, bound, label.unit)
     if word in _OFF_THE_CHART:
-        text = f"{label.name} {result(value)}" + ("" if number is None else f" (earlier {_amount(value, label.unit)})")
-    elif number is None:
-        # A letter or bare word of the ACVPU scale is spelled out.
-        level = value["level"]
-        text = f"{label.name}: {_LEVEL_WORDS.get(level, level) if level and word in (level, level[0]) else word}"
-    else:
-        text = f"{label.name} {_amount(value, label.unit)}{_course(value)}"
-        text += f"; also reported: {word}" if word else ""
-    return text + staleness(value)
+        return f"{label.name} {_OFF_THE_CHART[word]}" + (f" (earlier {amount})" if amount else "")
+    if amount:
+        return f"{label.name} {amount}"
+    # A letter or bare word of the ACVPU scale is spelled out.
+    return f"{label.name}: {_LEVEL_WORDS.get(level, level) if level and word in (level, level[0]) else word}"
 
 
 def on_oxygen(values: list[dict[str, Any]], names: ItemNames) -> str:
@@ -83,30 +114,40 @@ def on_oxygen(values: list[dict[str, Any]], names: ItemNames) -> str:
 
 def staleness(value: dict[str, Any]) -> str:
     """The age of a stale value at the moment of the score, as ", 9 h old". Empty for a fresh one."""
-    hours = value["hours_since"]
-    if hours < (STALE_VITAL_SIGN if value["item"] in _AT_THE_BEDSIDE else STALE_RESULT):
+    return _age(value["hours_since"], value["item"] in _AT_THE_BEDSIDE)
+
+
+def _age(hours: float, is_at_bedside: bool) -> str:
+    if hours < (STALE_VITAL_SIGN if is_at_bedside else STALE_RESULT):
         return ""
     return f", {hours:.0f} h old" if hours < 48 else f", {hours / 24:.0f} days old"
 
 
-def _amount(value: dict[str, Any], unit: str | None) -> str:
-    number = (value["bound"] or "") + rounded(value["number"])
-    return f"{number} {unit}" if unit and unit != "fraction" else number
+def _amount(number: float, bound: str | None, unit: str | None) -> str:
+    text = (bound or "") + rounded(number)
+    return f"{text} {unit}" if unit and unit != "fraction" else text
 
 
-def _course(value: dict[str, Any]) -> str:
-    if value["earlier"] is not None:
-        return f", but {rounded(value['earlier'])} earlier in the visit"
-    text = f" ({value['side']})" if value["side"] else ""
-    change = value["number"] - value["first"]
-    step = _NOTABLE_STEPS.get(value["item"], NOTABLE_CHANGE * abs(value["first"]))
-    if change and abs(change) >= step:
-        text += ", rising" if change > 0 else ", falling"
+def _course(values: pl.DataFrame) -> pl.Expr:
+    number, first, lowest, highest = (
+        pl.col(name).cast(pl.Float64) for name in ("number", "first", "lowest", "highest")
+    )
+    change, step = number - first, pl.col("item").replace_strict(_NOTABLE_STEPS, default=None, return_dtype=pl.Float64)
+    step = step.fill_null(NOTABLE_CHANGE * first.abs())
+    direction = pl.when(change > 0).then(pl.lit(", rising")).when(change < 0).then(pl.lit(", falling"))
     # The model may be answering to an extreme that has passed.
-    ends = (value["number"], value["first"])
-    if value["highest"] - max(ends) > step or min(ends) - value["lowest"] > step:
-        text += f", range {rounded(value['lowest'])} to {rounded(value['highest'])}"
-    return text
+    has_swung = (highest - pl.max_horizontal(number, first) > step) | (pl.min_horizontal(number, first) - lowest > step)
+    low, high, earlier = (
+        worded(ends.to_frame(), lambda end: "" if end is None else rounded(end))
+        for ends in values.select(pl.when(has_swung).then(pl.col("lowest", "highest")), "earlier")
+    )
+    course = pl.concat_str(
+        " (" + pl.col("side") + ")",
+        pl.when(change.abs() >= step).then(direction),
+        pl.when(has_swung).then(", range " + low + " to " + high),
+        ignore_nulls=True,
+    )
+    return pl.when(pl.col("earlier").is_null()).then(course).otherwise(", but " + earlier + " earlier in the visit")
 
 
 def about_term(kind: str, term: str, *, is_there: bool = True) -> str:
@@ -114,10 +155,13 @@ def about_term(kind: str, term: str, *, is_there: bool = True) -> str:
     return _TERM_WORDS[kind][not is_there].format(term)
 
 
-def checked(label: ItemName, value: dict[str, Any]) -> str:
-    """How often, and how lately, an item was measured."""
-    times = "once," if value["count"] == 1 else f"{value['count']:.0f} times, last"
-    return f"{label.name} checked {times} {value['hours_since']:.1f} h earlier"
+def checked(values: pl.DataFrame, names: ItemNames) -> pl.Series:
+    """For each row of snapshot values, how often and how lately its item was measured."""
+
+    def how_often(item: str, count: float) -> str:
+        return f"{names[item].name} checked " + ("once," if count == 1 else f"{count:.0f} times, last")
+
+    return worded(values["item", "count"], how_often) + worded(values.select("hours_since"), " {:.1f} h earlier".format)
 
 
 def about_visit(subject: str, value: Any) -> str:

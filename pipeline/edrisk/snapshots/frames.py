@@ -1,9 +1,10 @@
 """A set of snapshots, as three frames."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from threading import RLock
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -33,6 +34,8 @@ class Snapshots:
     rows: pl.DataFrame
     values: pl.DataFrame
     terms: pl.DataFrame
+    _remembered: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _locks: dict[Hashable, RLock] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of_rows(cls, rows: pl.DataFrame) -> Self:
@@ -59,13 +62,11 @@ class Snapshots:
         """
         if len(self) > _MOST_REMEMBERED:
             return make()
-        if key not in self._remembered:
-            self._remembered[key] = make()
+        # A second thread waits for the first, and does not do the same work beside it.
+        with self._locks.setdefault(key, RLock()):
+            if key not in self._remembered:
+                self._remembered[key] = make()
         return self._remembered[key]
-
-    @cached_property
-    def _remembered(self) -> dict[Hashable, Any]:
-        return {}
 
     def with_patients(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A frame that has `snapshot`, with the number of each one's `patient`."""

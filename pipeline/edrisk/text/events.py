@@ -6,6 +6,7 @@ from typing import Self
 
 import polars as pl
 
+from edrisk.core.recent_results import RecentResults
 from edrisk.settings.base import Section, read_toml
 from edrisk.text.clauses import EVENT_KEYS, Clauses, Found, Role
 from edrisk.text.codes import CodeTable, listed_codes, read_code
@@ -40,6 +41,7 @@ class EventRules:
         ]
         self._book = PhraseBook([(wording, role) for role, wordings in self._wordings for wording in wordings])
         self._arrest_codes = listed_codes(notation, "arrival.codes", file.arrival.codes)
+        self._classified, self._arrests = RecentResults(self._classify), RecentResults(self._arrived_in_arrest)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -56,6 +58,9 @@ class EventRules:
         `kind` is `rescue` or `death`, or null where every mention is vetoed. `phrase` and `veto` are the rules' words
         and never the text's, so a report may show them.
         """
+        return self._classified(texts.cast(pl.String).to_frame("text"))
+
+    def _classify(self, texts: pl.DataFrame) -> pl.DataFrame:
         groups = self._file.events
         rows = []
         for text, tokens, unticked in self._candidates(texts, groups, self.wordings("hints")):
@@ -71,6 +76,9 @@ class EventRules:
 
     def arrived_in_arrest(self, complaints: pl.Series) -> pl.DataFrame:
         """`text` and `phrase` for each complaint that shows arrival in arrest, just resuscitated from it, or dead."""
+        return self._arrests(complaints.cast(pl.String).to_frame("text"))
+
+    def _arrived_in_arrest(self, complaints: pl.DataFrame) -> pl.DataFrame:
         groups = {name: group for name, group in self._file.events.items() if group.is_arrest}
         vetoes = {
             name: veto.model_copy(update={"events": (*veto.events, _ARRIVAL)}) if groups.keys() & veto.events else veto
@@ -89,14 +97,14 @@ class EventRules:
         return pl.DataFrame(rows, schema=dict.fromkeys(["text", "phrase"], pl.String), orient="row")
 
     def _candidates(
-        self, texts: pl.Series, groups: dict[str, EventGroup], others: list[str]
+        self, texts: pl.DataFrame, groups: dict[str, EventGroup], others: list[str]
     ) -> Iterator[tuple[str, list[Token], list[Token]]]:
         """Each text that may hold a phrase, its tokens, and those of its unticked options."""
         wordings = [w for role, some in self._wordings if role.key in EVENT_KEYS and role.owner in groups for w in some]
         # A line left to write on is an answer, and normalising would drop it.
         marked = pl.col("text").str.replace_all(r"([:：] *)_{2,}[_:/ ]*", "$1 blank, ")
         # The search is compiled anew for each chunk.
-        frame = texts.cast(pl.String).rechunk().to_frame("text").with_columns(normal=normalise(marked))
+        frame = texts.rechunk().with_columns(normal=normalise(marked))
         for text, normal in frame.filter(may_contain(pl.col("normal"), wordings + others)).iter_rows():
             said, unticked = read_form(normal)
             # The closing line break lets a rule ask for the end of a sentence.

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from edrisk.core.recent_results import RecentResults
 from edrisk.settings.base import read_toml
 from edrisk.text.diagnoses import DiagnosisReader
 from edrisk.text.drugs import DrugReader
@@ -37,6 +38,7 @@ class TermRules:
         # One night's wordings are mostly those of the night before.
         self._read_sentence = lru_cache(_REMEMBERED)(self._diagnoses.read)
         self._read_order = lru_cache(_REMEMBERED)(DrugReader(file, notation, events).read)
+        self._terms, self._drugs = RecentResults(self._split), RecentResults(self._medications)
         self._suggestions = file.suggestions
 
     def split(self, texts: pl.Series) -> pl.DataFrame:
@@ -44,7 +46,10 @@ class TermRules:
 
         Where a text both affirms and denies a term, the affirmation stands.
         """
-        frame = texts.cast(pl.String).to_frame("text").with_row_index("row")
+        return self._terms(texts.cast(pl.String).to_frame("text"))
+
+    def _split(self, texts: pl.DataFrame) -> pl.DataFrame:
+        frame = texts.with_row_index("row")
         # Chinese has no spaces within a name, so one there separates two.
         normal = normalise(pl.col("text")).str.replace_all(r"(\p{Han}) (\p{Han})", "$1,$2")
         sentences = _cut(frame.select("row", piece=normal), r"[^;|\n。]+").with_row_index("sentence")
@@ -77,7 +82,9 @@ class TermRules:
 
     def medications(self, texts: pl.Series) -> pl.DataFrame:
         """A row per text and drug that it gives."""
-        frame = texts.cast(pl.String).to_frame("text")
+        return self._drugs(texts.cast(pl.String).to_frame("text"))
+
+    def _medications(self, frame: pl.DataFrame) -> pl.DataFrame:
         drugs = [self._read_order(normal) for normal in frame.select(normalise(pl.col("text"))).to_series()]
         return frame.with_columns(term=pl.Series(drugs, dtype=pl.List(pl.String))).explode("term").drop_nulls()
 

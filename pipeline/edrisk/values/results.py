@@ -1,14 +1,15 @@
 """The text of a result, as a number, a category or the reason why it is neither."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import polars as pl
 from pydantic import Field, model_validator
 
 from edrisk.core.errors import EdriskError
+from edrisk.core.recent_results import RecentResults
 from edrisk.settings.base import Section, read_toml
 from edrisk.values.encodings import decode
 from edrisk.values.numbers import DIGITS, DecimalMark, count_marks, is_ambiguous, majority, to_number
@@ -118,14 +119,22 @@ class ValueRules(Section):
         is_plain = text.str.contains(_PLAIN) & ~is_ambiguous(text.str.strip_prefix("-"), ".")
         rows = rows.with_columns(is_plain=is_plain.fill_null(False))
         plain = rows.filter("is_plain").with_columns(number=text.cast(pl.Float64))
-        written = self._interpret(self._split(rows.filter(~pl.col("is_plain"))), decimal)
-        values = pl.concat([self._with_kinds(written), plain], how="diagonal").sort("index")
+        written = rows.filter(~pl.col("is_plain"))
+        written = self._readers[decimal](written.select("text")).with_columns(written["index"])
+        values = pl.concat([written, plain], how="diagonal").sort("index")
         is_stand_in = (pl.col("number").is_in(self.stand_ins) & pl.col("bound").is_null()).fill_null(False)
         return values.with_columns(
             pl.when(~is_stand_in).then(pl.col("number", "second_number")).name.keep(),
             reason=pl.when(is_stand_in).then(pl.lit(NO_RESULT)).otherwise("reason"),
             is_void=is_stand_in | pl.col("is_void").fill_null(False),
         ).select(*_SCHEMA, "tidy", "no_result_kind", "is_void")
+
+    @cached_property
+    def _readers(self) -> dict[DecimalMark | None, RecentResults]:
+        def read(decimal: DecimalMark | None, texts: pl.DataFrame) -> pl.DataFrame:
+            return self._with_kinds(self._interpret(self._split(texts.with_row_index()), decimal)).drop("index")
+
+        return {decimal: RecentResults(partial(read, decimal)) for decimal in (*get_args(DecimalMark), None)}
 
     def _split(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Find the bound, sign, digits and unit of each text that is a number."""

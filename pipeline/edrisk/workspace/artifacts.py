@@ -62,8 +62,8 @@ class Table(Artifact):
     def write(self, frame: pl.DataFrame, run: Run, site: str = "") -> None:
         """Store the frame whole. Raises TypeError if it breaks the schema."""
         checked = conform(frame, self.schema) if self.schema else frame
-        with atomically(self.path(run, site), scratch=run.folder) as draft:
-            checked.write_parquet(draft)
+        with atomically(self.path(run, site), scratch=run.folder, is_durable=not run.is_one_of_many) as draft:
+            checked.write_parquet(draft, compression_level=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +71,19 @@ class SnapshotSet(Artifact):
     """The three frames of `Snapshots`, with the schemas SnapshotRows, SnapshotValues and SnapshotTerms."""
 
     def read(self, run: Run, site: str = "", part: str = "") -> Snapshots:
-        """The snapshots as their stage wrote them."""
-        return Snapshots.load(self.path(run, site, part))
+        """The snapshots as their stage wrote them. A night's stages share them, and what each makes of them."""
+        folder = self.path(run, site, part)
+        if not run.plan.window_start:
+            return Snapshots.load(folder)
+        state = [(status.st_size, status.st_ctime_ns) for status in map(Path.stat, Snapshots.files(folder))]
+        if run.last_read.get(folder, (None,))[0] != state:
+            run.last_read[folder] = state, Snapshots.load(folder)
+        snapshots: Snapshots = run.last_read[folder][1]
+        return snapshots
 
     def write(self, snapshots: Snapshots, run: Run, site: str = "", part: str = "") -> None:
         """Store the snapshots. Raises TypeError if a frame breaks its schema."""
+        run.last_read.clear()
         snapshots.save(self.path(run, site, part))
 
 

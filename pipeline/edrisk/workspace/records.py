@@ -51,7 +51,8 @@ class Record(Plan):
 
 def note(run: Run, step: Step) -> None:
     """Put a step in the journal, in place of any earlier attempt at it."""
-    write_json(run.folder / "journal" / f"{step.stage}.{step.site}.json", step.model_dump(mode="json"))
+    path = run.folder / "journal" / f"{step.stage}.{step.site}.json"
+    write_json(path, step.model_dump(mode="json"), is_durable=not run.is_one_of_many)
 
 
 def journal(run: Run) -> list[Step]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -72,6 +72,11 @@ class Run:
         """Whether `edrisk watch` began it. A tick goes through a night's stages, and is only stored otherwise."""
         return is_tick(self.id)
 
+    @property
+    def is_one_of_many(self) -> bool:
+        """Whether it is a tick or a backfill's night, in one process. Its scratch need not outlast a power cut."""
+        return not self.plan.dag_run and (self.is_tick or self.plan.kind == "backfill")
+
     @cached_property
     def sign_of_life(self) -> FileLock:
         """Held by the process that began the run, until the run or that process ends."""
@@ -90,6 +95,11 @@ class Run:
     @cached_property
     def in_memory(self) -> dict[Path, "DuckDBPyConnection"]:
         """The databases that this handle holds in place of files, by the path that each would have."""
+        return {}
+
+    @cached_property
+    def last_read(self) -> dict[Path, tuple[object, Any]]:
+        """By path, the state of an artifact's files when this handle last read them, and what they held."""
         return {}
 
     @cached_property

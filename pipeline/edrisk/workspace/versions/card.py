@@ -140,7 +140,7 @@ def versions(workspace: Workspace) -> list[str]:
 
 
 def read_card(workspace: Workspace, version: str) -> Card:
-    """A version's card.
+    """A version's card, which callers share and must not change.
 
     Raises EdriskError if there is no such version or the card is damaged. Only the card itself is verified. Whoever
     uses the model calls `verified_card`.
@@ -149,12 +149,17 @@ def read_card(workspace: Workspace, version: str) -> Card:
         raise EdriskError(f"There is no model {version!r} in {workspace.models}. `edrisk models` lists the versions.")
     folder = workspace.models / version
     require_present(folder / CARD)
-    card = read_as(folder / CARD, Card)
+    card = _parse_card(folder / CARD, (folder / CARD).read_bytes())
     if card.has_checksums or checksums.are_recorded(folder):
         checksums.verify(folder, only=CARD)
     if card.version != version:
         raise damaged(folder / CARD, "names another version than its folder does")
     return card
+
+
+@lru_cache(maxsize=8)
+def _parse_card(path: Path, _content: bytes) -> Card:
+    return read_as(path, Card)
 
 
 def verified_card(workspace: Workspace, version: str) -> Card:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -35,36 +36,43 @@ def are_recorded(folder: Path) -> bool:
 def record(folder: Path) -> None:
     """Store the checksums of the version's files as they stand."""
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
-    files = {name: _checksum(folder / name) for name in names if STORED.fullmatch(name)}
+    files = {name: _checksum(folder, name) for name in names if STORED.fullmatch(name)}
     write_json(folder / CHECKSUMS, Checksums(files=files, digest=_digest(files)).model_dump())
 
 
 def verify(folder: Path, only: str | None = None) -> None:
     """Raise DamagedFile for the first file that is missing or not as it was stored. `only` names one to look at."""
     require_present(folder / CHECKSUMS)
-    recorded = read_as(folder / CHECKSUMS, Checksums)
-    if recorded.digest != _digest(recorded.files):
-        raise damaged(folder / CHECKSUMS)
-    for name in [only] if only else recorded.files:
-        require_present(folder / name)
-        if _checksum(folder / name) != recorded.files.get(name):
+    files = _recorded(folder / CHECKSUMS, (folder / CHECKSUMS).read_bytes())
+    for name in [only] if only else files:
+        if _checksum(folder, name) != files.get(name):
             raise damaged(folder / name, "is damaged or was edited: its checksum is not the one that was stored")
+
+
+@lru_cache(maxsize=8)
+def _recorded(path: Path, _content: bytes) -> dict[str, str]:
+    recorded = read_as(path, Checksums)
+    if recorded.digest != _digest(recorded.files):
+        raise damaged(path)
+    return recorded.files
 
 
 def _digest(files: dict[str, str]) -> str:
     return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()
 
 
-def _checksum(path: Path) -> str:
+def _checksum(folder: Path, name: str) -> str:
     try:
-        status = path.stat()
-        return _hash(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+        # A model has hundreds of files, and making a Path of each takes longer than asking for its state.
+        status = os.stat(f"{folder}/{name}")  # noqa: PTH116
+        return _hash(folder, name, (status.st_ino, status.st_size, status.st_ctime_ns))
     except OSError as error:
-        raise damaged(path, f"cannot be read ({error.strerror})") from None
+        require_present(folder / name)
+        raise damaged(folder / name, f"cannot be read ({error.strerror})") from None
 
 
 # Each stage verifies its model, and a file that was not written since need not be read again.
 @lru_cache(maxsize=4096)
-def _hash(path: Path, _state: tuple[int, ...]) -> str:
-    with path.open("rb") as file:
+def _hash(folder: Path, name: str, _state: tuple[int, ...]) -> str:
+    with (folder / name).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
