@@ -23,7 +23,8 @@ LIBRARIES = (
     "import duckdb, filelock, great_expectations, jinja2, lightgbm, pandera.polars, polars, pyarrow, pydantic, "
     "rapidfuzz, rich.progress, scipy.special, sklearn.linear_model, typer, xgboost"
 )
-SPARED = "from edrisk.runtime.process import tune_process; tune_process(); "
+# What `edrisk` does first, to the garbage collector above all.
+TUNED = "from edrisk.runtime.process import tune_process; tune_process(); "
 
 
 def measure(bench: Bench) -> Iterator[Finding]:
@@ -50,15 +51,12 @@ def risks(site: Workspace, as_of: datetime = LAST_NIGHT) -> pl.DataFrame:
 
 def busy_night(bench: Bench, site: Workspace) -> Iterator[Finding]:
     trials = bench.size(3, 1)
-    seconds = {
-        "edrisk run": run(site, trials=trials),
-        "imports": process(sys.executable, "-c", LIBRARIES, trials=trials).seconds,
-    }
-    work = f"edrisk run on {len(risks(site)):,} visits, against importing its libraries"
-    yield Finding(work, seconds["edrisk run"] / seconds["imports"], "× the time", 2, seconds)
-    spared = process(sys.executable, "-c", SPARED + LIBRARIES, trials=trials).seconds
-    tuned = "Against importing them with the garbage collector set as edrisk sets it"
-    yield Finding(tuned, seconds["edrisk run"] / spared, "× the time", seconds={"imports": spared})
+    imports = process(sys.executable, "-c", TUNED + LIBRARIES, trials=trials).seconds
+    seconds = {"edrisk run": run(site, trials=trials), "imports": imports}
+    work = (
+        f"edrisk run on {len(risks(site)):,} visits, against importing its libraries with the same collector settings"
+    )
+    yield Finding(work, seconds["edrisk run"] / imports, "× the time", 1.8, seconds)
 
 
 def commands(bench: Bench, site: Workspace) -> Iterator[Finding]:
@@ -157,7 +155,7 @@ def backfill(bench: Bench, site: Workspace, count: int) -> Finding:
         f"Backfill of {count} nights, against {len(sample)} separate runs multiplied out",
         ratio,
         "× as fast",
-        10,
+        20,
         seconds,
         quality,
         is_same,

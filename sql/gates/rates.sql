@@ -108,19 +108,20 @@ WITH
             WHERE reason IN ('impossible value', 'unreadable value', 'unit conflict') AND n_set_aside > 0
         ) SEMI JOIN profile_items USING (item)
         GROUP BY item, visit
-        -- An item is awaited where its table has a row within six hours, so that a dead feed is not named item by item.
-        UNION ALL
-        SELECT 'has_item', item, list_contains(early.items, item)
-        FROM (
-            SELECT visit, source_table, list(DISTINCT item) AS items
-            FROM stay_measurements JOIN stays USING (visit, arrived_at)
-            WHERE arrived_at > getvariable('since') AND hours_between(arrived_at, known_at) <= 6
-                AND (departed_at NOTNULL OR hours_between(arrived_at, ended_at) >= 6)
-            GROUP BY ALL
-        ) AS early
-        JOIN profile_items USING (source_table)
+    ),
+    -- An item is awaited where its table has a row within six hours, so that a dead feed is not named item by item.
+    early AS MATERIALIZED (
+        SELECT DISTINCT visit, source_table, item
+        FROM stay_measurements JOIN stays USING (visit, arrived_at)
+        WHERE arrived_at > getvariable('since') AND hours_between(arrived_at, known_at) <= 6
+            AND (departed_at NOTNULL OR hours_between(arrived_at, ended_at) >= 6)
     )
 SELECT fact, subject, count(*) FILTER (is_affected) AS affected, count(*) AS total FROM faults GROUP BY ALL
+UNION ALL
+SELECT 'has_item', item, coalesce(reported, 0), awaited
+FROM profile_items
+JOIN (SELECT source_table, count(DISTINCT visit) AS awaited FROM early GROUP BY ALL) USING (source_table)
+LEFT JOIN (SELECT source_table, item, count(*) AS reported FROM early GROUP BY ALL) USING (source_table, item)
 UNION ALL
 SELECT 'rejects', source_table || ' times', coalesce(n, 0), staged
 FROM (

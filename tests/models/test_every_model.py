@@ -22,7 +22,8 @@ from edrisk.models.scorer import Scorer
 from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute_all
 from edrisk.schemas.stage_order import CHECK
-from edrisk.scoring.reasons import give_reasons, read_charts
+from edrisk.scoring.descriptions import describe
+from edrisk.scoring.reasons import read_charts
 from edrisk.settings.config import Training
 from edrisk.settings.model_names import MODELS, STANDARD
 from edrisk.training import fit
@@ -115,7 +116,8 @@ def test_contributions_explain_the_risk_and_never_show_an_imputed_value(name, sn
     inputs = Inputs.of(snapshots.take(np.arange(40)), scorer.recipe, EVALUATOR)
 
     model, profile = load_model(trained, version), load_adaptation(trained, version, "main").profile
-    described, _ = give_reasons(scorer.contributions(inputs), read_charts(inputs, model, profile))
+    charts = read_charts(inputs, model, profile)
+    described = describe(scorer.contributions(inputs), inputs, charts.described, charts.names)
 
     totals = described.group_by("snapshot").agg(pl.sum("contribution")).sort("snapshot")["contribution"]
     assert logit(to_risk(totals.to_numpy())) == pytest.approx(logit(scorer.risk(inputs, name)), abs=0.02)

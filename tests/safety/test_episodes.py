@@ -39,7 +39,7 @@ def told(course: str) -> tuple[str, str]:
         ("high doubtful doubtful doubtful high", "0-4 settled, 4-", "0 opened, 4 opened"),
         ("high doubtful high", "0-", "0 opened"),
         ("low+K+Na low+Na low+Na low+K+Na", "0-", "0 opened, 3 red_flag"),
-        ("high+K+Na event+Na event+Na event+K+Na", "0-1 event, 3-*", "0 opened, 3 opened"),
+        ("high+K+Na event+Na event+Na event+K+Na", "0-1 event, 1-*", "0 opened, 3 opened"),
         ("unscored+K unscored gone", "0-2 gone", "0 opened"),
         # Runs were stopped in between.
         ("high - - - - high - - - low", "0-9 settled", "0 opened"),
@@ -48,7 +48,10 @@ def told(course: str) -> tuple[str, str]:
         ("high departed:high departed:high+K", "0-1 departed", "0 opened, 2 red_flag"),
         ("high departed:low departed:low departed:low+K", "0-1 departed, 3-3 departed", "0 opened, 3 opened"),
         ("high departed:low departed:low event", "0-3 event", "0 opened"),
-        ("high+K event+K event+K event event gone", "0-1 event", "0 opened"),
+        # Rescued, and still here with the old flag: the alert is open, and nobody is paged again.
+        ("high+K event+K event+K", "0-1 event, 1-*", "0 opened"),
+        ("high+K event event+K", "0-1 event, 2-*", "0 opened"),
+        ("high+K event+K event+K event event gone", "0-1 event, 1-4 unflagged*", "0 opened"),
         ("high+K event+K+pH event+pH event+Na", "0-1 event, 1-*", "0 opened, 1 opened, 3 red_flag"),
         ("high+K event event event+K event event", "0-1 event, 3-5 unflagged*", "0 opened, 3 opened"),
         ("low event event+K gone", "2-3 gone*", "2 opened"),
@@ -57,7 +60,8 @@ def told(course: str) -> tuple[str, str]:
         ("high event high", "0-", "0 opened"),
         ("high gone high", "0-", "0 opened"),
         ("high departed:low departed:low near high", "0-3 settled, 4-", "0 opened, 4 opened"),
-        ("event+K high+K event+K", "0-2 event", "0 opened"),
+        ("high+K event+K high+K", "0-1 event, 1-", "0 opened"),
+        ("event+K high+K event+K", "0-2 event, 2-*", "0 opened"),
         # A backfilled row tells nobody, and takes no notice from a live one.
         ("~very+K ~near high very very+K", "0-", "2 opened, 3 very_high, 4 red_flag"),
         ("~high+K event+K", "0-1 event, 1-*", "1 opened"),

@@ -9,6 +9,7 @@ import pytest
 from edrisk.core.resources import RULES
 from edrisk.schemas.frames import SnapshotRows, SnapshotTerms, SnapshotValues, polars_schema
 from edrisk.schemas.profile import ItemProfile, Profile
+from edrisk.scoring.descriptions import MOST_LISTED, describe, describe_largest
 from edrisk.scoring.reasons import give_reasons, read_charts
 from edrisk.snapshots.frames import Snapshots
 
@@ -57,7 +58,8 @@ def explained(chart, contributions=None, *arguments, **options):
     frame = pl.DataFrame(
         [(0, *each) for each in weights.items()], {"snapshot": int, "subject": str, "contribution": float}, orient="row"
     )
-    described, top = give_reasons(frame, charts_of(chart, *arguments, **options))
+    charts = charts_of(chart, *arguments, **options)
+    described, top = describe(frame, charts.inputs, charts.described, charts.names), give_reasons(frame, charts)
     return described["description"].to_list(), [text for row in top.rows() for text in row[1:] if text]
 
 
@@ -185,3 +187,15 @@ def test_a_model_without_a_prior_is_judged_in_its_own_units(tmp_path):
     )
     assert reasons({"haemoglobin": 14}, rules=tmp_path) == []
     assert reasons({"haemoglobin": 7}, rules=tmp_path) == ["Hb 7 g/dL (low)"]
+
+
+def test_a_tick_lists_the_largest_contributions_and_the_baseline_and_sums_the_rest():
+    weights = {f"item:test {number}": (-1) ** number / number for number in range(1, 61)} | {"baseline": 1e-6}
+    frame, charts = (
+        pl.DataFrame({"snapshot": 0, "subject": list(weights), "contribution": weights.values()}),
+        charts_of({}),
+    )
+    listed = describe_largest(frame, charts.inputs, charts.described, charts.names)
+    assert listed["subject"].to_list() == [*list(weights)[:MOST_LISTED], "baseline", "rest"]
+    assert listed["description"][-1] == "10 smaller inputs together"
+    assert listed["contribution"].sum() == pytest.approx(sum(weights.values()))

@@ -9,7 +9,9 @@ from polars.testing import assert_frame_equal
 
 from edrisk.analysts.query import query
 from edrisk.commands.explain import explain
+from edrisk.core.recent_results import RecentResults
 from edrisk.gates.waivers import grant
+from edrisk.models.recent_rows import RecentRows
 from edrisk.runner import cleanup
 from edrisk.runner.begin import begin_night
 from edrisk.schemas.stage_order import NIGHT
@@ -25,27 +27,34 @@ from tests.watch.ticks import at, tick
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ticks")]
 FIRST = -2 * 288
 VISIT = "watched"
+# The pressure comes late, is corrected and is deleted. A rescue is filed under the patient, and taken back.
+CHARTS = [
+    (None, "ankle pain", "For CPR"),
+    ("60/30", "chest pain", "For CPR"),
+    ("130/80", "no chest pain", "No CPR was needed"),
+    (None, "ankle pain", "CPR started"),
+]
 
 
 def naive(number):
     return at(number).replace(tzinfo=None)
 
 
-def with_a_patient(pressure):
-    """The synthetic tables, and one more patient, whose only systolic pressure was charted before the first tick."""
+def with_a_patient(pressure, complaint, record):
+    """The synthetic tables, and one more patient, whose only blood pressure was charted before the first tick."""
     tables = dict(synthetic_tables())
     visit = {"visit_id": VISIT, "patient_id": VISIT, "arrived_at": naive(FIRST - 12), "sex": "F", "age": 70}
     seen = {"visit_id": VISIT, "observed_at": naive(FIRST - 6)}
     values = [seen | {"item": "Heart rate", "value": "80"}]
-    values += [seen | {"item": "Systolic blood pressure", "value": str(pressure)}] if pressure else []
-    for name, rows in (("emg_visit", [visit]), ("emg_observation", values)):
-        tables[name] = pl.concat([tables[name], pl.DataFrame(rows)], how="diagonal_relaxed")
-    return tables
+    values += [seen | {"item": "Blood pressure", "value": pressure}] if pressure else []
+    order = {"order_id": VISIT, "visit_id": VISIT, "ordered_at": naive(FIRST - 3), "clinical_record": record}
+    rows = {"emg_visit": [visit | {"complaint": complaint}], "emg_observation": values, "emg_order": [order]}
+    return tables | {name: pl.concat([tables[name], pl.DataFrame(rows[name])], how="diagonal_relaxed") for name in rows}
 
 
 def source_at(step, number):
-    """The pressure comes late, is corrected and is deleted. Recent lab results come late, and some rows come and go."""
-    tables = with_a_patient((None, 60, 130, None)[step % 4])
+    """The patient's chart is corrected at every step. Recent lab results come late, and some rows come and go."""
+    tables = with_a_patient(*CHARTS[step % len(CHARTS)])
     tables["lab_result"] = tables["lab_result"].remove(
         pl.col("resulted_at") > naive(number - 6), pl.int_range(pl.len()) % 3 == 0
     )
@@ -61,16 +70,19 @@ def table_at(workspace, number):
 
 
 def hold_against_runs(workspace, twin, numbers, run):
-    flags = []
     for step, number in enumerate(numbers):
         for each in (workspace, twin):
             warehouse.write(source_at(step, number), each.root / "warehouse")
         assert tick(workspace, number, stages=NIGHT)["status"] == "published"
-        run(at(number))
+        with pytest.MonkeyPatch.context() as patch:
+            # A run in this process would otherwise be handed whatever the tick had wrongly remembered.
+            patch.setattr(RecentRows, "__call__", lambda self, matrix: self._function(matrix))
+            patch.setattr(RecentResults, "__call__", lambda self, keys: self._function(keys))
+            run(at(number))
         ours, theirs = (table_at(each, number).drop("run_id") for each in (workspace, twin))
         assert_frame_equal(ours, theirs, check_exact=True)
-        flags.append(ours.filter(visit_id=VISIT)["red_flag"].item() is not None)
-    assert flags == [step % 4 == 1 for step in range(len(numbers))]
+        ((flag, status),) = ours.filter(visit_id=VISIT)["red_flag", "status"].rows()
+        assert (flag is not None, status == "event_recorded") == (step % 4 == 1, step % 4 == 3)
 
 
 @pytest.fixture
@@ -97,8 +109,7 @@ def test_ticks_give_the_risks_of_runs_and_an_alert_stays_explainable(workspace, 
     shutil.rmtree(workspace.ticks / "records")
     assert explained(at(FIRST + 1)) == alert
     kept = explained(at(FIRST + 1), in_full=True)
-    # Only the smallest contributions are no longer listed one by one.
-    assert kept.partition("Sum, which")[2].split() == in_full.partition("Sum, which")[2].split() != []
+    assert kept.partition("Why:")[2].split() == in_full.partition("Why:")[2].split() != []
     assert "only where an alert began" in explained(None)
 
 

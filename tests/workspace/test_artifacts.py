@@ -1,11 +1,13 @@
 import shutil
 from collections import defaultdict
 
+import polars as pl
 import pytest
 
 from edrisk.evaluation import stored_model
 from edrisk.runner.begin import begin_history, begin_night, begin_validation
 from edrisk.runner.execute import execute, finish
+from edrisk.schemas.frames import Frame, always, conform
 from edrisk.schemas.stage_order import NIGHT, TRAIN, VALIDATE
 from edrisk.workspace import artifacts
 from edrisk.workspace.artifacts import PERIODS, STAGED, Artifact
@@ -25,6 +27,19 @@ def test_nothing_is_read_before_it_is_written():
             ]
             earlier = {name for names in orders for name in names[: names.index(reader)]}
             assert earlier & set(artifact.written_by), (artifact.name, reader)
+
+
+@pytest.mark.parametrize("fault", [{"id": [1, 1]}, {"risk": [0.5, None]}, {"risk": [0.5, float("nan")]}, {"more": 1}])
+def test_a_frame_is_checked_as_strictly_after_sound_ones(fault):
+    class Risks(Frame):
+        id: pl.Int64 = always("Its number.", unique=True)
+        risk: pl.Float64 = always("Its risk.")
+
+    sound = {"id": [1, 2], "risk": [0.5, 0.1]}
+    for _ in range(2):
+        conform(pl.DataFrame(sound), Risks)
+        with pytest.raises(TypeError, match="broke the schema Risks"):
+            conform(pl.DataFrame(sound | fault), Risks)
 
 
 @pytest.mark.drill

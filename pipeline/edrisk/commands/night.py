@@ -12,6 +12,7 @@ from edrisk.gates.waivers import grant
 from edrisk.runner.begin import begin_night, refusal_recorded
 from edrisk.runner.deliver import deliver_after_run
 from edrisk.runner.execute import complete
+from edrisk.runner.prefetch import loading_ahead
 from edrisk.runtime import clock
 from edrisk.schemas.frames import BANDS
 from edrisk.schemas.stage_order import NIGHT
@@ -40,7 +41,7 @@ def night(
             run = begin_night(workspace, site, moment)
             with refusal_recorded(run):
                 grant(run, waive, reason, until=until, by=by)
-            with progress.shown():
+            with progress.shown(), loading_ahead(NIGHT, run):
                 complete(NIGHT, run)
             _print_summary(workspace, settings, site, moment)
             if run.card.provisional:

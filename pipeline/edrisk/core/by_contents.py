@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, wraps
 from pathlib import Path
+from threading import RLock
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -22,7 +23,7 @@ def by_contents(*names: str) -> Callable[[Callable[[Path], T]], Callable[[Path],
     """
 
     def decorate(load: Callable[[Path], T]) -> Callable[[Path], T]:
-        cached = lru_cache(maxsize=4)(lambda files: load(files.folder))
+        cached, loading = lru_cache(maxsize=4)(lambda files: load(files.folder)), RLock()
 
         @wraps(load)
         def load_once(folder: Path) -> T:
@@ -31,7 +32,9 @@ def by_contents(*names: str) -> Callable[[Callable[[Path], T]], Callable[[Path],
             except OSError:
                 # It has its own words for that.
                 return load(folder)
-            return cached(_Files(folder, contents))
+            # A second thread waits for the first, and does not do the same work beside it.
+            with loading:
+                return cached(_Files(folder, contents))
 
         return load_once
 

@@ -40,7 +40,8 @@ def as_text(cells: pl.Series, where: str) -> pl.Series:
     text = text.str.strip_chars()
     if cells.name.endswith(("_at", "_date")):
         text = text.set(text.str.contains(_ZERO_DATE), None)
-    return text.set(text.is_in(NULL_IDS_AND_TIMES if is_key else _NULLS), None)
+    is_null = text.is_in(NULL_IDS_AND_TIMES if is_key else _NULLS)
+    return text.set(is_null, None) if is_null.any() else text
 
 
 def as_id(cells: pl.Series, where: str) -> pl.Series:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from datetime import date, datetime, timedelta
 from functools import cache
+from typing import Any
 
 import polars as pl
 
@@ -98,8 +99,14 @@ def _within_bounds(values: pl.Series) -> pl.Series:
     """A database's infinity, and the years 1 and 9999, overflow when their unit or zone is changed."""
     if getattr(values.dtype, "time_unit", None) == "ns":
         values = values.dt.cast_time_unit("us")
-    low, high = pl.Series(_BOUNDS).cast(values.dtype).to_physical()
-    return values.to_physical().clip(low, high).cast(values.dtype)
+    (low, high), numbers = _bounds_as(values.dtype), values.to_physical()
+    is_within = numbers.count() == 0 or (low <= numbers.min() and numbers.max() <= high)
+    return values if is_within else numbers.clip(low, high).cast(values.dtype)
+
+
+@cache
+def _bounds_as(dtype: pl.DataType) -> list[Any]:
+    return pl.Series(_BOUNDS).cast(dtype).to_physical().to_list()
 
 
 def _real(times: pl.Series) -> pl.Series:

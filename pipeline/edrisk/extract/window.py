@@ -85,8 +85,6 @@ def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> d
         [by_times["visit_id"].clear(), *(rows["visit_id"] for rows in recent.values() if "visit_id" in rows)]
     )
     parents = {"visit_id": _gather(visits, visits.having("visit_id", named))}
-    if tests:
-        parents["test_id"] = _gather(tests, tests.having("test_id", recent["lab_result"]["test_id"]))
 
     def children(name: str, key: str, ids: pl.Series) -> pl.DataFrame:
         """The rows of these parents, and the recent rows whose parent is nowhere in the source."""
@@ -106,6 +104,8 @@ def read_window(feeds: Mapping[str, Feed], window: Window, as_of: datetime) -> d
         rows["lab_master"] = _widen(tests, children("lab_master", "visit_id", tonight["visit_id"]), "test_id")
         owners = rows["lab_master"].filter(~_is_among("visit_id", rows["emg_visit"]["visit_id"]))["visit_id"]
         rows["emg_visit"] = pl.concat([rows["emg_visit"], _gather(visits, visits.having("visit_id", owners))])
+        others = recent["lab_result"].filter(~_is_among("test_id", rows["lab_master"]["test_id"]))["test_id"]
+        parents["test_id"] = _gather(tests, tests.having("test_id", others))
         rows["lab_result"] = children("lab_result", "test_id", rows["lab_master"]["test_id"])
     for name, feed in feeds.items():
         if feed.known_at:

@@ -109,13 +109,13 @@ class ForestImputer(Estimator, stored_as="imputer"):
         """The table with every gap filled and its known values unchanged. Its columns must be those of `fit`."""
         numbers = _as_numbers(table)
         is_missing = np.isnan(numbers)
-        filled = np.where(is_missing, self.fills_, numbers)
+        filled, columns = np.where(is_missing, self.fills_, numbers), list(table.schema.items())
 
         def complete(column: int) -> pl.Series:
             values, rows = filled[:, column].copy(), is_missing[:, column]
             if (forest := self.forests_[column]) and rows.any():
                 values[rows] = self._predict(forest, column, filled[rows])
-            name, kind = table.columns[column], table.dtypes[column]
+            name, kind = columns[column]
             if isinstance(kind, pl.Enum):
                 return kind.categories.gather(values.astype(int)).cast(kind).alias(name)
             return pl.Series(name, values)

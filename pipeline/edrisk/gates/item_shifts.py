@@ -1,11 +1,11 @@
 """Each lab and observation item against its usual level and presence."""
 
 from collections.abc import Collection
+from math import exp, lgamma, log
 
 import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
-from scipy.special import gammaln
 
 from edrisk.core.small_counts import FEWEST_SHOWN, count_in_words
 from edrisk.gates.facts import Fact, amount, chance_of_at_most, named, rate, volume
@@ -36,35 +36,33 @@ def level_facts(db: DuckDBPyConnection, profile: Profile, stretch: Stretch) -> l
     facts = []
     for item, numbers, hours_ago in by_item.iter_rows():
         if (baseline := profile.items.get(item)) and baseline.quantiles:
-            values, ages = np.array(numbers), np.array(hours_ago)
+            values, ages, usual = np.array(numbers), np.array(hours_ago), np.array(baseline.quantiles)
+            ranks = (_EDGES[usual.searchsorted(values, "left")] + _EDGES[usual.searchsorted(values, "right") + 1]) / 2
             for hours in dict.fromkeys(min(hours, stretch.hours) for hours in (stretch.hours, *PERIODS)):
-                recent = values[ages < hours]
-                if len(recent) >= FEWEST_VISITS:
-                    facts.append(_level(item, recent, np.array(baseline.quantiles), hours))
+                if len(recent := values[is_recent := ages < hours]) >= FEWEST_VISITS:
+                    rank = float(ranks[is_recent].sum()) / len(recent)
+                    facts.append(_level(item, sorted(recent.tolist()), rank, baseline.quantiles, hours))
     return sorted(facts, key=lambda fact: fact["chance"])
 
 
-def _level(item: str, numbers: np.ndarray, baseline: np.ndarray, hours: float) -> Fact:
+def _level(item: str, ordered: list[float], rank: float, baseline: list[float], hours: float) -> Fact:
     """`separation` is how often one of these values lies beyond a usual one, on the side that they moved to.
 
     `factor` is how far the low, middle and high values have all moved: sicker patients move one end, a unit moves all.
+    `rank` is the values' mean rank among the usual ones.
     """
-    ranks = (
-        _EDGES[np.searchsorted(baseline, numbers, "left")] + _EDGES[np.searchsorted(baseline, numbers, "right") + 1]
-    ) / 2
-    is_higher, n = ranks.mean() > 0.5, len(numbers)
-    separation = float(max(ranks.mean(), 1 - ranks.mean()))
+    is_higher, n, separation = rank > 0.5, len(ordered), max(rank, 1 - rank)
     # Two bounds on the tail of a mean of uniform ranks: one is tight near the middle, the other at the ends.
-    log_chance = min(-6 * n * (separation - 0.5) ** 2, n * np.log(n * (1 - separation)) - gammaln(n + 1))
-    now, then = np.abs(np.sort(numbers)[[round(level * (n - 1)) for level in _FIFTHS]]), np.abs(baseline[_FIFTHS_AT])
+    log_chance = min(-6 * n * (separation - 0.5) ** 2, n * log(n * (1 - separation)) - lgamma(n + 1))
+    now, then = [abs(ordered[round(level * (n - 1))]) for level in _FIFTHS], [abs(baseline[at]) for at in _FIFTHS_AT]
     # Zero is zero in any unit.
-    ratios = now[(now > 0) & (then > 0)] / then[(now > 0) & (then > 0)]
-    factor = float((ratios if is_higher else 1 / ratios).min()) if len(ratios) else 1.0
+    ratios = (new / old if is_higher else old / new for new, old in zip(now, then, strict=True) if new and old)
+    factor = min(ratios, default=1.0)
     middle = f", about {now[1] / then[1]:.2g} times the usual median of {then[1]:g}" if then[1] else ""
     side = "higher" if is_higher else "lower"
     seen = f"{named(item)}: {side} in {count_in_words(n)} visits of the last {hours:.3g} hours{middle}."
     measures = {"hours": hours, "visits": n, "factor": factor, "separation": separation}
-    return {"subject": item, **measures, "chance": min(2 * float(np.exp(log_chance)), 1), "seen": seen}
+    return {"subject": item, **measures, "chance": min(2 * exp(log_chance), 1), "seen": seen}
 
 
 def presence_facts(counts: list[tuple[str, int, int]], profile: Profile, hours: float) -> dict[str, list[Fact]]:

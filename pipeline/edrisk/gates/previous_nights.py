@@ -13,13 +13,11 @@ from edrisk.core.errors import DamagedFile
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace import artifacts
 from edrisk.workspace.folder import newest_files
+from edrisk.workspace.published import read_night
 from edrisk.workspace.run import Run
 from edrisk.workspace.ticks import segments
 
 _MEND = "Restore it from a backup, or run that night again."
-_RISK_COLUMNS = dict.fromkeys(("visit_id", "status", "risk_band", "model_version", "run_id"), pl.String) | {
-    "risk": pl.Float64
-}
 
 
 def previous_risks(run: Run, site: str, most: int) -> dict[datetime, pl.DataFrame]:
@@ -67,13 +65,13 @@ def _first_tick(path: Path, as_of: datetime) -> pl.DataFrame:
 # A watcher asks for the same few weeks at every tick. The last argument of each tells a changed table.
 @lru_cache(maxsize=256)
 def _read_tick(path: Path, as_of: datetime, _run_id: str | None) -> pl.DataFrame:
-    return _checked(damage.read_parquet(path, [*_RISK_COLUMNS, "scored_at", "as_of"]).filter(as_of=as_of), path)
+    return _plausible(segments.read(path).table(as_of), path)
 
 
 @lru_cache(maxsize=64)
 def _read_night(path: Path, _content: int) -> pl.DataFrame:
     try:
-        return _checked(damage.read_parquet(path), path)
+        return _plausible(read_night(path), path)
     except DamagedFile:
         raise DamagedFile.at(path, "cannot be read", _MEND) from None
 
@@ -82,11 +80,11 @@ def _read_risks(path: Path) -> pl.DataFrame:
     return _read_night(path, hash(path.read_bytes()))
 
 
-def _checked(risks: pl.DataFrame, path: Path) -> pl.DataFrame:
-    has_columns = all(risks.schema.get(name) == kind for name, kind in _RISK_COLUMNS.items())
-    if not (has_columns and risks["risk"].is_between(0, 1).all() and risks["run_id"].n_unique() <= 1):
+def _plausible(risks: pl.DataFrame, path: Path) -> pl.DataFrame:
+    """The columns that the gates use. Changed bytes can read as other risks, which must not become a yardstick."""
+    if not (risks["risk"].is_between(0, 1).all() and risks["run_id"].n_unique() <= 1):
         raise DamagedFile.at(path)
-    return risks
+    return risks["visit_id", "status", "scored_at", "risk", "risk_band", "model_version", "run_id"]
 
 
 def _read_arrivals(path: Path, risks: pl.DataFrame) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 
 # About 1,600 rows at the most features that a model has.
 MOST_BYTES = 48_000_000
+MOST_ROWS = 2_000
 
 
 class RecentRows:
@@ -30,7 +31,7 @@ class RecentRows:
         if new := {key: row for row, key in enumerate(keys) if key not in found}:
             # Copied, or one row would keep its whole matrix in memory.
             found |= zip(new, map(np.copy, self._function(matrix[list(new.values())])), strict=True)
-        room = MOST_BYTES // (len(keys[0]) + found[keys[0]].nbytes)
+        room = min(MOST_BYTES // (len(keys[0]) + found[keys[0]].nbytes), MOST_ROWS)
         older = [(key, result) for key, result in known.items() if key not in found]
         self._results = dict([*older, *found.items()][-room:])
         return np.stack([found[key] for key in keys])

@@ -1,18 +1,38 @@
-"""Reads and cleans a backfill's next night while the present one is scored, which keeps a second core at work."""
+"""Keeps a second core at work on what is needed next: a night's rules and model, or a backfill's next night."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import takewhile
 
 from edrisk.core.errors import EdriskError
-from edrisk.runner.begin import begin_night, model_for, window_start
+from edrisk.runner.begin import begin_night, model_for, refusal_recorded, window_start
 from edrisk.runner.cleanup import withdraw
 from edrisk.runner.execute import perform
+from edrisk.runtime.threads import meanwhile
 from edrisk.schemas.stage_order import INDEPENDENT, Stage
 from edrisk.workspace.folder import Workspace
 from edrisk.workspace.run import Run
+
+
+@contextmanager
+def loading_ahead(stages: Sequence[Stage], run: Run) -> Iterator[None]:
+    """Compile the night's rules and read its model while the block reads the source. The stages find them cached."""
+    with refusal_recorded(run):
+        # Two threads that import at once can meet half a module.
+        for stage in stages:
+            stage.load()
+        from edrisk.clean.rules import Rules
+        from edrisk.workspace.versions.store import load_model
+
+    def load() -> None:
+        Rules.load(run.rules)
+        load_model(run.workspace, run.card.version)
+
+    # The result is not asked for: the stage that needs a faulty file says what is wrong with it.
+    with meanwhile(load):
+        yield
 
 
 class Prefetcher:

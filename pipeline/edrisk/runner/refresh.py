@@ -7,6 +7,7 @@ from edrisk.analysts.catalog import write_catalog
 from edrisk.reports import inspection, ledger
 from edrisk.reports.index import write_index
 from edrisk.reports.run_page import page_path, write_run_page
+from edrisk.runtime.threads import meanwhile
 from edrisk.workspace import locks
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.run import Run
@@ -25,14 +26,15 @@ def report(run: Run) -> None:
 def refresh(workspace: Workspace) -> None:
     """Write the catalog, the index and the calendars. Each caller lists runs/ under a lock, so no run is left out."""
     keep_files_private()
-    with locks.lock(workspace, "reports"):
-        write_catalog(workspace, workspace.catalog)
-        with ledger.updated(workspace) as runs:
-            for line in runs.removed:
-                page_path(workspace, line.run_id).unlink(missing_ok=True)
-            _write_missing(workspace, [line.run_id for line in runs.changed[-_MENDED_AT_NIGHT:]])
-            write_index(workspace, runs)
-    inspection.warn_of_damage(workspace)
+    with meanwhile(lambda: inspection.warn_of_damage(workspace)) as inspected:
+        with locks.lock(workspace, "reports"):
+            write_catalog(workspace, workspace.catalog)
+            with ledger.updated(workspace) as runs:
+                for line in runs.removed:
+                    page_path(workspace, line.run_id).unlink(missing_ok=True)
+                _write_missing(workspace, [line.run_id for line in runs.changed[-_MENDED_AT_NIGHT:]])
+                write_index(workspace, runs)
+        inspected()
 
 
 def restore_pages(workspace: Workspace) -> None:

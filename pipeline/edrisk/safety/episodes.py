@@ -75,14 +75,19 @@ def mark(scores: pl.DataFrame, settle: timedelta | pl.Expr, by: Sequence[str] = 
     adds_flag, _ = _new_flags(bouts, is_high)
     tells_flag, new_flags = _new_flags(bouts, is_high & may_notify)
     latest_before_event = _latest(~is_event & ~is_gone)
-    may_open = begins_spell | (is_event & (adds_flag | tells_flag))
-    opens = begins_spell | (may_open & (_previous(_latest(may_open), -1) <= latest_before_event))
+
+    def with_first_after_event(mask: np.ndarray) -> np.ndarray:
+        found = begins_spell | (is_event & mask)
+        return begins_spell | (found & (_previous(_latest(found), -1) <= latest_before_event))
+
+    # A rescued patient who is here and flagged has an open alert. It tells nobody until there is a new flag.
+    opens, begins_news = with_first_after_event(is_high), with_first_after_event(adds_flag | tells_flag)
 
     may_tell = may_notify & is_high & (~is_event | tells_flag)
     notice = (
-        pl.when(pl.Series(_first_since(may_tell, opens)))
+        pl.when(pl.Series(_first_since(may_tell, begins_news)))
         .then(pl.lit("opened"))
-        .when(pl.Series(_first_since(may_tell & is_very_high, opens)))
+        .when(pl.Series(_first_since(may_tell & is_very_high, begins_news)))
         .then(pl.lit("very_high"))
         .when(pl.Series(tells_flag))
         .then(pl.lit("red_flag"))

@@ -24,6 +24,7 @@ from edrisk.snapshots.frames import Snapshots
 
 # A lab may report an anion gap of its own, which is another input.
 _DERIVED_WORDS = DERIVED_NAMES | {"anion_gap": "Calculated anion gap"}
+MOST_LISTED = 50
 
 
 def describe_chart(snapshots: Snapshots, values: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
@@ -48,11 +49,9 @@ def describe_chart(snapshots: Snapshots, values: pl.DataFrame, names: ItemNames)
 
 def describe(contributions: pl.DataFrame, inputs: Inputs, chart: pl.DataFrame, names: ItemNames) -> pl.DataFrame:
     """Add `description`. `chart` is that of `describe_chart`."""
-    rows, derived, diagnoses = (
-        inputs.snapshots.rows.to_dicts(),
-        derived_values(inputs.snapshots),
-        common_diagnoses(inputs),
-    )
+    # Their times are no inputs, and take longest to convert.
+    rows = inputs.snapshots.rows.drop(pl.selectors.datetime()).to_dicts()
+    derived, diagnoses = derived_values(inputs.snapshots), common_diagnoses(inputs)
 
     def of_the_visit(snapshot: int, subject: str) -> str:
         family, _, key = subject.partition(":")
@@ -81,6 +80,24 @@ def describe(contributions: pl.DataFrame, inputs: Inputs, chart: pl.DataFrame, n
     rest = texts.is_null().arg_true()
     others = [of_the_visit(*row) for row in contributions[rest, ["snapshot", "subject"]].rows()]
     return contributions.with_columns(description=texts.scatter(rest, pl.Series(others, dtype=pl.String)))
+
+
+def describe_largest(
+    contributions: pl.DataFrame, inputs: Inputs, chart: pl.DataFrame, names: ItemNames
+) -> pl.DataFrame:
+    """As `describe`. A long stay has over a thousand contributions: the small ones become one row, with their sum."""
+    snapshots, amounts = contributions["snapshot"].to_numpy(), contributions["contribution"].to_numpy()
+    size = pl.col("contribution").abs()
+    smallest = contributions.group_by("snapshot").agg(size.top_k(MOST_LISTED).min()).sort("snapshot")["contribution"]
+    is_listed = (np.abs(amounts) >= smallest.to_numpy()[snapshots]) | (contributions["subject"] == BASELINE).to_numpy()
+    rest = (
+        contributions["snapshot", "contribution"]
+        .filter(~is_listed)
+        .group_by("snapshot", maintain_order=True)
+        .agg(pl.sum("contribution"), description=pl.format("{} smaller inputs together", pl.len()))
+        .with_columns(subject=pl.lit("rest"))
+    )
+    return pl.concat([describe(contributions.filter(is_listed), inputs, chart, names), rest], how="diagonal")
 
 
 def _absent(subject: str, names: ItemNames) -> str | None:

@@ -32,6 +32,7 @@ class Night:
     as_of: datetime
     run_id: str
     run_kind: str
+    is_tick: bool = False
 
     def columns(self, model_version: str) -> dict[str, pl.Expr]:
         """The provenance that every stored score has."""
@@ -94,7 +95,7 @@ def score_night(
         if len(snapshots):
             matrix = model.recipe.join(transformed.completed, transformed.components)
             inputs = Inputs(snapshots, model.recipe, matrix, model.evaluator, is_one_night=True)
-            scores = score(inputs, model, adaptation)
+            scores = score(inputs, model, adaptation, is_brief=night.is_tick)
             summary, contributions = scores.summary, scores.contributions
             model_scores = by_model(snapshots, scores.risks, model.version, night)
         notes = noted()

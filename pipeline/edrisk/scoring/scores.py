@@ -7,7 +7,7 @@ import polars as pl
 
 from edrisk.features.inputs import Inputs
 from edrisk.runtime.threads import meanwhile
-from edrisk.scoring.descriptions import describe
+from edrisk.scoring.descriptions import describe, describe_largest
 from edrisk.scoring.model import Adaptation, PortableModel
 from edrisk.scoring.reasons import give_reasons, read_charts
 from edrisk.settings.config import ANY_HOUR, DEPARTURE
@@ -34,14 +34,18 @@ def is_extrapolated(landmarks: list[str]) -> pl.Expr:
     return pl.when("has_departed").then(DEPARTURE not in landmarks).otherwise(~pl.any_horizontal(False, *is_near))
 
 
-def score(inputs: Inputs, model: PortableModel, site: Adaptation) -> Scores:
-    """Every model's risks, calibrated for the site, and the champion's reasons. Bands and notes are not added here."""
+def score(inputs: Inputs, model: PortableModel, site: Adaptation, *, is_brief: bool = False) -> Scores:
+    """Every model's risks, calibrated for the site, and the champion's reasons. Bands and notes are not added here.
+
+    If it `is_brief`, only the largest contributions are listed one by one. The risks and reasons are the same.
+    """
     snapshots, scorer = inputs.snapshots, model.calibrated_for(site)
     # The models predict and explain mostly outside Python's lock, and the words are made within it.
     with meanwhile(lambda: scorer.contributions(inputs)) as explained:
         charts, risks = read_charts(inputs, model, site.profile), scorer.risks(inputs)
         contributions = explained()
-    with meanwhile(lambda: describe(contributions, inputs, charts.described, charts.names)) as described:
+    listing = describe_largest if is_brief else describe
+    with meanwhile(lambda: listing(contributions, inputs, charts.described, charts.names)) as described:
         reasons = give_reasons(contributions, charts)
         contributions = described()
     measured = snapshots.values.filter(pl.col("item").is_in(list(model.items))).group_by("snapshot").len("n_measured")

@@ -19,7 +19,7 @@ def score(run: Run, site: str) -> Counts:
     model, adaptation = load_model(run.workspace, version), load_adaptation(run.workspace, version, site)
     safety = SafetyRules(RedFlags.load(run.present_rules), run.settings.bands, row_warnings(run, site, snapshots))
     with artifacts.STAGED.connect(run, site) as db:
-        night = Night(site, run.plan.as_of, run.id, run.plan.kind)
+        night = Night(site, run.plan.as_of, run.id, run.plan.kind, run.is_tick)
         scored = score_night(db, snapshots, transformed, model, adaptation, safety, night)
         patients = patients_of_the_night(db, run.settings.sources[site].sex_codes)
     artifacts.PATIENTS.write(patients, run, site)

@@ -1,6 +1,7 @@
 """Finds rescue and death in clinical records, and arrival in arrest in complaints."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -100,12 +101,12 @@ class EventRules:
         self, texts: pl.DataFrame, groups: dict[str, EventGroup], others: list[str]
     ) -> Iterator[tuple[str, list[Token], list[Token]]]:
         """Each text that may hold a phrase, its tokens, and those of its unticked options."""
-        wordings = [w for role, some in self._wordings if role.key in EVENT_KEYS and role.owner in groups for w in some]
+        wordings = [some for role, some in self._wordings if role.key in EVENT_KEYS and role.owner in groups]
         # A line left to write on is an answer, and normalising would drop it.
         marked = pl.col("text").str.replace_all(r"([:：] *)_{2,}[_:/ ]*", "$1 blank, ")
         # The search is compiled anew for each chunk.
         frame = texts.rechunk().with_columns(normal=normalise(marked))
-        for text, normal in frame.filter(may_contain(pl.col("normal"), wordings + others)).iter_rows():
+        for text, normal in frame.filter(may_contain(pl.col("normal"), chain(*wordings, others))).iter_rows():
             said, unticked = read_form(normal)
             # The closing line break lets a rule ask for the end of a sentence.
             yield text, tokenise(said + "\n"), tokenise(unticked + "\n") if unticked else []

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, product
+from itertools import chain, count, product
 from math import prod
 from pathlib import Path
+from threading import Lock
 from typing import Generic, NamedTuple, TypeVar
 
 import polars as pl
@@ -18,6 +19,8 @@ from edrisk.text.tokens import WILDCARDS, Token, normalise, squash, token_texts
 MAX_WORDINGS = 5_000
 _ROOT = 0
 _CHOICE = re.compile(r"(\[[^\[\]]*\]|<[^<>]*>)")
+# What a wording and its first token have in common, however the rest is cut.
+_START = re.compile(r"([a-z]+|[^ -])")
 _DIGIT = re.compile(r"\d")
 _NOT_PLAIN = re.compile(r"[\[\]|*\\^$]")
 _WILDCARD = re.compile(f"({'|'.join(sorted(WILDCARDS))})")
@@ -113,45 +116,67 @@ def _piece_keys(normal: str) -> tuple[str, ...]:
     return tuple(keys)
 
 
-def may_contain(normal: pl.Expr, wordings: Sequence[str]) -> pl.Expr:
+@lru_cache(maxsize=8_192)
+def _starts(spellings: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(found[0] for found in map(_START.search, spellings) if found)
+
+
+def may_contain(normal: pl.Expr, wordings: Iterable[str]) -> pl.Expr:
     """True for every text with one of the wordings, and for some without."""
     needles = _needles(tuple(wordings))
-    return squash(normal).str.contains_any(needles) if needles else pl.lit(False)
+    return squash(normal).str.contains_any(needles.implode()) if len(needles) else pl.lit(False)
 
 
 @lru_cache(maxsize=16)
-def _needles(wordings: tuple[str, ...]) -> list[str]:
+def _needles(wordings: tuple[str, ...]) -> pl.Series:
     literals = {max(_WILDCARD.split(form)[::2], key=len) for form in normal_forms(wordings)}
-    return pl.select(squash(pl.lit(pl.Series(sorted(literals), dtype=pl.String)))).to_series().to_list()
+    return pl.select(squash(pl.lit(pl.Series(sorted(literals), dtype=pl.String)))).to_series()
 
 
 class PhraseBook(Generic[Role]):
     """Wordings and the role of each, as a tree of tokens.
 
-    Its nodes are numbers: with an object for each, garbage collection took most of the time to build it.
+    Its nodes are numbers: with an object for each, garbage collection took most of the time to build it. A branch is
+    grown when a text first needs it, since a night needs few.
     """
 
     def __init__(self, entries: Sequence[tuple[str, Role]]) -> None:
         # For each token, the nodes that it leads from, and to.
         self._steps: dict[str, dict[int, int]] = defaultdict(dict)
         self._ends: dict[int, tuple[tuple[str, Role], ...]] = {}
-        newest = _ROOT
-        for entry, normal in zip(entries, normal_forms([wording for wording, _ in entries]), strict=True):
-            node = _ROOT
-            for key in token_keys(normal):
-                newest += 1
-                node = self._steps[key].setdefault(node, newest)
-            if node not in self._ends:
-                self._ends[node] = (entry,)
-            elif all(role != entry[1] for _, role in self._ends[node]):
-                self._ends[node] += (entry,)
+        self._entries, self._nodes, self._growing = list(entries), count(_ROOT + 1), Lock()
+        wordings = pl.DataFrame({"normal": [wording for wording, _ in entries]}, {"normal": pl.String})
+        normal = pl.col("normal")
+        branches = (
+            wordings.select(normalise(normal))
+            .with_row_index()
+            .group_by(start=normal.str.extract(_START.pattern))
+            .agg("index", normal)
+        )
+        # By how they start, the places and normal forms of the wordings that are not in the tree yet.
+        self._waiting = {start: (places, normals) for start, places, normals in branches.iter_rows()}
+
+    def _grow(self, start: str) -> None:
+        with self._growing:
+            for place, normal in zip(*self._waiting.get(start, ((), ())), strict=True):
+                node, entry = _ROOT, self._entries[place]
+                for key in token_keys(normal):
+                    node = self._steps[key].setdefault(node, next(self._nodes))
+                if all(role != entry[1] for _, role in self._ends.get(node, ())):
+                    self._ends[node] = (*self._ends.get(node, ()), entry)
+            # Only now, so that no other thread reads half a branch.
+            self._waiting.pop(start, None)
 
     def find(self, tokens: Sequence[Token]) -> list[Match[Role]]:
         """Every match, overlapping ones too, in order of where they end and then of where they start."""
         matches: list[Match[Role]] = []
         begun: list[tuple[int, int]] = []
         for position, token in enumerate(tokens):
-            steps = list(filter(None, map(self._steps.get, token.spellings)))
+            spellings = token.spellings
+            for beginning in _starts(spellings):
+                if beginning in self._waiting:
+                    self._grow(beginning)
+            steps = list(filter(None, map(self._steps.get, spellings)))
             begun.append((position, _ROOT))
             begun = [(start, step[node]) for start, node in begun for step in steps if node in step]
             for start, node in begun:

@@ -22,6 +22,9 @@ from edrisk.schemas.frames import Frame, conform
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace.run import Run
 
+# By table, the columns and DuckDB's types with which it last met its schema.
+_sound_tables: dict[str, tuple[str, ...]] = {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Artifact:
@@ -107,9 +110,12 @@ class Database(Artifact):
     def require_tables(self, db: DuckDBPyConnection, stage: str) -> None:
         """Raises TypeError unless the stage's tables have their columns and types. The gates judge the rows."""
         for name, schema in self.tables[stage].items():
-            found = db.sql(f"FROM {name} LIMIT 0").pl().schema
-            if dict(found) != {column: dtype.type for column, dtype in schema.dtypes.items()}:
-                raise TypeError(f"The stage {stage} broke the schema of the table {name}.")
+            table = db.table(name)
+            outline = (*table.columns, *map(str, table.types))
+            if _sound_tables.get(name) != outline:
+                if dict(table.limit(0).pl().schema) != {column: dtype.type for column, dtype in schema.dtypes.items()}:
+                    raise TypeError(f"The stage {stage} broke the schema of the table {name}.")
+                _sound_tables[name] = outline
 
 
 _GATES = tuple(

@@ -41,7 +41,6 @@ _SCHEMA = pl.Schema(
         "chart": pl.Binary(),
     }
 )
-MOST_CONTRIBUTIONS = 50
 _NEVER_SHOWN = ("mean", "spread", "slope", "mean_6h", "mean_24h")
 _KEY = ("run_id", "visit_id")
 _STATE = ("visit_id", "risk_band", "red_flag", "status", "model_version")
@@ -60,8 +59,6 @@ def keep(run: Run, table: pl.DataFrame) -> None:
     before = table.clear()
     with damage.tolerated(run.id):
         before = next((rows for _, rows in published.tables_before(run.workspace, site, as_of)), before)
-    # Release 0.1.0 had no flags.
-    before = before.match_to_schema(table.schema, missing_columns="insert", extra_columns="ignore")
     changed = table.filter(IS_HIGH).join(before, on=_STATE, how="anti", nulls_equal=True)
     episodes = alerts.episodes(run.workspace, site, as_of - LONGEST_EPISODE, as_of).filter(peak_at=as_of)
     peaks = table.join(episodes, on="visit_id", how="semi").join(changed, on="visit_id", how="anti")
@@ -87,13 +84,7 @@ def _with_charts(lines: pl.DataFrame, record: Path) -> pl.DataFrame:
 
 
 def _packed(parts: Parts) -> bytes:
-    """A long stay has over a thousand contributions. The small ones become one row, so that the sum still holds."""
-    is_baseline, amount = pl.col("subject") == "baseline", pl.col("contribution")
-    ranked = parts["contributions"].sort(is_baseline, amount.abs(), descending=True)
-    if len(rest := ranked[MOST_CONTRIBUTIONS:]):
-        summed = {"description": pl.lit(f"{len(rest):,} smaller inputs together"), "contribution": amount.sum()}
-        ranked = pl.concat([ranked[:MOST_CONTRIBUTIONS], rest.with_columns(subject=pl.lit("rest"), **summed).head(1)])
-    smaller = parts | {"contributions": ranked, "values": parts["values"].drop(_NEVER_SHOWN)}
+    smaller = parts | {"values": parts["values"].drop(_NEVER_SHOWN)}
     return zlib.compress(json.dumps({name: part.write_json() for name, part in smaller.items()}).encode())
 
 
