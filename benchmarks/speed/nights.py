@@ -53,9 +53,7 @@ def busy_night(bench: Bench, site: Workspace) -> Iterator[Finding]:
     trials = bench.size(3, 1)
     imports = process(sys.executable, "-c", TUNED + LIBRARIES, trials=trials).seconds
     seconds = {"edrisk run": run(site, trials=trials), "imports": imports}
-    work = (
-        f"edrisk run on {len(risks(site)):,} visits, against importing its libraries with the same collector settings"
-    )
+    work = f"edrisk run on {len(risks(site)):,} visits, against its imports under the same collector settings"
     yield Finding(work, seconds["edrisk run"] / imports, "× the time", 1.8, seconds)
 
 

@@ -27,6 +27,6 @@ def test_only_new_keys_are_worked_out_and_each_key_gets_its_own_rows_in_order():
 def test_everything_is_forgotten_once_it_is_too_much(monkeypatch):
     monkeypatch.setattr(recent_results, "MOST_BYTES", 1_000)
     split, asked = letters()
-    for text in ("a", "a", "b" * 1_000, "a"):
+    for text in ("a", "a", "b" * 100, "a"):
         assert len(split(text)) == len(text)
-    assert asked == [["a"], ["b" * 1_000], ["a"]]
+    assert asked == [["a"], ["b" * 100], ["a"]]

@@ -124,7 +124,7 @@ def _starts(spellings: tuple[str, ...]) -> tuple[str, ...]:
 def may_contain(normal: pl.Expr, wordings: Iterable[str]) -> pl.Expr:
     """True for every text with one of the wordings, and for some without."""
     needles = _needles(tuple(wordings))
-    return squash(normal).str.contains_any(needles.implode()) if len(needles) else pl.lit(False)
+    return squash(normal).str.contains_any(pl.lit(needles).implode()) if len(needles) else pl.lit(False)
 
 
 @lru_cache(maxsize=16)
