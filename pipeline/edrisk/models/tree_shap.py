@@ -13,7 +13,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-_ROWS_AT_ONCE = 512
+# So that the steps work within the processor's cache.
+_ROWS_AT_ONCE, _CONDITIONS_AT_ONCE = 512, 256
 # A leaf's number and its pattern share 63 bits.
 _DEEPEST = 40
 # The bits of LightGBM's `decision_type`.
@@ -28,8 +29,8 @@ class _Leaves:
     conditions: np.ndarray
     # The share of the training rows that meet the condition, among those that get so far.
     shares: np.ndarray
-    # For each place, a feature × leaf matrix with a 1 at the feature that is asked about.
-    features: list[sparse.csr_array]
+    # For each place, the features that are asked about there, and a matrix of those × leaf with a 1 for each leaf's.
+    features: list[tuple[np.ndarray, sparse.csr_array]]
 
     def add_effects(self, is_met: np.ndarray, total: np.ndarray) -> None:
         """Add to the feature × row matrix `total`, given the condition × row matrix `is_met`."""
@@ -40,8 +41,9 @@ class _Leaves:
             patterns += patterns
             patterns |= is_met[conditions]
         seen, places = _distinct(patterns + (np.arange(n_leaves) << depth)[:, None], n_leaves << depth)
-        for features, effects in zip(self.features, self._effects(seen), strict=True):
-            total += features @ effects.take(places)
+        by_leaf = np.empty(places.shape)
+        for (features, sums), effects in zip(self.features, self._effects(seen), strict=True):
+            total[features] += sums @ effects.take(places, out=by_leaf, mode="clip")
 
     def _effects(self, seen: np.ndarray) -> np.ndarray:
         """A Shapley value is the integral of a polynomial, which Gauss's rule gives exactly from a few points."""
@@ -70,23 +72,32 @@ class TreeShap:
                 np.ascontiguousarray(rows[name].to_numpy().reshape(-1, depth).T)
                 for name in ("value", "condition", "share", "feature")
             )
-            leaves = np.arange(values.shape[1])
-            shape = (boosters[0].num_feature(), len(leaves))
-            ones = [sparse.csr_array((np.ones(len(leaves)), (each, leaves)), shape) for each in features]
-            self._leaves.append(_Leaves(values[0], conditions, shares, ones))
+            self._leaves.append(_Leaves(values[0], conditions, shares, list(map(_by_feature, features))))
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
         """A row × feature matrix of contributions. Not even a row's last bits depend on the other rows."""
         contributions = np.zeros(matrix.shape)
-        features, above, up_to, or_missing = (each[:, None] for each in self._conditions)
         for start in range(0, len(matrix), _ROWS_AT_ONCE):
-            columns = np.ascontiguousarray(matrix[start : start + _ROWS_AT_ONCE].T)
-            values, total = columns[features[:, 0]], np.zeros(columns.shape)
-            is_met = (~(values <= above) & (values <= up_to)) | (np.isnan(values) & or_missing)
+            columns = np.ascontiguousarray(matrix[start : start + _ROWS_AT_ONCE].T, float)
+            is_met, total = self._are_met(columns), np.zeros(columns.shape)
             for leaves in self._leaves:
                 leaves.add_effects(is_met, total)
             contributions[start : start + _ROWS_AT_ONCE] = total.T
         return contributions
+
+    def _are_met(self, columns: np.ndarray) -> np.ndarray:
+        is_met = np.empty((len(self._conditions[0]), columns.shape[1]), bool)
+        for start in range(0, len(is_met), _CONDITIONS_AT_ONCE):
+            some = slice(start, start + _CONDITIONS_AT_ONCE)
+            features, above, up_to, or_missing = (each[some, None] for each in self._conditions)
+            values = columns[features[:, 0]]
+            is_met[some] = (~(values <= above) & (values <= up_to)) | (np.isnan(values) & or_missing)
+        return is_met
+
+
+def _by_feature(features: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+    distinct, places = np.unique(features, return_inverse=True)
+    return distinct, sparse.csr_array((np.ones(len(features)), (places, np.arange(len(features)))))
 
 
 def _distinct(numbers: np.ndarray, end: int) -> tuple[np.ndarray, np.ndarray]:
