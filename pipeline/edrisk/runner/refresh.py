@@ -10,6 +10,7 @@ from edrisk.reports import incidents, inspection, ledger
 from edrisk.reports.index import write_index
 from edrisk.reports.run_page import page_path, write_run_page
 from edrisk.runtime import clock
+from edrisk.runtime.threads import meanwhile
 from edrisk.workspace import locks
 from edrisk.workspace.folder import Workspace, keep_files_private
 from edrisk.workspace.run import Run
@@ -28,13 +29,14 @@ def report(run: Run) -> None:
 def refresh(workspace: Workspace) -> None:
     """Write the catalog, the index and the calendars. Each caller lists runs/ under a lock, so no run is left out."""
     keep_files_private()
-    with locks.lock(workspace, "reports"):
-        try:
-            write_catalog(workspace, workspace.catalog)
-        finally:
-            # Whatever is wrong with the catalog, the front page must not stay green.
-            _write_pages(workspace)
-    inspection.warn_of_damage(workspace)
+    with meanwhile(lambda: inspection.warn_of_damage(workspace)) as inspected:
+        with locks.lock(workspace, "reports"):
+            try:
+                write_catalog(workspace, workspace.catalog)
+            finally:
+                # Whatever is wrong with the catalog, the front page must not stay green.
+                _write_pages(workspace)
+        inspected()
 
 
 def _write_pages(workspace: Workspace) -> None:

@@ -22,6 +22,9 @@ from edrisk.schemas.frames import Frame, conform
 from edrisk.snapshots.frames import Snapshots
 from edrisk.workspace.run import Run
 
+# By table, the columns and DuckDB's types with which it last met its schema.
+_sound_tables: dict[str, tuple[str, ...]] = {}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Artifact:
@@ -62,8 +65,8 @@ class Table(Artifact):
     def write(self, frame: pl.DataFrame, run: Run, site: str = "") -> None:
         """Store the frame whole. Raises TypeError if it breaks the schema."""
         checked = conform(frame, self.schema) if self.schema else frame
-        with atomically(self.path(run, site), scratch=run.folder) as draft:
-            checked.write_parquet(draft)
+        with atomically(self.path(run, site), scratch=run.folder, is_durable=not run.is_one_of_many) as draft:
+            checked.write_parquet(draft, compression_level=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +74,19 @@ class SnapshotSet(Artifact):
     """The three frames of `Snapshots`, with the schemas SnapshotRows, SnapshotValues and SnapshotTerms."""
 
     def read(self, run: Run, site: str = "", part: str = "") -> Snapshots:
-        """The snapshots as their stage wrote them."""
-        return Snapshots.load(self.path(run, site, part))
+        """The snapshots as their stage wrote them. A night's stages share them, and what each makes of them."""
+        folder = self.path(run, site, part)
+        if not run.plan.window_start:
+            return Snapshots.load(folder)
+        state = [(status.st_size, status.st_ctime_ns) for status in map(Path.stat, Snapshots.files(folder))]
+        if run.last_read.get(folder, (None,))[0] != state:
+            run.last_read[folder] = state, Snapshots.load(folder)
+        snapshots: Snapshots = run.last_read[folder][1]
+        return snapshots
 
     def write(self, snapshots: Snapshots, run: Run, site: str = "", part: str = "") -> None:
         """Store the snapshots. Raises TypeError if a frame breaks its schema."""
+        run.last_read.clear()
         snapshots.save(self.path(run, site, part))
 
 
@@ -99,9 +110,12 @@ class Database(Artifact):
     def require_tables(self, db: DuckDBPyConnection, stage: str) -> None:
         """Raises TypeError unless the stage's tables have their columns and types. The gates judge the rows."""
         for name, schema in self.tables[stage].items():
-            found = db.sql(f"FROM {name} LIMIT 0").pl().schema
-            if dict(found) != {column: dtype.type for column, dtype in schema.dtypes.items()}:
-                raise TypeError(f"The stage {stage} broke the schema of the table {name}.")
+            table = db.table(name)
+            outline = (*table.columns, *map(str, table.types))
+            if _sound_tables.get(name) != outline:
+                if dict(table.limit(0).pl().schema) != {column: dtype.type for column, dtype in schema.dtypes.items()}:
+                    raise TypeError(f"The stage {stage} broke the schema of the table {name}.")
+                _sound_tables[name] = outline
 
 
 _GATES = tuple(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -100,6 +100,11 @@ class Run:
     @cached_property
     def in_memory(self) -> dict[Path, "DuckDBPyConnection"]:
         """The databases that this handle holds in place of files, by the path that each would have."""
+        return {}
+
+    @cached_property
+    def last_read(self) -> dict[Path, tuple[object, Any]]:
+        """By path, the state of an artifact's files when this handle last read them, and what they held."""
         return {}
 
     @cached_property
