@@ -9,6 +9,7 @@ all of A with two thirds of B. The stored versions score each whole hour of the 
 import argparse
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import mean
 from tempfile import TemporaryDirectory
 
 import polars as pl
@@ -38,10 +39,29 @@ def print_figures(title: str, scores: pl.DataFrame) -> None:
     print(f"{title}: AUROC {shown(figures['auroc'])}, AUPRC {shown(figures['auprc'])}", flush=True)
 
 
-def caught(scores: pl.DataFrame, n_alerted: int) -> int:
-    """The events with an alert within the horizon before them, when so many patients get one."""
-    cut = scores.group_by("visit_id").agg(pl.max("risk"))["risk"].top_k(n_alerted).min()
+def cut_for(scores: pl.DataFrame, n_alerted: int) -> float:
+    """The risk that so many patients reach."""
+    return scores.group_by("visit_id").agg(pl.max("risk"))["risk"].top_k(n_alerted).min()
+
+
+def caught(scores: pl.DataFrame, cut: float) -> int:
+    """The events with an alert within the horizon before them."""
     return scores.filter(pl.col("risk") >= cut, "has_event")["visit_id"].n_unique()
+
+
+def print_catches(scores: pl.DataFrame, n_events: int, n_alerted: int) -> None:
+    """The arrival times are made up, so the spread over the 24 hours of a daily run shows how much is chance."""
+    hourly_cut = cut_for(scores, n_alerted)
+    daily = [scores.filter(pl.col("moment").dt.hour() == hour) for hour in range(24)]
+    counts = [caught(run, cut_for(run, n_alerted)) for run in daily]
+    night = daily[NIGHTLY_HOUR]
+    print(
+        f"With {n_alerted} patients alerted, of {n_events} events {caught(scores, hourly_cut)} are caught hourly and "
+        f"{counts[NIGHTLY_HOUR]} nightly.\n"
+        f"By its hour, a daily run catches {min(counts)} to {max(counts)}, and {mean(counts):.1f} on average.\n"
+        f"At the hourly scores' own cut, the night alerts on "
+        f"{night.filter(pl.col('risk') >= hourly_cut)['visit_id'].n_unique()} and catches {caught(night, hourly_cut)}."
+    )
 
 
 def main() -> None:
@@ -55,12 +75,7 @@ def main() -> None:
         folds = (visits.gather_every(N_FOLDS, fold) for fold in range(N_FOLDS))
         scores = pl.concat(hourly_scores(b, ids, {"a": a}, Path(scratch, f"b{n}")) for n, ids in enumerate(folds))
     print_figures("B, with A in training", scores)
-    n_events, n_alerted = len(pl.read_parquet(b / "emg_order.parquet")), int(ALERTED_SHARE * len(visits))
-    nightly = scores.filter(pl.col("moment").dt.hour() == NIGHTLY_HOUR)
-    by_hour, by_night = caught(scores, n_alerted), caught(nightly, n_alerted)
-    print(
-        f"With {n_alerted} patients alerted, of {n_events} events {by_hour} are caught hourly and {by_night} nightly."
-    )
+    print_catches(scores, len(pl.read_parquet(b / "emg_order.parquet")), int(ALERTED_SHARE * len(visits)))
 
 
 if __name__ == "__main__":

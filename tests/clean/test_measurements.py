@@ -42,6 +42,7 @@ SET_ASIDE = {
     "Potassium|rang the ward|mmol/L": "unreadable value",
     "Potassium|4/5|mmol/L": "unreadable value",
     "pH|735|": "impossible value",
+    "Calcium|1.15|mg/dL": "impossible value",
     "Glucose|22 mg/dL|mmol/L": "unit conflict",
     "Zinc|9999999|µmol/L": "no result",
     "Disposition|died|": "states the outcome",

@@ -3,7 +3,6 @@ import pytest
 from scipy.special import expit
 
 from edrisk.models.calibration import Calibrator, to_risk
-from edrisk.models.trend import case_control_sample
 
 
 def test_calibration_recovers_the_true_line():
@@ -20,13 +19,6 @@ def test_separated_or_reversed_outcomes_keep_the_ranking_and_stay_inside_0_and_1
     assert (np.diff(to_risk(calibrator.transform(scores))) > 0).all()
     lowest, highest = to_risk(calibrator.transform(np.array([-1e6, 1e6])))
     assert 0 < lowest < highest < 1
-
-
-def test_the_offset_undoes_the_sampling_of_controls():
-    y = (np.arange(100_000) < 100).astype(int)
-    rows, offset = case_control_sample(y, seed=0)
-    assert np.bincount(y[rows]).tolist() == [3_000, 100]
-    assert np.log(100 / 3_000) + offset == pytest.approx(np.log(100 / 99_900))
 
 
 def test_relevelling_follows_a_changed_event_rate_and_keeps_the_slope():

@@ -57,6 +57,14 @@ def voters(known):
     return dict(zip(VOTERS, fitted, strict=True))
 
 
+def test_an_earlier_imputer_is_taken_over_unless_a_variable_has_come_or_gone(known):
+    more = cohort(300, 2)
+    fewer = replace(more, values=more.values.filter(pl.col("item") != "noise"))
+    same, changed = (fit_inputs(each, Training(), EVALUATOR, Prior(), known.recipe).recipe for each in (more, fewer))
+    assert same.imputer is known.recipe.imputer
+    assert set(known.recipe.names_) - set(changed.names_) == {"item:noise"}
+
+
 def test_path_contributions_are_the_shapley_values_of_a_function_with_pairs():
     def function(x):
         return 7 + 2 * x[:, 0] + x[:, 1] + x[:, 2] + x[:, 0] * x[:, 3]

@@ -15,6 +15,8 @@ from edrisk.runtime.threads import side_by_side
 HELD_OUT_SHARE = 0.2
 # More rows no longer improve forests of this size, and the cap keeps their cost flat as history grows.
 MOST_ROWS = 8_000
+# In a table of so many rows, even a variable that is mostly missing has about that many.
+AMPLE_ROWS = 5 * MOST_ROWS
 FEWEST_ROWS = 20
 TREES = 30
 # Among many variables, the less related ones cost a forest time and add nothing.

@@ -74,6 +74,14 @@ class MissingnessScreen(Estimator, stored_as="screen"):
         )
         return self
 
+    def keeps_the_same(self, other: Self) -> bool:
+        """Whether both keep the same variables, each with the same categories in whatever order."""
+        own, others = (
+            each.variables_.filter("is_kept").select("variable", pl.col("categories").list.sort())
+            for each in (self, other)
+        )
+        return own.equals(others)
+
     def transform(self, snapshots: Snapshots) -> pl.DataFrame:
         """A column per kept variable: Float32 or Enum. A category that training did not see counts as missing."""
         kept = self.variables_.filter("is_kept")

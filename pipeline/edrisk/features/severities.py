@@ -185,27 +185,38 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
     def transform(self, snapshots: Snapshots) -> np.ndarray:
         matrix, features = super().transform(snapshots), self.features_.with_row_index("column")
         matrix[:, features["subject"].str.starts_with("system:").to_numpy()] = 0
-        for cells in self._cells(snapshots):
+        deviations = self.prior.deviations(snapshots)
+        self._fill_distances(matrix, deviations)
+        for cells in self._cells(snapshots, deviations):
             cells = cells.join(features, on=["subject", "aspect"])
             matrix[cells["snapshot"].to_numpy(), cells["column"].to_numpy()] = cells["value"].to_numpy()
-        items = snapshots.values.select("snapshot", subject="item:" + pl.col("item"))
-        gaps = self._unknown(snapshots).join(items, on=["snapshot", "subject"], how="anti").join(features, on="subject")
-        matrix[gaps["snapshot"].to_numpy(), gaps["column"].to_numpy()] = gaps["stand_in"].to_numpy()
+        if self.supply_["is_unknown"].any():
+            items = snapshots.values.select("snapshot", subject="item:" + pl.col("item"))
+            gaps = self._unknown(snapshots).join(items, on=["snapshot", "subject"], how="anti")
+            gaps = gaps.join(features, on="subject")
+            matrix[gaps["snapshot"].to_numpy(), gaps["column"].to_numpy()] = gaps["stand_in"].to_numpy()
         return matrix
 
-    def _cells(self, snapshots: Snapshots) -> Iterator[pl.DataFrame]:
-        """Frames of `snapshot`, `subject`, `aspect` and `value`."""
-        deviations = self.prior.deviations(snapshots)
-        for aspect, value in (_ASPECTS | {MEASURED: pl.lit(1)}).items():
-            yield deviations.select("snapshot", "subject", aspect=pl.lit(aspect), value=value)
+    def _fill_distances(self, matrix: np.ndarray, deviations: pl.DataFrame) -> None:
+        column_of = {feature: column for column, feature in enumerate(self.features_["subject", "aspect"].iter_rows())}
+        subjects = deviations["subject"].cast(pl.Enum(list(self.prior.curves))).to_physical().to_numpy()
+        positions = deviations["snapshot"].to_numpy()
+        for values in deviations.select(**_ASPECTS, **{MEASURED: pl.repeat(1, pl.len())}):
+            columns = np.array([column_of.get((each, values.name), -1) for each in self.prior.curves], int)[subjects]
+            is_used = columns >= 0
+            matrix[positions[is_used], columns[is_used]] = values.to_numpy()[is_used]
 
+    def _cells(self, snapshots: Snapshots, deviations: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """Frames of `snapshot`, `subject`, `aspect` and `value`, of the words and the systems."""
         # A usual word is 2 and its absence 1, so that a stand-in can lie between. Trees would read all above 0 as yes.
-        said = snapshots.values.select("snapshot", subject="item:" + pl.col("item"), word="is " + pl.col("category"))
-        words = said.drop_nulls().join(self._of_usual_items().filter(_IS_WORD)["subject", "aspect"], on="subject")
+        said = snapshots.values["snapshot", "item", "category"].drop_nulls()
+        said = said.select("snapshot", subject="item:" + pl.col("item"), word="is " + pl.col("category"))
+        words = said.join(self._of_usual_items().filter(_IS_WORD)["subject", "aspect"], on="subject")
         yield words.with_columns(value=1 + (pl.col("word") == _ASPECT).cast(int))
 
-        unknown = self._unknown(snapshots).join(deviations, on=["snapshot", "subject"], how="anti")
-        findings = self.prior.findings(snapshots, pl.concat([deviations, unknown], how="diagonal"))
+        known = deviations["snapshot", "subject", "log_odds"]
+        unknown = self._unknown(snapshots).join(known, on=["snapshot", "subject"], how="anti")
+        findings = self.prior.findings(snapshots, pl.concat([known, unknown]))
         by_system = findings.with_columns(
             deadliness=(1 + (pl.col("log_odds") - DEADLY) / DEADLY_RAMP).clip(0, 1) * _SUBJECT.str.starts_with("item:"),
             subject="system:" + pl.col("system"),

@@ -95,7 +95,8 @@ class TrendFeatures(Estimator, stored_as="trends"):
 
         rows = snapshots.rows.with_columns(sex=pl.col("sex") == "M")
         whole = {name: rows[name].cast(pl.Float32).to_numpy() for name in _VISIT_COLUMNS}
-        whole |= {f"derived:{name}": values for name, values in derived_values(snapshots).items()}
+        if features["subject"].str.starts_with("derived:").any():
+            whole |= {f"derived:{name}": values for name, values in derived_values(snapshots).items()}
         of_the_visit = features.filter(pl.col("subject").is_in(list(whole)), aspect="")
         for column, subject in of_the_visit["column", "subject"].iter_rows():
             matrix[:, column] = whole[subject]

@@ -1,4 +1,4 @@
-"""The clinical prior, corrected by smooth curves and extremely randomised boosted trees. Nothing is tuned per site."""
+"""The clinical prior, corrected by smooth curves and two kinds of boosted trees. Nothing is tuned per site."""
 
 import lightgbm as lgb
 import numpy as np
@@ -14,9 +14,12 @@ from edrisk.models.trend import TrendModel
 
 # The prior variance of the curves' log-odds: for the model in its own right, and for the start that trees build on.
 PRIOR_VARIANCE, CAUTIOUS_VARIANCE = 1.5, 0.1
-# Trees need events. They get half of the weight at this many patients with one.
-EVENTS_FOR_HALF = 500
-ROUNDS = 450
+# Trees need events. They get half of the weight at this many snapshots that one followed. Each of a patient's counts,
+# since a finding means different things at different hours of a stay, which the curves cannot express.
+CASES_FOR_HALF = 500
+# Trees that take the best splits find sharp limits, and those that split at random find gradual effects.
+GREEDY_TREES = {"num_iterations": 300, "learning_rate": 0.04, "num_leaves": 12}
+RANDOM_TREES = {"num_iterations": 450, "learning_rate": 0.045, "num_leaves": 24, "extra_trees": True}
 # These mostly repeat the last value and the mean. The trees still see them.
 _NOT_CURVED = "first|lowest|highest|worst|mean_6h|change"
 
@@ -36,9 +39,8 @@ class Blend(TrendModel, stored_as="blend"):
 
     @override
     def _fit(self, matrix: np.ndarray, y: np.ndarray, patients: np.ndarray) -> None:
-        events = len(np.unique(patients[y == 1]))
         # A patient's several snapshots are little more evidence than one.
-        independence = events / y.sum()
+        independence = len(np.unique(patients[y == 1])) / y.sum()
         roles, aspects = self.features_.features_["role"].to_numpy(), self.features_.features_["aspect"]
         is_curved = (
             ~aspects.str.contains(_NOT_CURVED).to_numpy() & (self.features_.features_["subject"] != TOTAL).to_numpy()
@@ -48,10 +50,7 @@ class Blend(TrendModel, stored_as="blend"):
 
         settings = REPEATABLE | {
             "objective": "binary",
-            "extra_trees": True,
             "monotone_constraints": (roles != Role.FREE).astype(int).tolist(),
-            "learning_rate": 0.045,
-            "num_leaves": 24,
             "min_data_in_leaf": 50,
             "lambda_l2": 10 / independence,
             "bagging_fraction": 0.7,
@@ -60,11 +59,11 @@ class Blend(TrendModel, stored_as="blend"):
         }
         data = lgb.Dataset(matrix, y, params=settings, free_raw_data=False)
         self.boosters_ = [
-            lgb.train(settings | {"seed": self.seed + number}, data.set_init_score(start.log_odds(matrix)), ROUNDS)
-            for number, start in enumerate((deadly, cautious))
+            lgb.train(settings | kind | {"seed": self.seed + number}, data.set_init_score(start.log_odds(matrix)))
+            for number, (kind, start) in enumerate([(GREEDY_TREES, deadly), (RANDOM_TREES, cautious)])
         ]
 
-        trees = events / (events + EVENTS_FOR_HALF)
+        trees = float(y.sum() / (y.sum() + CASES_FOR_HALF))
         self.booster_weight_ = trees / 2
         self.curves_ = curves.mixed(1 - trees, cautious.mixed(0.5, deadly, 0.5), trees)
         # A distance from normal is held against a normal value, not the site's mean, so it never seems to protect.

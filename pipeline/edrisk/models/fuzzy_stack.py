@@ -12,6 +12,7 @@ from edrisk.features.inputs import Inputs
 from edrisk.models.attribution import path_contributions
 from edrisk.models.folds import patient_folds
 from edrisk.models.protocol import RiskModel, by_subject
+from edrisk.models.sampling import thin_controls
 from edrisk.models.trees import Forest
 
 N_FOLDS = 5
@@ -29,7 +30,7 @@ class Stack(RiskModel):
 
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
-        data, folds = self._folded(inputs, y)
+        matrix, data, folds = self._folded(inputs, y)
         pairs = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(N_FOLDS)]
         curves: dict[int, Any] = {
             depth: xgb.cv(
@@ -39,13 +40,13 @@ class Stack(RiskModel):
         }
         self.depth_ = min(DEPTHS, key=lambda depth: curves[depth]["test-logloss-mean"][-1])
         self.rounds_ = len(curves[self.depth_]["test-logloss-mean"])
-        return self._stack(inputs, y)
+        return self._stack(matrix, data, folds)
 
     @override
     def refit(self, inputs: Inputs, y: np.ndarray) -> Self:
         model = type(self)(self.seed)
         model.depth_, model.rounds_ = self.depth_, self.rounds_
-        return model._stack(inputs, y)
+        return model._stack(*self._folded(inputs, y))
 
     @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
@@ -58,20 +59,25 @@ class Stack(RiskModel):
     def _settings(self, depth: int) -> dict[str, Any]:
         return {"objective": "binary:logistic", "max_depth": depth, "eta": 0.2, "max_bin": 64, "seed": self.seed}
 
-    def _folded(self, inputs: Inputs, y: np.ndarray) -> tuple[xgb.DMatrix, np.ndarray]:
-        return xgb.DMatrix(self._first_layer(inputs), y), patient_folds(
-            inputs.snapshots.patients, y, N_FOLDS, self.seed
-        )
+    def _folded(self, inputs: Inputs, y: np.ndarray) -> tuple[np.ndarray, xgb.DMatrix, np.ndarray]:
+        """Of the rows to learn from: the recipe's matrix, XGBoost's with the labels and weights, and the folds."""
+        rows, weights = thin_controls(inputs.snapshots, y, self.seed)
+        if len(rows) < len(y):
+            inputs, y = inputs.take(rows), y[rows]
+        data = xgb.DMatrix(self._first_layer(inputs), y, weight=weights)
+        return inputs.matrix, data, patient_folds(inputs.snapshots.patients, y, N_FOLDS, self.seed)
 
-    def _stack(self, inputs: Inputs, y: np.ndarray) -> Self:
-        data, folds = self._folded(inputs, y)
+    def _stack(self, matrix: np.ndarray, data: xgb.DMatrix, folds: np.ndarray) -> Self:
+        y, weights = data.get_label().astype(int), data.get_weight()
         out_of_fold = np.empty(len(y), dtype=np.float32)
         self.boosters_ = []
         for fold in range(N_FOLDS):
             booster = xgb.train(self._settings(self.depth_), data.slice(np.flatnonzero(folds != fold)), self.rounds_)
             out_of_fold[folds == fold] = booster.predict(data.slice(np.flatnonzero(folds == fold)), output_margin=True)
             self.boosters_.append(booster)
-        self.forest_ = Forest(self.seed).fit(np.column_stack([inputs.matrix, out_of_fold]), y)
+        self.forest_ = Forest(self.seed).fit(
+            np.column_stack([matrix, out_of_fold]), y, weights if len(weights) else None
+        )
         return self
 
     def _stacked(self, matrix: np.ndarray, first_layer: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.features.inputs import Inputs
 from edrisk.models.attribution import path_contributions
 from edrisk.models.protocol import RiskModel
-from edrisk.models.trend import case_control_sample
+from edrisk.models.sampling import case_control_sample
 
 
 class MatrixModel(RiskModel):

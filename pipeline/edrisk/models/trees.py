@@ -12,9 +12,12 @@ from edrisk.features.estimator import Estimator
 from edrisk.features.forests import grow_forest
 from edrisk.features.inputs import Inputs
 from edrisk.models.protocol import RiskModel, by_subject
+from edrisk.models.sampling import thin_controls
 
 REPEATABLE = {"max_bin": 63, "force_col_wise": True, "deterministic": True, "feature_pre_filter": False, "verbose": -1}
 LOWEST_RELATIVE_RISK = 0.03
+# The paper's undersampled sets have at most so many controls per case, and are learned from whole.
+WIDEST_RATIO = 10
 
 
 class GradientBoosting(RiskModel, stored_as="gbm"):
@@ -33,7 +36,8 @@ class GradientBoosting(RiskModel, stored_as="gbm"):
             "feature_fraction": 0.5,
             "seed": self.seed,
         }
-        self.booster_ = lgb.train(REPEATABLE | settings, lgb.Dataset(inputs.matrix, y), 200)
+        rows, weights = thin_controls(inputs.snapshots, y, self.seed, WIDEST_RATIO)
+        self.booster_ = lgb.train(REPEATABLE | settings, lgb.Dataset(inputs.matrix[rows], y[rows], weight=weights), 200)
         return self
 
     @override
@@ -52,7 +56,7 @@ class Forest(Estimator, stored_as="forest"):
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
 
-    def fit(self, matrix: np.ndarray, y: np.ndarray) -> Self:
+    def fit(self, matrix: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Self:
         """Grow the trees on a matrix and its labels of 0 and 1."""
         settings = {
             "boosting": "rf",
@@ -66,8 +70,9 @@ class Forest(Estimator, stored_as="forest"):
             "seed": self.seed,
         }
         # Leaves without a case would otherwise claim risks far smaller than the data can show.
-        floor = LOWEST_RELATIVE_RISK * y.mean()
-        self.booster_ = grow_forest(REPEATABLE | settings, lgb.Dataset(matrix, np.where(y, 1 - floor, floor)), 150)
+        floor = LOWEST_RELATIVE_RISK * np.average(y, weights=weights)
+        data = lgb.Dataset(matrix, np.where(y, 1 - floor, floor), weight=weights)
+        self.booster_ = grow_forest(REPEATABLE | settings, data, 150)
         return self
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:
@@ -93,7 +98,8 @@ class RandomForest(RiskModel, stored_as="rf"):
 
     @override
     def fit(self, inputs: Inputs, y: np.ndarray) -> Self:
-        self.forest_ = Forest(self.seed).fit(inputs.matrix, y)
+        rows, weights = thin_controls(inputs.snapshots, y, self.seed)
+        self.forest_ = Forest(self.seed).fit(inputs.matrix[rows], y[rows], weights)
         return self
 
     @override

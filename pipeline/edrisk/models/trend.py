@@ -14,22 +14,8 @@ from edrisk.features.inputs import Inputs
 from edrisk.features.trends import TrendFeatures
 from edrisk.models.protocol import RiskModel, by_subject
 from edrisk.models.recent_rows import RecentRows
+from edrisk.models.sampling import case_control_sample
 from edrisk.snapshots.frames import Snapshots
-
-# Controls beyond some tens per case add time and no accuracy; where cases are many, a handful each is enough.
-CONTROLS_PER_CASE, FEWEST_CONTROLS_PER_CASE, ENOUGH_CONTROLS = 30, 4, 8_000
-MOST_CASES = 30_000
-
-
-def case_control_sample(y: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
-    """Rows to learn from, and the log-odds to add to undo the sampling."""
-    random = np.random.default_rng(seed)
-    cases, controls = np.flatnonzero(y == 1), np.flatnonzero(y == 0)
-    kept_cases = random.permutation(cases)[:MOST_CASES]
-    wanted = np.clip(ENOUGH_CONTROLS, FEWEST_CONTROLS_PER_CASE * len(kept_cases), CONTROLS_PER_CASE * len(kept_cases))
-    kept_controls = random.permutation(controls)[:wanted]
-    offset = np.log(len(kept_controls) / len(controls)) - np.log(len(kept_cases) / len(cases))
-    return np.sort(np.concatenate([kept_cases, kept_controls])), float(offset)
 
 
 class TrendModel(RiskModel):

@@ -17,7 +17,7 @@ from edrisk.evaluation.metrics import Estimate
 from edrisk.features.diagnoses import DiagnosisReducer
 from edrisk.features.inputs import Inputs
 from edrisk.features.recipe import DIAGNOSES
-from edrisk.models.trend import case_control_sample
+from edrisk.models.sampling import case_control_sample
 from edrisk.snapshots.frames import Snapshots
 from edrisk.study.firth import independent_columns, regress
 

@@ -8,10 +8,9 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from edrisk.core.progress import track
 from edrisk.features.diagnoses import DiagnosisReducer
 from edrisk.features.fuzzy import FuzzyEvaluator
-from edrisk.features.impute import ForestImputer
+from edrisk.features.impute import AMPLE_ROWS, ForestImputer
 from edrisk.features.inputs import Inputs
 from edrisk.features.prior import Prior
 from edrisk.features.recipe import Recipe
@@ -56,9 +55,17 @@ def join_recipe(snapshots: Snapshots, recipe: Recipe, completed: pl.DataFrame, e
     return Inputs(snapshots, recipe, recipe.fit(completed, components).join(completed, components), evaluator)
 
 
-def fit_inputs(snapshots: Snapshots, settings: Training, evaluator: FuzzyEvaluator, prior: Prior) -> Inputs:
-    """Fit a whole recipe on the snapshots, and return their inputs, which carry it."""
-    screen, imputer, completed = fit_imputation(snapshots, settings)
+def fit_inputs(
+    snapshots: Snapshots, settings: Training, evaluator: FuzzyEvaluator, prior: Prior, earlier: Recipe | None = None
+) -> Inputs:
+    """Fit a whole recipe on the snapshots, and return their inputs, which carry it.
+
+    An `earlier` recipe's screen and imputer are taken over, unless these snapshots have other variables to keep.
+    """
+    if earlier and earlier.screen.keeps_the_same(MissingnessScreen(settings.missing_limit).fit(snapshots)):
+        screen, imputer, completed = earlier.screen, earlier.imputer, earlier.complete(snapshots)
+    else:
+        screen, imputer, completed = fit_imputation(snapshots, settings)
     recipe = Recipe(screen, imputer, fit_reduction(snapshots, settings))
     return replace(join_recipe(snapshots, recipe, completed, evaluator), prior=prior)
 
@@ -66,12 +73,14 @@ def fit_inputs(snapshots: Snapshots, settings: Training, evaluator: FuzzyEvaluat
 def undersample(matrix: np.ndarray, y: np.ndarray, ratios: Iterable[int], seed: int) -> dict[int, np.ndarray]:
     """The rows kept at each ratio. A ratio that needs more controls than there are is left out."""
     cases = int(y.sum())
-    samples = {}
-    for ratio in track([ratio for ratio in ratios if ratio * cases <= len(y) - cases], "Undersampling"):
+    possible = [ratio for ratio in ratios if ratio * cases <= len(y) - cases]
+
+    def rows_at(ratio: int) -> np.ndarray:
         sampler = KMeansUnderSampler(sampling_strategy={0: ratio * cases}, random_state=seed)
         sampler.fit_resample(matrix, y)
-        samples[ratio] = sampler.sample_indices_
-    return samples
+        return sampler.sample_indices_
+
+    return dict(zip(possible, side_by_side(rows_at, possible, "Undersampling"), strict=True))
 
 
 def fit_candidates(
@@ -119,7 +128,9 @@ def refit(
     held_labels = held["has_event"].to_numpy()
     calibrators = {name: model.calibrator(held[name].to_numpy(), held_labels) for name, model in scorer.models.items()}
 
-    inputs = fit_inputs(everything, settings, evaluator, prior)
+    # Forests that had all the rows that they can use would learn nothing from more.
+    earlier = scorer.recipe if len(everything) - len(held) >= AMPLE_ROWS else None
+    inputs = fit_inputs(everything, settings, evaluator, prior, earlier)
     inputs = inputs.extended(more_events) if more_events else inputs
     y = inputs.snapshots.labels
     samples = _at_ratios(inputs.matrix, y, sorted(set(filter(None, scorer.ratios.values()))), settings.seed)
