@@ -24,6 +24,10 @@ FROM meant
 ANTI JOIN strays USING (source_table, source_row)
 WHERE reason IS NULL;
 
+-- DuckDB writes a table all over again if it loses a row in the transaction that made it.
+COMMIT;
+BEGIN;
+
 -- A value holds from when it was known until a later one for the same item and time of collection replaces it.
 -- Of two that were also known at the same time, the greater wins. Text never replaces a number.
 UPDATE measurements SET replaced_at = rivals.replaced_at, is_repeated = rivals.is_repeated

@@ -27,7 +27,7 @@ def clean(
     """
     longest_stay = site.longest_stay or conventions.longest_stay
     set_variables(db, as_of=as_of, window_start=window_start, longest_stay=longest_stay or SHORTEST_STAY_LIMIT)
-    # One transaction, so that a retried task starts from the raw rows again.
+    # A file is then flushed twice, and not after every statement.
     db.begin()
     clean_visits(db, site)
     longest_stay = longest_stay or stay_limit(db)

@@ -74,7 +74,7 @@ def _present_rules(run: Run, rules: Rules) -> Rules:
 
 
 def _back_to_extracted_rows(db: DuckDBPyConnection) -> None:
-    """Undo an attempt that was killed after its commit. Cleaning only adds tables, and rows to `rejects`."""
+    """Undo an attempt that was killed after a commit. Cleaning only adds tables, and rows to `rejects`."""
     db.execute(
         """CREATE TABLE IF NOT EXISTS extracted_rejects AS FROM rejects;
         CREATE TABLE IF NOT EXISTS extracted_tables AS SELECT table_name FROM duckdb_tables()
