@@ -4,11 +4,11 @@ CREATE OR REPLACE TEMP MACRO hours(later, earlier) AS (epoch_us(later) - epoch_u
 CREATE OR REPLACE TEMP MACRO steady(x) AS round(x, 9)::FLOAT;
 
 -- Each patient's course is joined by time, never visit to visit, so a frequent attender costs no more than their rows.
-CREATE OR REPLACE TEMP VIEW attendances AS
-SELECT patient, arrived_at, count(*) OVER (PARTITION BY patient ORDER BY arrived_at) AS n_so_far FROM visits;
-
 CREATE OR REPLACE TEMP VIEW snapshot_rows AS
 WITH
+    attendances AS (
+        SELECT patient, arrived_at, count(*) OVER (PARTITION BY patient ORDER BY arrived_at) AS n_so_far FROM visits
+    ),
     past AS (
         SELECT
             this.visit,
@@ -47,13 +47,20 @@ FROM moments
 JOIN visits USING (visit)
 JOIN past USING (visit);
 
+CREATE OR REPLACE TEMP MACRO known_results(results, from_snapshot, to_snapshot) AS TABLE
+SELECT *, hours(taken_at, moment) AS hour
+FROM moments
+JOIN query_table(results) USING (visit)
+WHERE snapshot BETWEEN from_snapshot AND to_snapshot
+    AND known_at <= moment AND (replaced_at IS NULL OR replaced_at > moment);
+
 -- The last-lab rule: of the results known, the latest collected. Cleaning leaves one per item and time of collection.
-CREATE OR REPLACE TEMP VIEW snapshot_values AS
+CREATE OR REPLACE TEMP MACRO courses(known) AS TABLE
 SELECT
     snapshot,
     item,
     arg_max(number, hour)::FLOAT AS number,
-    arg_max_null(bound, hour) FILTER (number IS NOT NULL) AS bound,
+    arg_max_null(bound, CASE WHEN number IS NOT NULL THEN hour END) AS bound,
     arg_max(category, hour) AS category,
     arg_min(number, hour)::FLOAT AS first,
     min(number)::FLOAT AS lowest,
@@ -61,16 +68,11 @@ SELECT
     steady(avg(number)) AS mean,
     steady(stddev_samp(number)) AS spread,
     CASE WHEN count(number) > 1 THEN steady(regr_slope(number, hour)) END AS slope,
-    steady(avg(number) FILTER (hour >= -6)) AS mean_6h,
-    steady(avg(number) FILTER (hour >= -24)) AS mean_24h,
+    steady(avg(CASE WHEN hour >= -6 THEN number END)) AS mean_6h,
+    steady(avg(CASE WHEN hour >= -24 THEN number END)) AS mean_24h,
     count(*)::FLOAT AS count,
     (-max(hour))::FLOAT AS hours_since
-FROM (
-    SELECT snapshot, item, number, bound, category, hours(taken_at, moment) AS hour
-    FROM moments
-    JOIN measurements USING (visit)
-    WHERE known_at <= moment AND (replaced_at IS NULL OR replaced_at > moment)
-)
+FROM query_table(known)
 GROUP BY snapshot, item;
 
 CREATE OR REPLACE TEMP VIEW snapshot_terms AS

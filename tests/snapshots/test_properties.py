@@ -2,10 +2,12 @@ import random
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from edrisk.schemas.source import TABLES
+from edrisk.snapshots import build
 from tests.snapshots.plain import plain_snapshots
-from tests.snapshots.timeline import at, fill_visit, random_timeline
+from tests.snapshots.timeline import LANDMARKS, OUTCOME, at, fill_visit, random_timeline
 
 SEEDS = range(4)
 LOOKS_AHEAD = ("has_event", "event_at", "departed_at")
@@ -37,6 +39,30 @@ def test_the_sql_agrees_with_plain_python(seed, tmp_path):
         assert built[key]["values"].keys() == plain["values"].keys(), key
         for item, course in plain["values"].items():
             assert {name: built[key]["values"][item][name] for name in course} == pytest.approx(course, abs=1e-4), key
+
+
+def test_a_training_finds_the_same_courses_as_a_night(tmp_path, monkeypatch):
+    world, chance = random_timeline(0), random.Random(0)
+    for visit in world.tables["emg_visit"]:
+        for _ in range(chance.randrange(5)):
+            taken = visit["arrived_at"] + chance.randrange(-30, 8)
+            item, value = (
+                chance.choice(["glucose", "unlisted"]),
+                chance.choice(["<2", ">30", "5.123", "HI", "negative"]),
+            )
+            world.lab(visit["visit_id"], item, value, taken, taken + chance.choice([0, 1, 4]))
+    with world.cleaned(tmp_path, 20_000) as db:
+        build.choose_landmarks(db, at(20_000), LANDMARKS, OUTCOME)
+        monkeypatch.setattr(build, "FEWEST_PER_REPEATED_VISIT", 100)
+        grouped = build.at_moments(db, "main").values
+        monkeypatch.setattr(build, "FEWEST_PER_REPEATED_VISIT", 0)
+        monkeypatch.setattr(build, "ROWS_AT_ONCE", 150)
+        in_bulk = build.at_moments(db, "main").values
+
+    assert all(
+        part[name].count() for _, part in grouped.group_by(pl.col("count") > 1) for name in ("bound", "category")
+    )
+    assert_frame_equal(in_bulk, grouped, check_exact=True, check_row_order=False)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

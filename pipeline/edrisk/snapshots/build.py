@@ -15,6 +15,8 @@ from edrisk.snapshots.moments import N_STRETCHES, any_hour_reach, timed
 
 # The aggregates take half a kilobyte per snapshot and item, and are also quicker while they fit the cache.
 ROWS_AT_ONCE = 10_000
+# With fewer snapshots per visit, as at night, finding the single results costs more than it saves.
+FEWEST_PER_REPEATED_VISIT = 2
 
 
 def records_events_after_departure(db: DuckDBPyConnection) -> bool:
@@ -72,16 +74,19 @@ def at_moments(db: DuckDBPyConnection, site: str) -> Snapshots:
 def in_batches(db: DuckDBPyConnection, site: str) -> Iterator[Snapshots]:
     """The snapshots of `at_moments`, ROWS_AT_ONCE at a time and each batch numbered from 0. There is always one."""
     rows, terms, number = rows_at_moments(db, site), db.sql("FROM snapshot_terms").pl(), pl.col("snapshot")
-    for first, values in zip(count(0, ROWS_AT_ONCE), values_in_batches(db, len(rows)), strict=False):
+    for first, values in zip(count(0, ROWS_AT_ONCE), values_in_batches(db, rows), strict=False):
         frames = (frame.filter(number.is_between(first, first + ROWS_AT_ONCE - 1)) for frame in (rows, values, terms))
         yield Snapshots(*(frame.with_columns(number - first) for frame in frames))
 
 
-def values_in_batches(db: DuckDBPyConnection, n_snapshots: int, columns: str = "*") -> Iterator[pl.DataFrame]:
-    """These columns of the snapshots' values, ROWS_AT_ONCE snapshots at a time. Call `rows_at_moments` first."""
-    for first in range(0, max(n_snapshots, 1), ROWS_AT_ONCE):
-        batch = f"snapshot BETWEEN {first} AND {first + ROWS_AT_ONCE - 1}"
-        yield db.sql(f"SELECT {columns} FROM snapshot_values WHERE {batch}").pl()
+def values_in_batches(db: DuckDBPyConnection, rows: pl.DataFrame, columns: str = "*") -> Iterator[pl.DataFrame]:
+    """These columns of the snapshots' values, ROWS_AT_ONCE snapshots at a time. `rows` are from `rows_at_moments`."""
+    query = "WITH known AS (FROM known_results(measurements, {batch})) SELECT {columns} FROM courses(known)"
+    if len(rows) >= FEWEST_PER_REPEATED_VISIT * max(rows["visit_id"].n_unique(), 1):
+        db.execute(read_sql("snapshots/repeated_visits"))
+        query = "SELECT {columns} FROM courses_of_repeated_visits({batch})"
+    for first in range(0, max(len(rows), 1), ROWS_AT_ONCE):
+        yield db.sql(query.format(columns=columns, batch=f"{first}, {first + ROWS_AT_ONCE - 1}")).pl()
 
 
 def rows_at_moments(db: DuckDBPyConnection, site: str) -> pl.DataFrame:
