@@ -26,11 +26,8 @@ from xlsxwriter import Workbook
 
 from benchmarks import hospitals
 from edrisk.core.output import print_table
-from edrisk.runner.begin import begin_history
-from edrisk.runner.execute import execute_all, finish
-from edrisk.schemas.stage_order import CHECK
 from edrisk.workspace.folder import Workspace
-from edrisk.workspace.training_data import all_snapshots
+from tests.pipeline import training_snapshots
 
 NIGHTS = 3
 VISIT_HEADERS = {
@@ -125,16 +122,6 @@ def edited_draft(case: Case, source: Path, root: Path) -> tuple[Workspace, int]:
     return workspace, sum(max(b - a, d - c) for kind, a, b, c, d in changes if kind != "equal")
 
 
-def snapshots(workspace: Workspace) -> list[pl.DataFrame]:
-    run = begin_history(workspace, hospitals.AFTER_EVERY_OUTCOME, "check")
-    try:
-        execute_all(CHECK, run)
-        found = all_snapshots(run)
-    finally:
-        finish(run)
-    return [frame.sort(pl.all()) for frame in (found.rows, found.values, found.terms)]
-
-
 def published(workspace: Workspace, nights: Sequence[str]) -> pl.DataFrame:
     for night in nights:
         hospitals.edrisk(workspace, "run", "--as-of", night)
@@ -153,8 +140,8 @@ def compare(folder: Path, visits: int | None, scratch: Path) -> dict[str, object
     long = hospitals.configure(scratch / "long", {"main": source}, case.horizon, case.landmarks)
     wide, n_edits = edited_draft(case, case.lay_out(tables, scratch), scratch / "wide")
 
-    expected = snapshots(long)
-    for found, frame in zip(snapshots(wide), expected, strict=True):
+    expected = training_snapshots(long, hospitals.AFTER_EVERY_OUTCOME)
+    for found, frame in zip(training_snapshots(wide, hospitals.AFTER_EVERY_OUTCOME), expected, strict=True):
         assert_frame_equal(found, frame, check_exact=True)
 
     last = chosen["arrived_at"][-1].replace(hour=2, minute=0)
