@@ -5,8 +5,10 @@ import sys
 import pytest
 
 from edrisk.core.errors import EdriskError
+from edrisk.settings import machine_memory
 from edrisk.settings.base import read_toml
 from edrisk.settings.config import Settings
+from edrisk.settings.resources import GB, Resources
 
 ASK = """
 import json, sys
@@ -40,3 +42,34 @@ def test_every_library_of_a_command_keeps_to_the_limits(tmp_path):
 def test_an_amount_that_cannot_be_kept_to_is_refused(memory, tmp_path):
     with pytest.raises(EdriskError, match=r"resources\.memory.*2 or more whole gigabytes"):
         read_toml(configure(tmp_path, f"memory = {memory}"), Settings)
+
+
+GIB = 2**30
+
+
+@pytest.mark.parametrize(
+    ("machine", "membership", "limits", "expected"),
+    [
+        (256 * GIB, None, {}, 8),
+        (int(15.5 * GIB), None, {}, 8),
+        (8 * GIB, "0::/", {"memory.max": "max"}, 4),
+        (64 * GIB, "0::/", {"memory.max": 6 * GIB}, 3),
+        (64 * GIB, "0::/", {"memory.max": GIB}, 2),
+        (64 * GIB, "0::/pod/worker", {"pod/memory.max": 8 * GIB, "pod/worker/memory.max": "max"}, 4),
+        (64 * GIB, "0::/pod/worker", {"other/memory.max": 4 * GIB}, 8),
+        # Docker with version 1 names the host's path, and mounts that group as the top.
+        (64 * GIB, "5:cpu:/\n4:memory:/docker/1f\n0::/", {"memory/memory.limit_in_bytes": 10 * GIB}, 5),
+        (12 * GIB, "4:memory:/", {"memory/memory.limit_in_bytes": 2**63 - 4096}, 6),
+    ],
+)
+def test_the_default_memory_follows_the_machine_or_container(
+    machine, membership, limits, expected, tmp_path, monkeypatch
+):
+    for name, text in (limits | ({"cgroup": membership} if membership else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(machine_memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(machine_memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": machine // 4096, "SC_PAGE_SIZE": 4096}.get)
+    assert Resources().memory == expected * GB
+    assert Resources(memory="20GB").memory == 20 * GB

@@ -15,6 +15,8 @@ FEWEST_CASES = 20
 MOST_PATIENTS_A_SIDE = 4_000
 _VISIT_COLUMNS = ("age", "triage_level", "hours_since_arrival", "visits_past_year", "days_since_visit")
 _EVERY = "any"
+# Ranking all subjects at once would take a gigabyte.
+_SUBJECT_GROUPS = 8
 
 
 def leaks_in_periods(by_period: Mapping[str, Snapshots], seed: int) -> pl.DataFrame:
@@ -36,8 +38,10 @@ def find_leaks(snapshots: Snapshots, seed: int) -> pl.DataFrame:
     totals = rows.group_by("landmark").agg(
         cases=y.sum().cast(float), controls=(~y).sum().cast(float), n=pl.col("patient").filter(y).n_unique()
     )
-    known = (
-        _inputs(sample)
+    inputs = _inputs(sample).with_columns(group=pl.col("subject").hash() % _SUBJECT_GROUPS).collect()
+    known = pl.concat(
+        inputs.lazy()
+        .filter(group=group)
         .join(rows, on="snapshot")
         .group_by("subject", "landmark")
         .agg(
@@ -47,7 +51,9 @@ def find_leaks(snapshots: Snapshots, seed: int) -> pl.DataFrame:
             ppv=(pl.col("weight") * y).sum() / pl.col("weight").sum(),
             n_patients=pl.col("patient").n_unique(),
         )
-    )
+        .collect()
+        for group in range(_SUBJECT_GROUPS)
+    ).lazy()
     k1, k0, n1, n0 = map(pl.col, ("known_cases", "known_controls", "cases", "controls"))
     wins = pl.col("rank_sum") - k1 * (k1 + 1) / 2
     # As a tree would, take the values in whichever direction, and the missing ones at whichever end, separates best.

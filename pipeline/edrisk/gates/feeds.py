@@ -16,6 +16,8 @@ from edrisk.runtime.engine import lookups, set_variables
 from edrisk.schemas.profile import FeedProfile, Profile
 
 STEP, SLOTS = 3, 56
+# A whole year's periods at once would take over a gigabyte.
+ENDINGS_AT_ONCE = 600
 # No row is taken as certain, so that a few patients without one never stop a night.
 HIGHEST_CHANCE, LOWEST_CHANCE = 0.9, 0.02
 # Kinds of visit that the history has fewer of are not judged.
@@ -54,7 +56,9 @@ def learn_feeds(db: DuckDBPyConnection, stretch: Stretch) -> dict[str, FeedProfi
 
     It replays the history as if a night had run every three hours.
     """
-    counts = _counts(db, range(int(stretch.hours - 24) // STEP))
+    endings = range(int(stretch.hours - 24) // STEP)
+    starts = range(0, max(len(endings), 1), ENDINGS_AT_ONCE)
+    counts = pl.concat(_counts(db, endings[start : start + ENDINGS_AT_ONCE]) for start in starts)
     chances = (
         counts.group_by("feed", "kind")
         .agg(pl.sum("visits"), chance=(pl.sum("hits") / pl.sum("visits")).clip(upper_bound=HIGHEST_CHANCE).round(2))

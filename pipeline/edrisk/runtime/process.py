@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 
 
 def tune_process() -> None:
@@ -12,6 +13,7 @@ def tune_process() -> None:
     # Nor is it worth taking them apart at the end.
     atexit.register(gc.freeze)
     calm_idle_threads()
+    return_idle_memory()
 
 
 def calm_idle_threads() -> None:
@@ -20,3 +22,12 @@ def calm_idle_threads() -> None:
     By default they spin for milliseconds, which takes cores from other runs on the same worker.
     """
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+
+
+def return_idle_memory() -> None:
+    """Make Polars give back what it has freed, unless the user has set its allocator. Call it before importing Polars.
+
+    By itself it does so only while it is at work, so the boosters and DuckDB would find hundreds of megabytes taken.
+    """
+    if sys.platform == "linux":
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:true,muzzy_decay_ms:0")

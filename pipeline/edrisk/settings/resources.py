@@ -6,20 +6,29 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, PlainSerializer
 
 from edrisk.settings.base import Section
+from edrisk.settings.machine_memory import available_bytes
 
 GB = 10**9
+# More would lengthen a long history's training, and give it another model on each larger machine.
+_LEAST_GB, _MOST_GB_BY_DEFAULT = 2, 8
 
 
 def _parse_memory(text: object) -> int:
     match = re.fullmatch(r"(\d{1,4}) ?GB", str(text).strip(), re.IGNORECASE)
-    if not match or int(match[1]) < 2:
+    if not match or int(match[1]) < _LEAST_GB:
         raise ValueError(f'{text!r} is not an amount of memory; write 2 or more whole gigabytes, such as "8GB"')
     return int(match[1]) * GB
+
+
+def _default_memory() -> int:
+    """Half of what there is, which leaves room for a night or a watcher beside a training."""
+    return min(max(round(available_bytes() / 2 / GB), _LEAST_GB), _MOST_GB_BY_DEFAULT) * GB
 
 
 class Resources(Section):
     """The table [resources]: `memory` in bytes, and the most `threads`. Without that, each library chooses."""
 
-    # Not the machine's own size, so that the same data gives the same model everywhere.
-    memory: Annotated[int, BeforeValidator(_parse_memory), PlainSerializer(lambda size: f"{size // GB}GB")] = 8 * GB
+    memory: Annotated[int, BeforeValidator(_parse_memory), PlainSerializer(lambda size: f"{size // GB}GB")] = Field(
+        default_factory=_default_memory
+    )
     threads: int | None = Field(default=None, ge=1, le=1024)
