@@ -15,7 +15,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -112,14 +112,17 @@ CASES = {
 def edited_draft(case: Case, source: Path, root: Path) -> tuple[Workspace, int]:
     """The workspace, and how many lines of its draft were changed or added."""
     subprocess.run([Path(sys.executable).with_name("edrisk"), "init", root, "--source", source], check=True)
-    workspace = Workspace(root)
+    return Workspace(root), edit_draft(case, Workspace(root))
+
+
+def edit_draft(case: Case, workspace: Workspace) -> int:
     text = draft = workspace.config.read_text(encoding="utf-8")
     for old, new in {**case.edits, '^horizon = ".*"': f'horizon = "{case.horizon}"'}.items():
         text = re.sub(f"(?m){old}", new, text)
     workspace.config.write_text(text, encoding="utf-8")
     assert not re.search("(?m)^select", text)
     changes = difflib.SequenceMatcher(None, draft.splitlines(), text.splitlines()).get_opcodes()
-    return workspace, sum(max(b - a, d - c) for kind, a, b, c, d in changes if kind != "equal")
+    return sum(max(b - a, d - c) for kind, a, b, c, d in changes if kind != "equal")
 
 
 def published(workspace: Workspace, nights: Sequence[str]) -> pl.DataFrame:
@@ -129,14 +132,19 @@ def published(workspace: Workspace, nights: Sequence[str]) -> pl.DataFrame:
     return pl.read_csv(StringIO(hospitals.edrisk(workspace, "sql", query, "--format", "csv")), infer_schema=False)
 
 
-def compare(folder: Path, visits: int | None, scratch: Path) -> dict[str, object]:
-    """Raises AssertionError if the layouts differ."""
-    case = CASES[folder.name]
+def first_visits(folder: Path, visits: int | None, target: Path) -> Tables:
+    """The tables of a warehouse's first so many visits, which are also written into the target folder."""
     path = next(folder.glob("emg_visit.*"))
     everyone = pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path, try_parse_dates=True)
-    chosen = everyone.sort("arrived_at").slice(0, visits)
-    source = hospitals.write_part(folder, chosen["visit_id"], scratch / "tables")
-    tables = {path.stem: pl.read_parquet(path) for path in source.iterdir()}
+    hospitals.write_part(folder, everyone.sort("arrived_at").slice(0, visits)["visit_id"], target)
+    return {path.stem: pl.read_parquet(path) for path in target.iterdir()}
+
+
+def compare(folder: Path, visits: int | None, scratch: Path) -> dict[str, object]:
+    """Raises AssertionError if the layouts differ."""
+    case, source = CASES[folder.name], scratch / "tables"
+    tables = first_visits(folder, visits, source)
+    arrivals = tables["emg_visit"]["arrived_at"]
     long = hospitals.configure(scratch / "long", {"main": source}, case.horizon, case.landmarks)
     wide, n_edits = edited_draft(case, case.lay_out(tables, scratch), scratch / "wide")
 
@@ -144,7 +152,7 @@ def compare(folder: Path, visits: int | None, scratch: Path) -> dict[str, object
     for found, frame in zip(training_snapshots(wide, hospitals.AFTER_EVERY_OUTCOME), expected, strict=True):
         assert_frame_equal(found, frame, check_exact=True)
 
-    last = chosen["arrived_at"][-1].replace(hour=2, minute=0)
+    last = datetime.fromisoformat(str(arrivals.max())).replace(hour=2, minute=0)
     nights = [(last - timedelta(days)).isoformat() for days in range(NIGHTS, 0, -1)]
     hospitals.edrisk(long, "train", "--as-of", nights[0])
     if not (long.models / "promotions.jsonl").exists():
@@ -156,7 +164,7 @@ def compare(folder: Path, visits: int | None, scratch: Path) -> dict[str, object
     assert_frame_equal(published(wide, nights), risks)
     return {
         "warehouse": folder.name,
-        "visits": len(chosen),
+        "visits": len(arrivals),
         "lines edited": n_edits,
         "equal snapshots": len(expected[0]),
         "equal values": len(expected[1]),

@@ -1,6 +1,6 @@
 """Runs edrisk and its peers in turn, on the same data and cores, and prints each ratio with its quality.
 
-python -m benchmarks.speed [NAME ...] [--data FOLDER] [--json FILE] [--tiny]
+python -m benchmarks.speed [NAME ...] [--data FOLDER] [--json FILE] [--trials N] [--scale X] [--tiny] [--unsampled]
 """
 
 import argparse
@@ -19,6 +19,7 @@ BENCHMARKS = (
     "imputation",
     "undersampling",
     "recipe",
+    "stack",
     "snapshots",
     "extraction",
     "nights",
@@ -26,6 +27,8 @@ BENCHMARKS = (
     "watch",
     "delivery",
     "training",
+    "memory",
+    "commands",
     "dags",
     "million",
 )
@@ -44,8 +47,11 @@ def show(finding: Finding) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
-    parser.add_argument("--data", type=Path, help="the folder that holds physionet2012 and nhamcs")
+    parser.add_argument("--data", type=Path, help="the folder that holds the public warehouses")
     parser.add_argument("--json", type=Path, default=Path("speed.json"), help="default: speed.json")
+    parser.add_argument("--trials", type=int, default=2, help="of edrisk and of each peer; default: 2")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the synthetic cohorts' visits")
+    parser.add_argument("--unsampled", action="store_true", help="million compares its sample with all the visits")
     parser.add_argument("--tiny", action="store_true", help="only show that the benchmarks work")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
@@ -53,10 +59,12 @@ def main() -> None:
     machine = {"cores": os.cpu_count(), "platform": platform.platform(), "python": platform.python_version()}
     findings = []
     with TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), arguments.tiny, arguments.data)
+        bench = Bench(
+            Path(scratch), arguments.tiny, arguments.data, arguments.trials, arguments.scale, arguments.unsampled
+        )
         for name in arguments.names or BENCHMARKS:
             for finding in resolve_name(f"benchmarks.speed.{name}:measure")(bench):
-                finding = replace(finding, target=None) if arguments.tiny else finding
+                finding = replace(finding, target=None) if arguments.tiny or arguments.scale != 1 else finding
                 show(finding)
                 findings.append({"benchmark": name, **asdict(finding), "is_met": finding.is_met})
                 results = {"machine": machine, "is_tiny": arguments.tiny, "findings": findings}

@@ -1,13 +1,13 @@
 """The warehouses that the papers' steps are timed on, and their snapshots."""
 
 import json
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Literal
 
 from benchmarks.accuracy import WAREHOUSES
 from benchmarks.speed.harness import Bench
@@ -31,17 +31,19 @@ class Cohort:
     folder: Path
     landmarks: tuple[str, ...]
     horizon: str = "72h"
+    # Further lines of edrisk.toml.
+    settings: str = ""
 
     def workspace(self, scratch: Path) -> Workspace:
         workspace = Workspace(Path(mkdtemp(dir=scratch)))
         workspace.config.write_text(
             f"sources.main.location = {json.dumps(str(self.folder.resolve()))}\n"
-            f'outcome.horizon = "{self.horizon}"\ntraining.landmarks = {json.dumps(self.landmarks)}\n'
+            f'outcome.horizon = "{self.horizon}"\ntraining.landmarks = {json.dumps(self.landmarks)}\n{self.settings}\n'
         )
         return workspace
 
-    def landmarked(self, scratch: Path) -> Run:
-        run = begin_history(self.workspace(scratch), UNTIL)
+    def landmarked(self, scratch: Path, kind: Literal["train", "check"] = "train") -> Run:
+        run = begin_history(self.workspace(scratch), UNTIL, kind)
         execute_all(CHECK, run)
         return run
 
@@ -49,10 +51,11 @@ class Cohort:
         return all_snapshots(self.landmarked(scratch))
 
 
-def synthetic(bench: Bench, visits: int, *landmarks: str) -> Cohort:
-    folder = bench.scratch / f"{visits} visits"
+def synthetic(bench: Bench, visits: int, *landmarks: str, seed: int = SEED) -> Cohort:
+    visits = round(visits * bench.scale)
+    folder = bench.scratch / f"{visits} visits of seed {seed}"
     if not folder.exists():
-        warehouse.write(warehouse.generate(visits, SEED, until=UNTIL.replace(tzinfo=None)), folder)
+        warehouse.write(warehouse.generate(visits, seed, until=UNTIL.replace(tzinfo=None)), folder)
     return Cohort(f"{visits:,} synthetic visits", folder, landmarks or ("30m", "2h", "6h", "24h", "departure"))
 
 
@@ -63,11 +66,8 @@ def demo(bench: Bench) -> Cohort:
 
 def public(bench: Bench, name: str) -> Iterator[Cohort]:
     """Nothing, where no public data was given."""
-    if not bench.data:
-        print(f"{name} is left out: --data names no folder.", file=sys.stderr)
-    elif not bench.is_tiny:
-        landmark, horizon = WAREHOUSES[name]
-        yield Cohort(name, bench.data / name, (landmark,), horizon)
+    horizon, landmarks = WAREHOUSES[name]
+    return (Cohort(name, folder, tuple(landmarks), horizon) for folder in bench.public(name))
 
 
 @cache

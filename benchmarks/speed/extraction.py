@@ -47,7 +47,9 @@ def with_pandas(url: str, scratch: Path, copies: int) -> Callable[[], int]:
 
 
 def read(bench: Bench, contestant: str, url: str, copies: int = 1) -> Reading:
-    usage = process(sys.executable, "-m", __name__, contestant, url, bench.scratch, copies, trials=bench.size(2, 1))
+    usage = process(
+        sys.executable, "-m", __name__, contestant, url, bench.scratch, copies, trials=bench.size(bench.trials, 1)
+    )
     seconds, rows = json.loads(usage.output.splitlines()[-1])
     return Reading(seconds, usage.peak_gb, rows)
 

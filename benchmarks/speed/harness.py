@@ -3,12 +3,13 @@
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
 EDRISK = Path(sys.executable).with_name("edrisk")
 # A process inherits its parent's peak memory, so a small one stands between.
 _WATCH = """
@@ -28,9 +29,21 @@ class Bench:
     is_tiny: bool
     # The folder of public warehouses, if one was given.
     data: Path | None
+    # How often edrisk and its peer each run in a `race`.
+    trials: int = 2
+    # Multiplies the visits of the synthetic cohorts.
+    scale: float = 1
+    is_unsampled: bool = False
 
     def size(self, full: T, tiny: T) -> T:
         return tiny if self.is_tiny else full
+
+    def public(self, name: str) -> Iterator[Path]:
+        """The folder of a public warehouse, or nothing where none was given."""
+        if not self.data:
+            print(f"{name} is left out: --data names no folder.", file=sys.stderr)
+        elif not self.is_tiny:
+            yield self.data / name
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,33 @@ def timed(work: Callable[[], T], trials: int = 1) -> tuple[float, T]:
         result = work()
         seconds.append(time.perf_counter() - began)
     return min(seconds), result
+
+
+@dataclass(frozen=True)
+class Race(Generic[T, U]):
+    """The last results of edrisk and of its peer, and the least wall and CPU seconds of each, in that order."""
+
+    ours: T
+    theirs: U
+    wall: list[float]
+    cpu: list[float]
+
+    def finding(self, work: str, peer: str, target: float, quality: dict[str, float], is_kept: bool) -> Finding:
+        seconds = dict(zip(("edrisk", "peer", "edrisk's CPU", "peer's CPU"), self.wall + self.cpu, strict=True))
+        figure = self.wall[1] / self.wall[0]
+        return Finding(f"{work}, against {peer}", figure, "× as fast", target, seconds, quality, is_kept)
+
+
+def race(bench: Bench, ours: Callable[[], T], theirs: Callable[[], U]) -> Race[T, U]:
+    """They take turns, equally often, so that a busy moment of the machine is as likely to meet either."""
+    wall, cpu, results = [float("inf")] * 2, [float("inf")] * 2, {}
+    for _ in range(bench.size(bench.trials, 1)):
+        results.clear()
+        for side, work in enumerate((ours, theirs)):
+            began = time.process_time()
+            seconds, results[side] = timed(work)
+            wall[side], cpu[side] = min(wall[side], seconds), min(cpu[side], time.process_time() - began)
+    return Race(results[0], results[1], wall, cpu)
 
 
 class Usage(NamedTuple):

@@ -36,9 +36,10 @@ def contest(bench: Bench, cohort: cohorts.Cohort, every: int) -> Iterator[Findin
     frame, sample = table.to_pandas(), [*_of_kind(table, pl.Float32)[::every], *_of_kind(table, pl.Enum)[::every]]
     frame = frame.apply(lambda column: column.cat.as_unordered() if column.dtype == "category" else column)
 
-    ours, by_us = timed(lambda: ForestImputer().fit(table).transform(table), bench.size(3, 1))
-    mice, by_mice = timed(lambda: _miceforest(frame), bench.size(2, 1))
-    forests, by_forests = timed(lambda: paper.Imputer().fit(frame, sample, bench.size(paper.TREES, 1)).transform(frame))
+    trials, trees = bench.size(bench.trials, 1), bench.size(paper.TREES, 1)
+    ours, by_us = timed(lambda: ForestImputer().fit(table).transform(table), trials)
+    mice, by_mice = timed(lambda: _miceforest(frame), trials)
+    forests, by_forests = timed(lambda: paper.Imputer().fit(frame, sample, trees).transform(frame), trials)
     forests *= frame.count().sum() / frame[sample].count().sum()
 
     def quality(name: str, completed: pl.DataFrame, variables: list[str]) -> dict[str, float]:

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.speed import cohorts
-from benchmarks.speed.harness import Bench, Finding, timed
+from benchmarks.speed.harness import Bench, Finding, race
 from benchmarks.speed.peers import paper
 from edrisk.core import resources
 from edrisk.features.fuzzy import FuzzyEvaluator
@@ -33,15 +33,13 @@ def measure(bench: Bench) -> Iterator[Finding]:
         scores = (model.fit(*rows).decision_function(held_matrix) for rows in samples for model in models)
         return float(np.mean([roc_auc_score(held.labels, each) for each in scores]))
 
-    ours, kept = timed(lambda: fit.undersample(matrix, y, paper.RATIOS, seed=0), 3)
-    theirs, centres = timed(lambda: paper.undersample(matrix, y))
+    done = race(bench, lambda: fit.undersample(matrix, y, paper.RATIOS, seed=0), lambda: paper.undersample(matrix, y))
+    kept, centres = done.ours, done.theirs
     own, other = auroc((matrix[rows], y[rows]) for rows in kept.values()), auroc(centres.values())
-    yield Finding(
-        f"Undersampling {(y == 0).sum():,} controls of {cohort.name} at {len(kept)} ratios, against ClusterCentroids",
-        theirs / ours,
-        "× as fast",
+    yield done.finding(
+        f"Undersampling {(y == 0).sum():,} controls of {cohort.name} at {len(kept)} ratios",
+        "ClusterCentroids",
         10,
-        {"edrisk": ours, "ClusterCentroids": theirs},
         {"mean AUROC, edrisk": own, "mean AUROC, ClusterCentroids": other},
         own >= other - TOLERANCE,
     )

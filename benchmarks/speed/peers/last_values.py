@@ -7,7 +7,8 @@ import polars as pl
 
 
 def in_pandas(moments: Path, results: Path) -> pd.DataFrame:
-    rows = pd.read_parquet(moments).merge(pd.read_parquet(results).dropna(subset="number"), on="visit")
+    numbers = pd.read_parquet(results, columns=["visit", "item", "taken_at", "known_at", "replaced_at", "number"])
+    rows = pd.read_parquet(moments, columns=["snapshot", "visit", "moment"]).merge(numbers.dropna(subset="number"))
     rows = rows[(rows["known_at"] <= rows["moment"]) & ~(rows["replaced_at"] <= rows["moment"])]
     last = rows.sort_values("taken_at").drop_duplicates(["snapshot", "item"], keep="last")
     return last[["snapshot", "item", "number"]]
