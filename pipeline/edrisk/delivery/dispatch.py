@@ -50,6 +50,7 @@ def deliver(
     keep_files_private()
     destinations, settings = chosen(workspace, names), workspace.settings()
     outbox.enrol(workspace, settings)
+    outbox.note_stalls(workspace, settings)
     unraised: list[EdriskError] = []
     for site in settings.sources if destinations else ():
         # A run may have been killed between publishing and raising its alerts.

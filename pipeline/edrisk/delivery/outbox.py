@@ -1,6 +1,7 @@
 """Each webhook's queue: the sites' notices and stops that come after its cursor. Nothing here touches the network."""
 
 import logging
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -13,10 +14,15 @@ from edrisk.delivery import stops
 from edrisk.runtime import clock
 from edrisk.settings.config import Settings
 from edrisk.workspace import locks, published, records
-from edrisk.workspace.folder import Workspace
+from edrisk.workspace.folder import Workspace, is_tick
+from edrisk.workspace.ticks import health
 
 log = logging.getLogger("edrisk")
 _CURSOR = "sent.json"
+_STALLED = (
+    "Watching has stalled, so the risks are going stale and no alert comes. "
+    "The source may hang, or the watcher may have been killed."
+)
 
 
 class Position(BaseModel):
@@ -82,13 +88,42 @@ def note_end(workspace: Workspace, run_id: str) -> None:
     # As in site_status, a run for an earlier as-of says nothing about the current risks.
     if record.status != "done" and next(published.tables(workspace, site, record.as_of, clock.now()), None):
         return
-    _queue(workspace, stops.outcome_of(workspace, record))
+    outcome = stops.outcome_of(workspace, record)
+    # Staff would take a night's recovery to mean that alerts come again.
+    if not (outcome.cause or is_tick(run_id)) and _stalled(workspace, site):
+        outcome = outcome._replace(cause=_STALLED, message=_STALLED)
+    _queue(workspace, outcome)
 
 
 def note_end_of_watching(workspace: Workspace, site: str, last_as_of: datetime) -> None:
     """Queue a stop for each webhook, whose receiver could not otherwise tell this from a quiet department."""
     message = "Watching was ended, so no alert will come until it is started again."
-    _queue(workspace, stops.Outcome(site, f"{site} {clock.now()}", last_as_of, True, message, message))
+    _queue(workspace, _silence(site, last_as_of, message, message))
+
+
+def note_killed_watcher(workspace: Workspace, site: str) -> None:
+    """As `note_end_of_watching`, for a process that has outlived the site's watcher."""
+    if (word := health.read(workspace, site)) and not word.has_ended:
+        message = "The watcher was killed, so no alert will come until it is started again."
+        _queue(workspace, _silence(site, word.as_of, _STALLED, message))
+
+
+def note_stalls(workspace: Workspace, settings: Settings) -> None:
+    """Queue a stop for each site whose ticks have ceased without a word, unless it is known to have stopped."""
+    for site in settings.sources if _enrolled(workspace) else ():
+        # A full disk must not hold up the alerts that wait.
+        with suppress(OSError):
+            if word := _stalled(workspace, site):
+                _queue(workspace, _silence(site, word.as_of, _STALLED, _STALLED)._replace(is_inferred=True))
+
+
+def _stalled(workspace: Workspace, site: str) -> health.Health | None:
+    word = health.read(workspace, site)
+    return word if word and word.is_stalled(clock.now()) else None
+
+
+def _silence(site: str, last_as_of: datetime, cause: str, message: str) -> stops.Outcome:
+    return stops.Outcome(site, f"{site} {clock.now()}", last_as_of, True, cause, message)
 
 
 def _queue(workspace: Workspace, outcome: stops.Outcome) -> None:

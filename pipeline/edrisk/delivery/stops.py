@@ -10,7 +10,7 @@ from edrisk.core import damage, redaction
 from edrisk.core.storage import read_as, write_json
 from edrisk.reports.ledger import read_checks
 from edrisk.workspace import alerts
-from edrisk.workspace.folder import Workspace
+from edrisk.workspace.folder import Workspace, is_tick
 from edrisk.workspace.records import Record
 
 
@@ -49,7 +49,10 @@ def last_notice(workspace: Workspace, site: str, after: int = 0) -> int:
 
 
 class Outcome(NamedTuple):
-    """How a site's scoring turned out. The `cause` is empty where it published, and the same while a fault lasts."""
+    """How a site's scoring turned out. The `cause` is empty where it published, and the same while a fault lasts.
+
+    One that `is_inferred` from the silence after its as-of gives way to whatever a run has said.
+    """
 
     site: str
     run_id: str
@@ -57,6 +60,7 @@ class Outcome(NamedTuple):
     is_due: bool
     cause: str
     message: str | None
+    is_inferred: bool = False
 
 
 def outcome_of(workspace: Workspace, record: Record) -> Outcome:
@@ -72,6 +76,8 @@ def add(workspace: Workspace, name: str, outcome: Outcome, notice_sent: int, n_s
     stops = read(workspace, name, outcome.site)
     last, is_published = stops[-1] if stops else None, not outcome.cause
     if outcome.cause == (last.cause if last else ""):
+        return
+    if outcome.is_inferred and last and (last.cause or (is_tick(last.run_id) and last.as_of > outcome.as_of)):
         return
     # Filling a gap does not mend the stopped run after it.
     if is_published and last and last.is_due and outcome.as_of < last.as_of:

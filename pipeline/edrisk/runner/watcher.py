@@ -17,8 +17,8 @@ from edrisk.analysts.catalog import has_episodes
 from edrisk.core import redaction
 from edrisk.core.errors import Busy, EdriskError, SourceUnavailable
 from edrisk.delivery import outbox
-from edrisk.delivery.background import Courier
 from edrisk.runner import execute
+from edrisk.runner.couriers import Couriers
 from edrisk.runner.tick import Tick
 from edrisk.runtime import clock, limits
 from edrisk.schemas.stage_order import Stage
@@ -70,7 +70,7 @@ class Watcher:
         self.errors: dict[type, EdriskError] = {}
         self._is_ending, self._has_news = False, threading.Event()
         self._held, self._chores_at, self._chores = ExitStack(), -float("inf"), threading.Lock()
-        self._courier, self._has_episodes = Courier(workspace), False
+        self._couriers, self._has_episodes = Couriers(workspace), False
 
     @property
     def every(self) -> timedelta:
@@ -90,6 +90,9 @@ class Watcher:
         with self._held, _stages_quietened():
             for name in self._names():
                 self._claim(name)
+            # Before the first tick, which would hide that an earlier watcher was killed.
+            outbox.note_stalls(self._workspace, self._settings)
+            self._couriers.wake(self._settings.deliver)
             _warm_up(self._stages)
             while not self._is_ending and self._start_due_ticks():
                 self._has_news.wait(min(_LOOK_AGAIN, (self._due() + self.every - clock.now()).total_seconds()))
@@ -181,6 +184,8 @@ class Watcher:
 
     def _tell(self, site: _Site, tick: Tick, line: dict[str, Any]) -> None:
         """Log the tick, and leave word of it for the health check and the front page."""
+        if not self._fault:
+            self._couriers.wake(self._settings.deliver, "" if self._replay else tick.site)
         word = health.Health(
             status=line["status"],
             message=line.get("message"),
@@ -191,8 +196,6 @@ class Watcher:
             has_raised_alerts=line["status"] != "published"
             or alerts.have_reached(self._workspace, tick.site, tick.as_of),
         )
-        if not self._fault:
-            self._courier.wake(list(self._settings.deliver))
         last, site.last_word = site.last_word, word
         is_news = not last or last.model_dump(include=_NEWS) != word.model_dump(include=_NEWS)
         log.info("%s", _in_a_line(tick, line, time.monotonic() - site.began))
@@ -240,9 +243,7 @@ class Watcher:
                     health.write(self._workspace, name, site.last_word.model_copy(update={"has_ended": True}))
                 with execute.only_warning("The webhooks could not be told that watching has ended."):
                     outbox.note_end_of_watching(self._workspace, name, site.last_word.as_of)
-        if not (self._replay or self._fault):
-            self._courier.wake([name for name, destination in self._settings.deliver.items() if destination.is_webhook])
-        self._courier.close(left_of(_DELIVERIES_END_BY) if self._is_ending else _LAST_DELIVERY)
+        self._couriers.close(left_of(_DELIVERIES_END_BY) if self._is_ending else _LAST_DELIVERY)
         # In a thread, since another process may be writing the pages.
         last = threading.Thread(target=execute.refresh_reports, args=(self._workspace,), daemon=True)
         last.start()

@@ -1,5 +1,6 @@
 """Each watched site's last word, in a small file that a health check reads without the heavy libraries."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
@@ -27,12 +28,16 @@ class Health(BaseModel):
     has_ended: bool = False
     has_raised_alerts: bool = True
 
+    def is_stalled(self, now: datetime) -> bool:
+        """Whether ticks have ceased to end, although nobody ended the watcher."""
+        return not self.has_ended and now > self.finished_at + 2 * timedelta(seconds=self.every_seconds) + _GRACE
+
     def verdict(self, timezone: str, now: datetime) -> tuple[bool, str]:
         """Whether the site is being scored, and a sentence that says so."""
         last = f"tick of {clock.show(self.as_of, timezone)}"
         if self.has_ended:
             return False, f"Watching was ended after the {last}."
-        if now > self.finished_at + 2 * timedelta(seconds=self.every_seconds) + _GRACE:
+        if self.is_stalled(now):
             return False, f"Watching has stalled: nothing has come since the {last}."
         if self.status == "stopped":
             return False, f"Watching gives no new risks: a gate stopped the {last} ({self.failed_checks})."
@@ -56,6 +61,13 @@ def sites(workspace: Workspace) -> list[str]:
 def write(workspace: Workspace, site: str, health: Health) -> None:
     """Replace the site's last word."""
     write_json(_path(workspace, site), health.model_dump(mode="json"))
+
+
+def read(workspace: Workspace, site: str) -> Health | None:
+    """The site's last word. None if it was never watched, or if the file is damaged."""
+    with suppress(FileNotFoundError, EdriskError):
+        return read_as(_path(workspace, site), Health)
+    return None
 
 
 def verdict(workspace: Workspace, site: str, timezone: str) -> tuple[bool, str] | None:
