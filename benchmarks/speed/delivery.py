@@ -1,8 +1,9 @@
-"""`edrisk deliver` to each database: a year of generated nights at once, and then one night more."""
+"""`edrisk deliver` to each database: a year of generated nights at once, and then one night more. Then a watcher's."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+from benchmarks.speed import watched_delivery
 from benchmarks.speed.harness import EDRISK, Bench, Finding, process
 from benchmarks.speed.views import N_VISITS, add_night
 from edrisk.workspace import alerts
@@ -32,3 +33,4 @@ def measure(bench: Bench) -> Iterator[Finding]:
             yield Finding(work, max(seconds.values()), "s", None, seconds, quality, counts == {nights * N_VISITS})
             add_night(workspace, "site0", nights)
             nights += 1
+    yield from watched_delivery.measure(bench)

@@ -1,19 +1,25 @@
 """Delivery as the commands and the watcher do it."""
 
 import shutil
+import subprocess
+import sys
 from contextlib import closing
 from datetime import timedelta
 
+import psutil
 import pytest
 
 from edrisk.commands.check.destinations import check_destinations
 from edrisk.commands.health import health
+from edrisk.runtime import clock
 from edrisk.workspace import alerts, published
+from edrisk.workspace.ticks.health import Health, read, write
 from tests.delivery.receiver import Receiver
 from tests.delivery.ward import add_destination, assert_equals_the_views, deliver, edit_settings, front_page, rows, run
 from tests.demo_site import LAST_NIGHT
+from tests.drills.stack import REPOSITORY
 from tests.stored_runs import day
-from tests.watch.ticks import night, supply, tick, until, watching
+from tests.watch.ticks import STEP, at, has_ended, night, supply, tick, until, watching
 
 pytestmark = pytest.mark.slow
 
@@ -35,6 +41,37 @@ def test_ticks_and_a_night_in_place_of_one_arrive_and_repeated_stops_are_one_mes
         "The lab feed is empty.",
         None,
     ]
+
+
+def leave_word(workspace, number, intervals_ago, **more):
+    """As a watcher does after that tick."""
+    finished_at = clock.now() - intervals_ago * STEP
+    word = Health(as_of=at(number), status="published", finished_at=finished_at, every_seconds=STEP.seconds, **more)
+    write(workspace, "main", word)
+
+
+def test_any_delivery_tells_once_that_ticks_have_ceased_and_only_a_tick_recovers(workspace, receiver):
+    def told():
+        deliver(workspace)
+        return [message["type"].removeprefix("site.") for message in receiver.taken]
+
+    add_destination(workspace, "pager", receiver.url)
+    tick(workspace, 0, {"a": 0.01})
+    leave_word(workspace, 0, 2)
+    assert told() == []
+    leave_word(workspace, 0, 3, has_ended=True)
+    assert told() == []
+    leave_word(workspace, 0, 3)
+    assert told() == told() == ["stopped"]
+    assert "going stale" in receiver.taken[0]["reason"]
+    night(workspace, 3, {"a": 0.01})
+    assert told() == ["stopped"]
+    # The tick has published, and its watcher has yet to say so.
+    tick(workspace, 4)
+    assert told() == ["stopped", "recovered"]
+    tick(workspace, 5, "down")
+    leave_word(workspace, 5, 3)
+    assert told() == ["stopped", "recovered", "stopped"]
 
 
 def test_alerts_that_cannot_be_stored_leave_every_destination_behind_and_fail_the_health_check(ward, receiver, capsys):
@@ -84,6 +121,41 @@ def test_the_watcher_delivers_and_ticks_on_while_a_destination_hangs(workspace, 
     deliver(workspace, names=["pager"])
     assert [message["type"] for message in receiver.taken] == ["site.stopped", "site.recovered", "site.stopped"]
     assert receiver.taken[-1]["reason"].startswith("Watching was ended")
+
+
+@pytest.mark.drill
+def test_the_pager_hears_of_a_source_that_hangs_and_of_a_watcher_that_is_killed(workspace, receiver):
+    def reason(number):
+        return until(lambda: receiver.messages[number:])[0]["reason"]
+
+    add_destination(workspace, "pager", receiver.url)
+    # An earlier watcher was killed with its couriers.
+    tick(workspace, 0, {"a": 0.01})
+    leave_word(workspace, 0, 3)
+    program = "import sys; from tests.watch.ticks import *; from edrisk.workspace.folder import Workspace; "
+    program += "Watcher(STAGES, Workspace(sys.argv[1]), every=timedelta(seconds=1)).watch()"
+    with subprocess.Popen([sys.executable, "-c", program, workspace.root], cwd=REPOSITORY) as watcher:
+        try:
+            assert "stalled" in reason(0)
+            assert reason(1) is None
+            (first,) = psutil.Process(watcher.pid).children()
+            first.kill()
+            until(lambda: set(psutil.Process(watcher.pid).children()) - {first})
+
+            supply(workspace, "hung")
+            until(lambda: clock.now() - read(workspace, "main").finished_at > timedelta(seconds=4))
+            # A minute passes.
+            word = read(workspace, "main")
+            write(workspace, "main", word.model_copy(update={"finished_at": word.finished_at - timedelta(minutes=1)}))
+            assert "stalled" in reason(2)
+            supply(workspace, {"a": 0.01})
+            assert reason(3) is None
+            (courier,) = psutil.Process(watcher.pid).children()
+        finally:
+            watcher.kill()
+    assert "was killed" in reason(4)
+    until(lambda: has_ended(courier.pid))
+    assert len(receiver.messages) == 5
 
 
 @pytest.mark.drill

@@ -88,9 +88,11 @@ def test_a_run_is_dated_by_when_it_was_due(monkeypatch, run_type, logical_day, k
         triggering_user_name="quality-team",
     )
     options = {"waive": ["a_check"], "reason": "Known.", "as_of": None}
-    monkeypatch.setattr(tasks, "get_current_context", lambda: {"dag_run": dag_run, "params": options})
+    task, dag = SimpleNamespace(upstream_task_ids=[], downstream_task_ids=[]), SimpleNamespace(task_dict={})
+    context = {"dag_run": dag_run, "params": options, "task": task, "dag": dag}
+    monkeypatch.setattr(tasks, "get_current_context", lambda: context)
     asked = {}
-    tasks.Tasks(lambda _, **arguments: asked.update(arguments) or "id", SimpleNamespace(sources=["a"])).begin("a")
+    tasks.Tasks(lambda *_, **arguments: asked.update(arguments) or "id", SimpleNamespace(sources=["a"])).begin("a")
     due = f"2026-03-0{day}T00:00:00+00:00"
     assert asked == options | {"kind": kind, "dag_run": "id", "started": due, "site": "a", "by": "quality-team"}
 

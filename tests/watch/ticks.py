@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import polars as pl
+import psutil
 
 from edrisk.core.errors import GateStop, SourceUnavailable
 from edrisk.runner.begin import begin_night
@@ -79,6 +80,13 @@ def watching(workspace, **options):
     finally:
         watcher.end()
         thread.join()
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def until(condition, seconds=120):

@@ -93,7 +93,8 @@ class Database:
                 for site in present.sites:
                     _write_present(writer, present, site, alerts[site], cursor.site(site))
                 for (day, site), runs in days.items():
-                    shown = {as_of: rows for as_of, rows in runs.items() if present.has_reached(site, as_of)}
+                    reached = present.reached(site)
+                    shown = {as_of: rows for as_of, rows in runs.items() if reached and as_of <= reached}
                     cursor.site(site).witness(shown, writer.merge_runs(site, shown))
                     if len(shown) == len(runs):
                         cursor.site(site).days[str(day)] = fingerprints[day, site]

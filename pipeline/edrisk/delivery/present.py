@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 
 import duckdb
 import polars as pl
@@ -30,20 +31,29 @@ class Present:
         """The site's alerts whose revision is above `after`, in its order."""
         return alerts.changed(self.workspace, site, after)
 
-    def has_reached(self, site: str, as_of: datetime) -> bool:
-        """Whether the site's current risks are of this as-of or a later one."""
+    def reached(self, site: str) -> datetime | None:
+        """The as-of of the site's current risks, if it has published any."""
         # The status follows a tick's rows by a moment.
-        return any(
-            len(rows.filter(pl.col("as_of") >= as_of, site=site)) for rows in (self.site_status, self.current_risks)
-        )
+        both = pl.concat(rows.select("site", "as_of") for rows in (self.site_status, self.current_risks))
+        return both.filter(site=site).select(pl.max("as_of")).item()
+
+
+@lru_cache(maxsize=1)
+def _views(workspace: Workspace, _shown: tuple[str, ...]) -> tuple[duckdb.DuckDBPyConnection, dict[str, pl.Schema]]:
+    """A database of the views, and their columns. Defining them takes longer than the rest of a tick's delivery."""
+    db = engine.connect()
+    # It would fill up with files that the next tick replaces.
+    db.execute("SET GLOBAL enable_external_file_cache = false")
+    create_views(db, workspace)
+    return db, {view: db.sql(f"FROM {view} LIMIT 0").pl().schema for view in KEYS}
 
 
 def read_present(workspace: Workspace) -> Present:
     """Read the views. `age_hours` is null, because a stored age would go on reading as fresh."""
+    settings = workspace.settings()
     try:
-        with engine.connect() as db:
-            create_views(db, workspace)
-            shapes = {view: db.sql(f"FROM {view} LIMIT 0").pl().schema for view in KEYS}
+        views, shapes = _views(workspace, tuple(settings.shown_columns))
+        with engine.connect_again(views) as db:
             # A run may end between the two queries.
             for _ in range(_TRIES):
                 current, status = (
@@ -54,4 +64,4 @@ def read_present(workspace: Workspace) -> Present:
                     break
     except (duckdb.DataError, duckdb.InvalidInputException, duckdb.IOException):
         raise EdriskError('A published file cannot be read. `edrisk sql "FROM current_risks"` says which.') from None
-    return Present(workspace, shapes, sorted({*status["site"], *workspace.settings().sources}), status, current)
+    return Present(workspace, shapes, sorted({*status["site"], *settings.sources}), status, current)

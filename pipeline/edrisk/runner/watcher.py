@@ -184,8 +184,6 @@ class Watcher:
 
     def _tell(self, site: _Site, tick: Tick, line: dict[str, Any]) -> None:
         """Log the tick, and leave word of it for the health check and the front page."""
-        if not self._fault:
-            self._couriers.wake(self._settings.deliver, "" if self._replay else tick.site)
         word = health.Health(
             status=line["status"],
             message=line.get("message"),
@@ -207,6 +205,9 @@ class Watcher:
         if not self._replay:
             with execute.only_warning("The health file could not be written."):
                 health.write(self._workspace, tick.site, word)
+        # After the health file, whose last word a courier could take for a stall.
+        if not self._fault:
+            self._couriers.wake(self._settings.deliver, "" if self._replay else tick.site)
         had_episodes, self._has_episodes = self._has_episodes, has_episodes(self._workspace)
         self._do_chores((is_news or had_episodes != self._has_episodes) and not self._replay)
 
