@@ -66,8 +66,8 @@ class Couriers:
 
     def _start(self, name: str, kind: str) -> subprocess.Popen[bytes]:
         command = [sys.executable, "-P", "-m", "edrisk.runner.courier", str(self._workspace.root), name, kind]
-        # In a session of its own, Ctrl-C does not end it before it has said that watching has ended.
-        courier = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
+        # In a process group of its own, Ctrl-C does not end it before it has said that watching has ended.
+        courier = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0)
         assert courier.stdin
         os.set_blocking(courier.stdin.fileno(), False)
         self._running[name, kind] = courier

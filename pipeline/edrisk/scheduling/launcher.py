@@ -89,7 +89,7 @@ class Launcher:
         with far_end:
             streams: Any = dict.fromkeys(("stdin", "stdout", "stderr"), far_end.fileno())
             # Airflow signals a task's whole process group, which must not take other tasks' server with it.
-            program = subprocess.Popen(command, env=_environment(), start_new_session=True, **streams)
+            program = subprocess.Popen(command, env=_environment(), process_group=0, **streams)
         with program, channel:
             yield channel
 
