@@ -122,7 +122,8 @@ def test_the_worker_dies_with_its_task(tmp_path):
         assert [json.loads(next(lines)) for _ in range(2)][-1] == {"status": -9}
 
 
-def test_a_runs_tasks_share_a_server_which_is_replaced_if_killed_and_ends_with_the_run(launch, addresses):
+def test_a_runs_server_is_shared_is_replaced_if_killed_and_ends_with_the_run(launch, addresses, tmp_path):
+    interpreter(tmp_path, "fork_server._Server._stand_in = lambda _: fork_server.suppress()")
     launch("pass", FIRST)
     (one, server), (other, same) = launch(FAMILY, MIDDLE), launch(FAMILY, MIDDLE)
     assert one != other
@@ -137,6 +138,20 @@ def test_a_runs_tasks_share_a_server_which_is_replaced_if_killed_and_ends_with_t
     assert successor not in (server, os.getpid())
     until(lambda: has_ended(successor), 10)
     assert not any(addresses.iterdir())
+
+
+def test_tasks_are_served_while_the_later_stages_are_imported(launch, tmp_path):
+    go_on = tmp_path / "go on"
+    waits = f"stages is fork_server.NIGHT and not os.path.exists({str(go_on)!r})"
+    interpreter(tmp_path, f"def load(_, stages):\n    while {waits}: time.sleep(0.01)\nfork_server._preload = load")
+    launch("pass", FIRST)
+    try:
+        _, stand_in = launch(FAMILY, MIDDLE)
+        server = psutil.Process(stand_in).ppid()
+    finally:
+        go_on.touch()
+    until(lambda: has_ended(stand_in))
+    assert launch(FAMILY, LAST)[1] == server
 
 
 def test_a_server_ends_when_no_task_comes(launch, addresses, tmp_path):
@@ -155,7 +170,8 @@ def test_no_server_listens_in_a_folder_that_is_open_to_others(launch, addresses)
 
 def test_the_libraries_work_in_a_fork_of_the_server(launch, tmp_path):
     """A module that computes as it is imported would leave the worker waiting for threads that it does not have."""
-    interpreter(tmp_path, "fork_server._preload = lambda root, _: [preload(root, kind) for kind in ('night', 'train')]")
+    stages = "fork_server.NIGHT + fork_server.TRAIN"
+    interpreter(tmp_path, f"fork_server._preload = lambda root, _: preload(root, {stages})")
     launch("pass", FIRST)
     body = """(
         __import__('signal').alarm(60),

@@ -11,7 +11,8 @@ import multiprocessing
 import os
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import wait
 from pathlib import Path
 from socket import socket
@@ -20,7 +21,7 @@ from typing import Any
 
 from edrisk.runtime import limits, process
 from edrisk.scheduling import worker
-from edrisk.schemas.stage_order import NIGHT, TRAIN
+from edrisk.schemas.stage_order import INDEPENDENT, NIGHT, TRAIN, Stage
 
 # In seconds. A scheduler takes a few between two tasks.
 LONGEST_IDLE, _LOOK_AGAIN = 30, 0.2
@@ -59,7 +60,10 @@ class _Server(ForkingMixIn, UnixStreamServer):
     def serve(self, kind: str) -> None:
         """Go on until the run's last task removes the address, or no task has come for a while."""
         try:
-            _preload(self._workspace, kind)
+            # The first stages need few of the libraries, and run while the rest are imported.
+            _preload(self._workspace, INDEPENDENT)
+            with self._stand_in():
+                _preload(self._workspace, TRAIN if kind == "train" else NIGHT)
             last_busy = time.monotonic()
             while self._has_address() and time.monotonic() - last_busy < LONGEST_IDLE:
                 self.handle_request()
@@ -70,19 +74,36 @@ class _Server(ForkingMixIn, UnixStreamServer):
             if self._has_address():
                 self._address.unlink()
 
+    @contextmanager
+    def _stand_in(self) -> Iterator[None]:
+        """During the block, a copy of this process serves the tasks."""
+        relieved, on_duty = os.pipe()
+        if os.fork() == 0:
+            try:
+                os.close(on_duty)
+                while relieved not in wait([self.socket, relieved]):
+                    self.handle_request()
+            finally:
+                os._exit(0)
+        yield
+        os.close(on_duty)
+        os.wait()
+
     def _has_address(self) -> bool:
         with suppress(OSError):
             return os.path.samestat(self._address.stat(), self._bound)
         return False
 
 
-def _preload(workspace: Path, kind: str) -> None:
+def _preload(workspace: Path, stages: Sequence[Stage]) -> None:
     """Only import. Computing anything would start the libraries' thread pools, which a fork does not take along."""
     limits.apply(workspace)
+    import pandera.backends.polars.builtin_checks  # noqa: F401 (pandera would wait for its first frame)
+
     from edrisk.runner import refresh  # noqa: F401
     from edrisk.scheduling import actions  # noqa: F401
 
-    for stage in TRAIN if kind == "train" else NIGHT:
+    for stage in stages:
         stage.load()
     # A worker's collector would otherwise touch, and so copy, the pages that all workers share.
     gc.freeze()
