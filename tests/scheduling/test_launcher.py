@@ -168,8 +168,15 @@ def test_no_server_listens_in_a_folder_that_is_open_to_others(launch, addresses)
     assert not any(addresses.iterdir())
 
 
+def test_a_server_whose_imports_have_started_polars_threads_gives_up(launch, tmp_path):
+    sort = "__import__('polars').LazyFrame({'x': range(100_000)}).sort('x', descending=True).collect()"
+    interpreter(tmp_path, f"fork_server._preload = lambda root, _: ({sort}, preload(root, ()))")
+    launch("pass", FIRST)
+    assert launch(FAMILY, LAST)[1] == os.getpid()
+
+
 def test_the_libraries_work_in_a_fork_of_the_server(launch, tmp_path):
-    """A module that computes as it is imported would leave the worker waiting for threads that it does not have."""
+    """If this fails, some module may now compute as it is imported, and no task is spared its imports."""
     stages = "fork_server.NIGHT + fork_server.TRAIN"
     interpreter(tmp_path, f"fork_server._preload = lambda root, _: preload(root, {stages})")
     launch("pass", FIRST)

@@ -9,6 +9,7 @@ import gc
 import json
 import multiprocessing
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ from edrisk.schemas.stage_order import INDEPENDENT, NIGHT, TRAIN, Stage
 
 # In seconds. A scheduler takes a few between two tasks.
 LONGEST_IDLE, _LOOK_AGAIN = 30, 0.2
+_POOL_THREAD = re.compile(r"polars-\d|tokio")
 
 
 def supervise(task: socket, workspace: Path) -> None:
@@ -105,6 +107,8 @@ def _preload(workspace: Path, stages: Sequence[Stage]) -> None:
 
     for stage in stages:
         stage.load()
+    if any(_POOL_THREAD.match(name.read_text()) for name in Path("/proc/self/task").glob("*/comm")):
+        raise RuntimeError("An import has put Polars to work, so every worker would wait for ever.")
     # A worker's collector would otherwise touch, and so copy, the pages that all workers share.
     gc.freeze()
 
