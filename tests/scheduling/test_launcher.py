@@ -134,8 +134,9 @@ def test_a_runs_server_is_shared_is_replaced_if_killed_and_ends_with_the_run(lau
     os.kill(server, signal.SIGKILL)
     until(lambda: has_ended(server))
     assert launch(FAMILY, MIDDLE)[1] == os.getpid()
-    _, successor = launch(FAMILY, LAST)
+    _, successor = launch(FAMILY, MIDDLE)
     assert successor not in (server, os.getpid())
+    launch("pass", LAST)
     until(lambda: has_ended(successor), 10)
     assert not any(addresses.iterdir())
 
@@ -151,13 +152,14 @@ def test_tasks_are_served_while_the_later_stages_are_imported(launch, tmp_path):
     finally:
         go_on.touch()
     until(lambda: has_ended(stand_in))
-    assert launch(FAMILY, LAST)[1] == server
+    assert launch(FAMILY, MIDDLE)[1] == server
 
 
 def test_a_server_ends_when_no_task_comes(launch, addresses, tmp_path):
-    interpreter(tmp_path, "fork_server.LONGEST_IDLE = 1")
+    bound = tmp_path / "bound"
+    interpreter(tmp_path, f"fork_server.LONGEST_IDLE = 0.2\nfork_server._preload = lambda *_: open('{bound}', 'w')")
     launch("pass", FIRST)
-    assert any(addresses.iterdir())
+    until(bound.exists, 10)
     until(lambda: not any(addresses.iterdir()), 10)
 
 
