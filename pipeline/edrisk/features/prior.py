@@ -17,7 +17,7 @@ OTHERS_SHARE = 0.25
 DEADLY = 2.5
 # What a deadly value adds at least to calibrated log-odds: a little over threefold odds.
 DEADLY_RISE = 1.125
-_NUMBERS = ("number", "first", "lowest", "highest", "mean", "mean_24h", "slope")
+_NUMBERS = ("number", "first", "lowest", "highest", "mean", "mean_6h", "mean_24h", "slope")
 # Stands for a reading beyond the instrument's range.
 _FARTHEST = 1e6
 
@@ -55,6 +55,7 @@ class Prior(Estimator, stored_as="prior"):
 
         `below` and `above` are the last value's distances from normal, and `log_odds` what the prior gives them.
         `below_first`, `above_highest` and the like are those of the item's course, and `slope` is as it was.
+        `off`, `off_first` and so on are signed distances from the middle of normal, on an adult's scale.
         """
         # By content, since each model has a copy of its own.
         return snapshots.once((Prior, json.dumps([self.age_ends, self.curves])), lambda: self._deviations(snapshots))
@@ -66,15 +67,19 @@ class Prior(Estimator, stored_as="prior"):
         normals = np.array([curve["normal"] for curve in self.curves.values()], np.float32)
         normals = normals.reshape(len(self.curves), len(self.age_ends) + 1, 2)
         low, high = normals[subjects, bands].T
-        adult_low = normals[subjects, -1, 0]
+        adult_low, adult_high = normals[subjects, -1].T
         # A pulse that has halved is as bad at any age.
         scale = np.divide(adult_low, low, out=np.ones_like(low), where=(low > 0) & (adult_low > 0))
+        middle, adult_reach = (low + high) / 2, (adult_high - adult_low) / 2
+        per_reach = np.divide(2, high - low, out=np.zeros_like(low), where=high > low)
 
         columns = {}
         for name in _NUMBERS[:-1]:
             values, suffix = readings[name].to_numpy(), "" if name == "number" else f"_{name}"
-            columns[f"below{suffix}"] = np.maximum((low - values) * scale, 0)
-            columns[f"above{suffix}"] = np.maximum(values - high, 0)
+            below, above = np.maximum((low - values) * scale, 0), np.maximum(values - high, 0)
+            # Rounded, so that the middle itself lies on neither side.
+            within = ((values - middle) * per_reach).clip(-1, 1).round(3) * adult_reach
+            columns |= {f"below{suffix}": below, f"above{suffix}": above, f"off{suffix}": within + above - below}
         log_odds = np.zeros(len(readings))
         order, ends = np.argsort(subjects), np.cumsum(np.bincount(subjects, minlength=len(self.curves)))
         for curve, rows in zip(self.curves.values(), np.split(order, ends), strict=False):
@@ -123,7 +128,7 @@ class Prior(Estimator, stored_as="prior"):
             pl.concat(parts, how="diagonal_relaxed")
             .drop_nulls("number")
             .with_columns(
-                pl.col("first", "mean", "mean_24h").fill_null(pl.col("number")),
+                pl.col("first", "mean", "mean_6h", "mean_24h").fill_null(pl.col("number")),
                 lowest=pl.min_horizontal("lowest", "number"),
                 highest=pl.max_horizontal("highest", "number"),
             )

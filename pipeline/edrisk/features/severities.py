@@ -1,10 +1,10 @@
-"""The champion's features: the prior's values as distances from normal, beside the trends of everything else.
+"""The champion's features: the prior's values as distances from the middle of normal, beside the trends of the rest.
 
 No `RISING` column falls as a last value moves away from normal, and no other column depends on that value. A model that
 rises with those columns therefore never reads a worse value as a better one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from enum import StrEnum
 from typing import Self
@@ -32,9 +32,11 @@ _IS_WORD = _ASPECT.str.starts_with("is ")
 
 
 class Role(StrEnum):
-    """How a model may use a column. Only `FREE` ones may lower a risk."""
+    """How a model may use a column. Only those in `MAY_FALL` may lower a risk."""
 
     FREE = "free"
+    # The time since arrival, which sets the level of risk that the findings then move.
+    BASELINE = "baseline"
     RISING = "rising"
     # A system's prior log-odds.
     SYSTEM = "system"
@@ -42,20 +44,32 @@ class Role(StrEnum):
     DEADLY = "deadly"
 
 
-def _of_a_side(side: str, extreme: str, sign: int) -> dict[str, pl.Expr]:
-    last = pl.col(side)
+MAY_FALL = (Role.FREE, Role.BASELINE)
+
+
+def _of_a_side(side: str, extreme: str, sign: int, distance: Callable[[str], pl.Expr]) -> dict[str, pl.Expr]:
+    last = distance("")
     # A mean or slope counts only while the last value is on its side, or a value far on the other would lower it.
     return {
         side: last,
-        f"{side} at first": pl.col(f"{side}_first"),
-        f"{side} at worst": pl.col(f"{side}_{extreme}"),
-        f"{side} throughout": pl.min_horizontal(last, f"{side}_mean"),
-        f"{side} all day": pl.min_horizontal(last, f"{side}_mean_24h"),
+        f"{side} at first": distance("_first"),
+        f"{side} at worst": distance(f"_{extreme}"),
+        f"{side} throughout": pl.min_horizontal(last, distance("_mean")),
+        f"{side} all day": pl.min_horizontal(last, distance("_mean_24h")),
+        f"{side} lately": pl.min_horizontal(last, distance("_mean_6h")),
         f"{side} and worsening": (sign * pl.col("slope")).fill_null(0).clip(0) * (last > 0),
     }
 
 
-_ASPECTS = _of_a_side("below", "lowest", -1) | _of_a_side("above", "highest", 1)
+_ASPECTS = {
+    **_of_a_side("under", "lowest", -1, lambda of: pl.col(f"off{of}").neg().clip(0)),
+    **_of_a_side("over", "highest", 1, lambda of: pl.col(f"off{of}").clip(0)),
+}
+# Measured from the ends of normal, to which all normal values are alike. Only models stored with these are given them.
+_RETIRED_ASPECTS = {
+    **_of_a_side("below", "lowest", -1, lambda of: pl.col(f"below{of}")),
+    **_of_a_side("above", "highest", 1, lambda of: pl.col(f"above{of}")),
+}
 
 
 def _shares(snapshots: Snapshots) -> pl.DataFrame:
@@ -92,9 +106,10 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         free = super().fit(snapshots, y).features_.filter(~is_of_prior | _ASPECT.is_in(CHECKS))
         systems = [f"system:{name}" for name in sorted(set(self.prior.systems.values()))]
         wholes = [(name, role.value, role.value) for role in (Role.SYSTEM, Role.DEADLY) for name in systems]
+        role = pl.when(subject="hours_since_arrival").then(pl.lit(Role.BASELINE.value))
         self.features_ = pl.concat(
             [
-                free.with_columns(role=pl.lit(Role.FREE.value)),
+                free.with_columns(role=role.otherwise(pl.lit(Role.FREE.value))),
                 self._distances(snapshots.latest()),
                 pl.DataFrame([*wholes, (TOTAL, "", Role.RISING.value)], ["subject", "aspect", "role"], orient="row"),
             ]
@@ -116,7 +131,7 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
             )
             .unpivot(index=["subject", "has_course"], variable_name="aspect")
         )
-        is_known = pl.col("has_course") | _ASPECT.is_in([MEASURED, "below", "above"])
+        is_known = pl.col("has_course") | _ASPECT.is_in([MEASURED, "under", "over"])
         role = pl.when(aspect=MEASURED).then(pl.lit(Role.FREE.value)).otherwise(pl.lit(Role.RISING.value))
         return (
             counts.filter(pl.col("value") >= FEWEST_VISITS, is_known).select("subject", "aspect", role=role).sort("*")
@@ -201,7 +216,9 @@ class SeverityFeatures(TrendFeatures, stored_as="severities"):
         column_of = {feature: column for column, feature in enumerate(self.features_["subject", "aspect"].iter_rows())}
         subjects = deviations["subject"].cast(pl.Enum(list(self.prior.curves))).to_physical().to_numpy()
         positions = deviations["snapshot"].to_numpy()
-        for values in deviations.select(**_ASPECTS, **{MEASURED: pl.repeat(1, pl.len())}):
+        used = {aspect for _, aspect in column_of}
+        aspects = {name: value for name, value in (_ASPECTS | _RETIRED_ASPECTS).items() if name in used}
+        for values in deviations.select(**aspects, **{MEASURED: pl.repeat(1, pl.len())}):
             columns = np.array([column_of.get((each, values.name), -1) for each in self.prior.curves], int)[subjects]
             is_used = columns >= 0
             matrix[positions[is_used], columns[is_used]] = values.to_numpy()[is_used]

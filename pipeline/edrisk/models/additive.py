@@ -9,7 +9,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import expit, logit, ndtr, ndtri
 
 from edrisk.features.estimator import Estimator
-from edrisk.features.severities import Role
+from edrisk.features.severities import MAY_FALL, Role
 from edrisk.models.calibration import log_losses
 
 # Knots are spaced evenly in normal score, so that the tails, where the risk lies, are resolved.
@@ -19,6 +19,8 @@ RISE_SCALE = 0.5
 SYSTEM_WEIGHT, SYSTEM_DEVIATION, LIGHTEST_SYSTEM = 0.65, 0.25, 0.05
 DEADLY_WEIGHT = 1.4
 _HIGHEST_SYSTEM = 100
+# How far the baseline's log-odds are expected to move from one knot to the next.
+BASELINE_STEP = 0.25
 
 Side = Literal["left", "right"]
 Basis = tuple[np.ndarray, np.ndarray]
@@ -90,6 +92,11 @@ def _basis(values: np.ndarray, role: str) -> tuple[np.ndarray, np.ndarray]:
         return np.array([0, _HIGHEST_SYSTEM]), np.array([[0, _HIGHEST_SYSTEM]])
     ordered = np.sort(values)
     knots = np.unique(ordered[(ndtr(_SCORES) * len(ordered)).astype(int)])
+    if role == Role.BASELINE:
+        # A ramp between each two knots, so that the curve can take any shape. Each is 0 on average.
+        knots = np.union1d(knots[::2], knots[-1])
+        ramps = np.triu(np.ones((len(knots), len(knots))))[1:]
+        return knots, ramps - np.array([np.interp(values, knots, ramp).mean() for ramp in ramps])[:, None]
     if role == Role.RISING:
         # Both functions are 0 for a normal value, and never fall: a slope, and a steeper tail.
         knots = np.union1d(0, knots)
@@ -111,7 +118,7 @@ def _design(matrix: np.ndarray, roles: np.ndarray, is_used: np.ndarray) -> tuple
         for column, rows, values in _known(matrix, is_used):
             if not len(bases[column][0]):
                 bases[column] = _basis(values, roles[column])
-            has_effect = slice(None) if roles[column] == Role.FREE else values > 0
+            has_effect = slice(None) if roles[column] in MAY_FALL else values > 0
             yield column, rows[has_effect], values[has_effect]
 
     lengths = [len(rows) for column, rows, _ in cells_of() for _ in bases[column][1]]
@@ -131,22 +138,22 @@ def fit_curves(
     """A fit for each prior variance of the curves' log-odds. Each row counts as `evidence` of an independent one.
 
     The variance is shared among the features, so many features are each shrunk more than a few, without tuning.
-    Only `FREE` features' curves can fall. The systems start at the prior's weight, and deadly values keep theirs.
+    Only the curves of `MAY_FALL` can fall. The systems start at the prior's weight, and deadly values keep theirs.
     """
     design, bases = _design(matrix, roles, is_used)
     sizes = [len(functions) for _, functions in bases]
     role = np.repeat(roles, sizes)
-    is_system, is_deadly = role == Role.SYSTEM, role == Role.DEADLY
-    is_curve = ~is_system & ~is_deadly
+    is_system, is_deadly, is_baseline = role == Role.SYSTEM, role == Role.DEADLY, role == Role.BASELINE
+    is_curve = ~is_system & ~is_deadly & ~is_baseline
     means, squares = design.mean(axis=0), design.power(2).sum(axis=0)
     spread = max((squares / len(y) - means**2)[is_curve].sum(), 1)
     expected = SYSTEM_WEIGHT * is_system + DEADLY_WEIGHT * is_deadly
-    lowest = np.select([role == Role.FREE, is_system], [-np.inf, LIGHTEST_SYSTEM], expected)
+    lowest = np.select([np.isin(role, MAY_FALL), is_system], [-np.inf, LIGHTEST_SYSTEM], expected)
     highest = np.where(is_deadly, expected, np.inf)
 
     weights, level, fits = expected, logit(y.mean()), []
     for variance in variances:
-        precision = np.where(is_curve, spread / variance, SYSTEM_DEVIATION**-2)
+        precision = np.select([is_curve, is_baseline], [spread / variance, BASELINE_STEP**-2], SYSTEM_DEVIATION**-2)
         # The search is in units of each weight's standard error, and about the mean row, so it takes few steps.
         unit = (evidence * y.var() * np.append(squares - len(y) * means**2, len(y)) + np.append(precision, 0)) ** -0.5
 

@@ -9,7 +9,7 @@ from typing_extensions import override
 
 from edrisk.features.inputs import Inputs
 from edrisk.features.prior import DEADLY_RISE
-from edrisk.features.severities import TOTAL, Role, SeverityFeatures
+from edrisk.features.severities import MAY_FALL, TOTAL, Role, SeverityFeatures
 from edrisk.models.additive import DEADLY_WEIGHT, fit_curves
 from edrisk.models.tree_shap import TreeShap
 from edrisk.models.trees import REPEATABLE
@@ -21,10 +21,10 @@ PRIOR_VARIANCE, CAUTIOUS_VARIANCE = 1.5, 0.1
 # since a finding means different things at different hours of a stay, which the curves cannot express.
 CASES_FOR_HALF = 500
 # Trees that take the best splits find sharp limits, and those that split at random find gradual effects.
-GREEDY_TREES = {"num_iterations": 300, "learning_rate": 0.04, "num_leaves": 12}
-RANDOM_TREES = {"num_iterations": 450, "learning_rate": 0.045, "num_leaves": 24, "extra_trees": True}
+GREEDY_TREES = {"num_iterations": 150, "learning_rate": 0.06, "num_leaves": 12}
+RANDOM_TREES = {"num_iterations": 300, "learning_rate": 0.055, "num_leaves": 24, "extra_trees": True}
 # These mostly repeat the last value and the mean. The trees still see them.
-_NOT_CURVED = "first|lowest|highest|worst|mean_6h|change"
+_NOT_CURVED = "first|lowest|highest|worst|lately|mean_6h|change"
 
 
 class Blend(TrendModel, stored_as="blend"):
@@ -49,11 +49,12 @@ class Blend(TrendModel, stored_as="blend"):
             ~aspects.str.contains(_NOT_CURVED).to_numpy() & (self.features_.features_["subject"] != TOTAL).to_numpy()
         )
         cautious, curves = fit_curves(matrix, y, roles, is_curved, [CAUTIOUS_VARIANCE, PRIOR_VARIANCE], independence)
-        deadly = cautious.only(roles == Role.DEADLY, float(logit(y.mean())))
+        deadly = cautious.only(np.isin(roles, (Role.DEADLY, Role.BASELINE)), float(logit(y.mean())))
 
         settings = REPEATABLE | {
             "objective": "binary",
-            "monotone_constraints": (roles != Role.FREE).astype(int).tolist(),
+            "monotone_constraints": np.isin(roles, MAY_FALL, invert=True).astype(int).tolist(),
+            "max_bin": 31,
             "min_data_in_leaf": 50,
             "lambda_l2": 10 / independence,
             "bagging_fraction": 0.7,
@@ -70,7 +71,7 @@ class Blend(TrendModel, stored_as="blend"):
         self.booster_weight_ = trees / 2
         self.curves_ = curves.mixed(1 - trees, cautious.mixed(0.5, deadly, 0.5), trees)
         # A distance from normal is held against a normal value, not the site's mean, so it never seems to protect.
-        self.usual_effects_ = self.curves_.mean_effects(matrix) * (roles == Role.FREE)
+        self.usual_effects_ = self.curves_.mean_effects(matrix) * np.isin(roles, MAY_FALL)
 
     @override
     def _log_odds(self, matrix: np.ndarray) -> np.ndarray:
