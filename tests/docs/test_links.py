@@ -7,7 +7,7 @@ SUFFIXES = {".html", ".json", ".py", ".sql", ".toml", ".yml"}
 
 
 def links(page):
-    return re.findall(r"\]\(([^)]+)\)", prose(page))
+    return re.findall(r"\]\(([^)]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
 
 
 def resolves(folder, link, page=None):

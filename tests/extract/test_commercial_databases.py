@@ -95,7 +95,8 @@ def test_sql_server_binds_its_bounds_and_retries_a_lost_link(monkeypatch):
     list(feed.between("collected_at", start, start + timedelta(1)))
     sql, bounds = cursor.execute.call_args.args
     assert sql.endswith("FROM [ED].[lab_master] t WHERE ([collected_at] >= ?) AND ([collected_at] < ?)")
-    assert bounds == [datetime(2021, 3, 13), datetime(2021, 3, 16)]
+    # Wide enough for a column in any time zone.
+    assert bounds == [datetime(2021, 3, 13, 9), datetime(2021, 3, 15, 15)]
     cursor.execute.side_effect = driver.OperationalError("Communication link failure", "", sqlstate="08S01")
     with pytest.raises(SourceUnavailable, match="08S01"):
         list(feed.everything())

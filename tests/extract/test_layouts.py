@@ -243,3 +243,9 @@ def test_one_visits_several_values_reach_no_model_as_known_at_arrival(site_of, a
     assert sorted(clean.values.filter(item="potassium")["visit_id"]) == ["2", "3"]
     assert sorted(clean.values.filter(item="sodium")["visit_id"]) == ["1", "2", "3"]
     assert len(clean.rejects.filter(reason="empty")) == 2
+
+
+def test_a_night_finds_a_death_whose_midnight_stands_for_the_end_of_its_day(stage, save):
+    rows = hours(12).filter(stay=0).with_columns(departed_at=None, died=datetime(2021, 3, 10))
+    location = save({"hours": pl.concat([rows, hours(12).filter(stay=40)], how="vertical_relaxed")}, "parquet")
+    assert "0" in stage(location, night(10.9), tables=FLAT).emg_order["visit_id"]

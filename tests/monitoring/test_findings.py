@@ -103,8 +103,9 @@ def test_drift_and_miscalibration_reach_the_page(workspace):
         )
         rows = pl.DataFrame({name: random.uniform(1, 5, n) for name in ("age", "triage_level", "hours_since_arrival")})
         rows = rows.with_columns(night["visit_id"], snapshot=pl.int_range(n))
-        for name, frame in vars(Snapshots(rows, values, rows)).items():
-            frame.write_parquet(workspace.runs / run_id / "snapshots" / f"{name}.parquet", mkdir=True)
+        files = Snapshots.files(workspace.runs / run_id / "snapshots")
+        for frame, path in zip((rows, values, rows), files, strict=True):
+            frame.write_parquet(path, mkdir=True)
         last = published_nights(workspace, "main")[-1]
         outcomes = night.with_columns(as_of=last.as_of).match_to_schema(
             polars_schema(Outcomes), missing_columns="insert"

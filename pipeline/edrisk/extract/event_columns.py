@@ -76,6 +76,8 @@ class EventColumns(RepeatedRows):
 
     @override
     def recent(self, start: datetime, end: datetime) -> Iterator[pl.DataFrame]:
+        # A midnight in the source may stand for the end of its day.
+        start -= _TO_THE_LAST_SECOND
         found = [rows for name in _TIMES if name in self._columns for rows in self.between(name, start, end)]
         return iter([pl.concat(found).unique(maintain_order=True)] if found else [])
 

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from pydantic import BaseModel, ValidationError
+
 from edrisk.core import damage
+from edrisk.core.errors import DamagedFile
 from edrisk.core.storage import read_as, read_json
 from edrisk.monitoring.summary import Summary
 from edrisk.reports.ledger import Gate
@@ -11,6 +14,13 @@ from edrisk.workspace.records import RECORD, Record
 
 # A night must not take longer as the years pass.
 _RECENT = 8
+
+
+class _Validation(BaseModel):
+    """The outline of a result in Great Expectations' format."""
+
+    suite_name: str
+    success: bool
 
 
 def warn_of_damage(workspace: Workspace) -> None:
@@ -32,6 +42,10 @@ def _read(path: Path) -> None:
         read_as(path, Summary)
     elif path.suffix == ".json" and path.parent.name == "gates":
         read_as(path, Gate)
-    # Only Great Expectations reads the validations, and they are in its format.
-    elif path.suffix == ".json" and path.parent.name != "validations":
+    elif path.suffix == ".json" and path.parent.name == "validations":
+        try:
+            _Validation.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise DamagedFile.at(path) from None
+    elif path.suffix == ".json":
         read_json(path)
