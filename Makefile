@@ -9,7 +9,7 @@ demo: .venv/core.installed
 	$(BIN)/edrisk demo demo
 
 test: .venv/dev.installed
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -1,19 +1,13 @@
 """Great Expectations as a team would use it. Nothing here may import edrisk."""
 
 import json
-from datetime import datetime
 from functools import cache
 
 import great_expectations as gx
-from great_expectations.core.expectation_validation_result import expectationSuiteValidationResultSchema
 from great_expectations.data_context.types.base import (
     DataContextConfig,
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
-)
-from great_expectations.data_context.types.resource_identifiers import (
-    ExpectationSuiteIdentifier,
-    ValidationResultIdentifier,
 )
 
 
@@ -36,20 +30,3 @@ def verdicts(suite, frame):
     assert len(results) == len(suite["expectations"])
     assert [result for result in results if result.exception_info.get("raised_exception") is not False] == []
     return {result.expectation_config.meta["check"]: bool(result.success) for result in results}
-
-
-def data_docs(validations, project):
-    """Build Data Docs from a folder of results. Returns the text of each result's page, by its suite's name."""
-    context = gx.get_context(mode="file", project_root_dir=project)
-    for path in validations.glob("*.json"):
-        result = expectationSuiteValidationResultSchema.load(read(path))
-        run = result.meta["run_id"]
-        key = ValidationResultIdentifier(
-            ExpectationSuiteIdentifier(result.suite_name),
-            gx.RunIdentifier(run["run_name"], datetime.fromisoformat(run["run_time"])),
-            result.meta["batch_spec"]["data_asset_name"],
-        )
-        context.validation_results_store.set(key, result)
-    context.build_data_docs()
-    pages = project / "gx" / "uncommitted" / "data_docs" / "local_site" / "validations"
-    return {".".join(page.relative_to(pages).parts[:-3]): page.read_text("utf-8") for page in pages.rglob("*.html")}
