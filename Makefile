@@ -7,6 +7,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 
 demo: .venv/core.installed
 	$(BIN)/edrisk demo demo
+	@echo "To use these commands, first run: source $(BIN)/activate. Then go on with docs/tutorial.md."
 
 test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

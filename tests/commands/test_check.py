@@ -200,7 +200,7 @@ def test_text_that_ten_visits_share_is_shown_and_long_lists_are_cut(site_of, as_
     assert "The departure landmark counts" in site.text
     assert "100% of emg_observation's rows belong to no row of emg_visit" in site.text
     assert "100% of lab_master's rows are stamped before their row of emg_visit" in site.text
-    assert "Most lab results have the time of their collection as resulted_at" in site.text
+    assert "Most lab results have one time for both collection and report" in site.text
     assert "The newest visit arrived on 2020-07-01, long before the as-of" in site.text
 
 

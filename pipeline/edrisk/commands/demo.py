@@ -52,7 +52,7 @@ def demo(folder: Path, visits: int, seed: int, as_of: str | None) -> None:
     print(f'Query:   edrisk sql -w {shlex.quote(str(folder))} "SELECT * FROM risk_scores"')
     print_table(query(workspace, _TOP_RISKS), "Highest risks of the last night (synthetic patients)")
     _print_what_watching_catches(workspace)
-    print(f"To watch: edrisk watch -w {shlex.quote(str(folder))}")
+    print(f"To watch, for the few hours until these data go stale: edrisk watch -w {shlex.quote(str(folder))}")
 
 
 def _print_what_watching_catches(workspace: Workspace) -> None:

@@ -31,7 +31,8 @@ def merged(shipped: Check | None, entry: dict[str, Any], gate: str, path: Path) 
     try:
         check = Check.model_validate(entry)
     except ValidationError as error:
-        hint = "" if shipped else f" No check of the gate {gate} has this name, so it must be given in full."
+        needed = "type, kwargs, severity, description, meta.frame and meta.remedy"
+        hint = "" if shipped else f" No check of the gate {gate} has this name, and a new one needs {needed}."
         raise EdriskError(f"{place}: {faults_in(error)}.{hint}") from None
     known = frames.of_gate(gate)
     if check.meta.frame not in known:

@@ -29,8 +29,9 @@ def on_joins(source: Extracted) -> Iterator[str]:
             )
         if table == "lab_result" and join["simultaneous_share"] > 0.5:
             yield (
-                "Most lab results have the time of their collection as resulted_at. If they were reported later, "
-                "training sees them sooner than a night can: supply the time of reporting, or set delay."
+                "Most lab results have one time for both collection and report. If it is the time of the report, all "
+                "is well. If it is that of the draw, training sees them sooner than a night can: supply the time of "
+                "reporting, or set delay."
             )
 
 
