@@ -257,3 +257,18 @@ def test_an_id_that_strangers_share_is_noted(site_of, as_of):
 def test_events_that_stop_coming_are_named(events, is_named):
     months = pl.DataFrame({"month": ["2026-01", "2026-02", "2026-03"], "n_visits": 100, "n_with_event": events})
     assert ["since 2026-03" in words for words in _on_events_that_end(months)] == [True] * is_named
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("rules/red_flags.toml", "[items.potassium]\nhihg = 6"),
+        ("expectations/extraction.json", '{"expectations": [{"meta": {"check": "nope"}}]}'),
+    ],
+)
+def test_a_faulty_edit_is_found_and_named_where_it_can_be_mended(site_of, as_of, name, text):
+    workspace = site_of()
+    (workspace.root / name).parent.mkdir(exist_ok=True)
+    (workspace.root / name).write_text(text)
+    with pytest.raises(EdriskError, match=re.escape(str(workspace.root / name))):
+        check(workspace.root, as_of.isoformat())

@@ -155,6 +155,11 @@ def test_a_faulty_override_is_refused_as_the_run_begins(run, entries, words):
         grant(run, [], None)
 
 
+def of_age(verb, **kwargs):
+    expectation = {"type": f"expect_column_values_to_{verb}", "kwargs": {"column": "age", **kwargs}}
+    return json.dumps({"expectations": [expectation]})
+
+
 def never_null(condition_column, value, column="sex"):
     kwargs = {"column": column, "row_condition": compared(condition_column, "==", value)}
     return json.dumps({"expectations": [{"type": "expect_column_values_to_not_be_null", "kwargs": kwargs}]})
@@ -172,6 +177,8 @@ def never_null(condition_column, value, column="sex"):
         ("extraction/emg_visit", never_null("triage_level", "1", "weight"), "no column 'weight'"),
         ("extraction/emg_visit", never_null("triage_level", 1), "holds text, so row_condition must put 1 in quotes"),
         ("extraction/visits", never_null("triage_level", "1"), "holds numbers"),
+        ("extraction/emg_visit", of_age("be_between", max_value=80), "age holds text here"),
+        ("extraction/emg_visit", of_age("not_be_in_set", value_set=[999]), "age holds text here"),
     ],
 )
 def test_a_faulty_file_is_named(tmp_path, name, text, words):

@@ -126,7 +126,7 @@ def test_drift_and_miscalibration_reach_the_page(workspace):
     page = path.read_text()
     assert re.search("in the department are too low.*in the department have drifted", page, re.DOTALL)
     assert "2 of the 6 things that the model reads have clearly changed" in page
-    assert "The risks of departed patients were not compared" in page
+    assert "The risks of patients who had left the department were not compared" in page
     assert re.search(r"<strong>too low</strong>.\s+For every 10 events predicted, (19|20|21|22) happened\.", page)
     assert page.count("<figure") == 3
     assert "a rare label" not in page

@@ -43,7 +43,7 @@ def test_the_calendar_shows_how_each_night_went(bare, monkeypatch):
     missed = re.findall(r'title="([\d-]+): no run"', (bare.reports / "index.html").read_text())
     assert missed == ["2026-01-07", "2026-01-08"] * 2
     year = text_of(bare.reports / "2026.html")
-    assert "north: The ward had risks on the day on 4 of 6 days. Stopped: 2 days." in year
+    assert "north: The day’s last run gave risks on 4 of 6 days. Stopped: 2 days." in year
     assert "on 1 of 3 days. Stopped: 1 day. Filled in later: 1 day." in year
 
 

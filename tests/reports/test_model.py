@@ -119,7 +119,7 @@ def test_a_waiting_model_opens_with_its_answer_which_follows_each_decision(works
     page, paper = seen(path)
     answer = text_of(path).partition("What it is for")[0]
     for words in (
-        "It is waiting for a person’s approval. Its risks were too high for some patients and too low for others.",
+        "It is waiting for a person’s approval. It is worse than the model before it.",
         "It warned of 100 of 240 rescues and deaths (42%) in a test on past patients. It raised 5.0 alerts a day",
         "No clear difference from NEWS2, which would have warned of about 92 with the same number of alerts.",
         "Better than triage, which would have warned of about 60",

@@ -45,7 +45,7 @@ def with_model(workspace, monkeypatch):
 def test_a_missed_night_turns_the_page_at_the_next_monitoring(hospital):
     hospital.night(day(0), PATIENTS)
     front = hospital.front(day(0, hours=5))
-    deadline = "must have been replaced by Fri 2 Jan 2026, 03:00 UTC"
+    deadline = "can be trusted until Fri 2 Jan 2026, 03:00 UTC"
     shows(front, first=[TRUSTED, "Thu 1 Jan 2026, 02:00 UTC, and were 5 hours old", "Nothing.", deadline])
 
     hospital.at(day(1, hours=5))
@@ -65,13 +65,14 @@ def test_a_stopped_latest_night_and_its_end(hospital):
     hospital.night(day(0), PATIENTS)
     page = hospital.night(day(1), status="stopped", checks=[NO_LABS], due=PATIENTS)
     cause = "Lab results are not arriving"
-    shows(hospital.front(day(1)), first=[OUT_OF_DATE, cause, "24 hours old"], then=["See who went unscored"])
+    shows(hospital.front(day(1)), first=[OUT_OF_DATE, cause, "24 hours old"], then=["See how many went unscored"])
     answers = ["No, not when this page was written", "73 patients", "Not yet.", "The laboratory and data engineer must"]
     shows(page, first=[f"{cause}, so this run gave no risks.", *answers], then=["Assess patients as usual"])
 
     hospital.night(day(2), PATIENTS | {"v0": None})
     fates = "Fewer than 10 had been resuscitated or had died by then. More than 63 were scored then."
-    shows(page, first=["Yes. Risks came again on Sat 3 Jan 2026, 02:00 UTC, 24 hours later", fates, "Nobody, now."])
+    review = "The quality team should review the patients who were resuscitated or died without a risk."
+    shows(page, first=["Yes. Risks came again on Sat 3 Jan 2026, 02:00 UTC, 24 hours later", fates], then=[review])
     assert TRUSTED in text_of(hospital.front(day(2)))
 
 
@@ -80,7 +81,7 @@ def test_a_waiver(hospital):
     stored = waiver | {"checks": ["labs_feed"], "sites": ["main"], "since": day(0)}
     write_json(hospital.workspace.root / "waivers" / "given.json", stored)
     page = hospital.night(day(0), PATIENTS, checks=[NO_LABS | {"waiver": waiver}])
-    shows(page, first=["73 patients, but they need care", "on-call waived the check until Sat 3 Jan 2026"])
+    shows(page, first=["73 patients, but use them with care", "on-call waived the check until Sat 3 Jan 2026"])
     standing = "A safety check is waived until Sat 3 Jan 2026"
     shows(hospital.front(day(0)), first=[WITH_CARE, "Lab results are not", standing], then=["Analyser <b>moved</b>"])
     assert standing in text_of(hospital.front(day(2, hours=21)))
@@ -93,7 +94,7 @@ def test_several_sites_of_which_one_has_failed_and_one_has_never_run(hospital):
     hospital.night(day(0), PATIENTS, site=long)
     hospital.night(day(1), PATIENTS)
     page = hospital.night(day(1), site=long, status="failed")
-    verdicts = [f"{OUT_OF_DATE} at {long}: they are out of date.", "main can be trusted", "west no risks yet"]
+    verdicts = [f"{OUT_OF_DATE} at {long}: newer ones should have come.", "main can be trusted", "west no risks yet"]
     shows(hospital.front(day(1)), first=verdicts)
     shows(page, first=["technical fault", "Everyone in the department.", "the run before it scored about 70"])
 
@@ -103,7 +104,7 @@ def test_a_failed_delivery(hospital):
     status = deliveries.Status(behind_since=day(0), reason="It answered 503.", n_messages=3, blocked_by="0a" * 16)
     deliveries.write_status(hospital.workspace, "pager", status)
     hospital.night(day(0), PATIENTS)
-    first = [WITH_CARE, "Alerts are not reaching “pager”", "Nothing for you to decide."]
+    first = [WITH_CARE, "Alerts are not reaching “pager”", "Yes. Alerts are not reaching"]
     shows(hospital.front(day(0)), first=first, then=["The ward is not being alerted", "It answered 503."])
 
 
@@ -115,7 +116,7 @@ def test_a_watcher_that_works_stops_and_stalls(hospital):
     hospital.night(day(0), PATIENTS)
     tick()
     text = text_of(hospital.front(day(0, 6)))
-    assert all(each in text for each in (TRUSTED, "from Thu 1 Jan 2026, 08:00", "replaced by Thu 1 Jan 2026, 08:25"))
+    assert all(each in text for each in (TRUSTED, "from Thu 1 Jan 2026, 08:00", "Not after Thu 1 Jan 2026, 08:25"))
     shows(hospital.front(day(0, 6.2)), first=[OUT_OF_DATE, "Scoring every 5 minutes has stalled", "12 minutes old"])
     tick(status="stopped", failed_checks="new_item, observations_feed")
     assert "Vital signs are not arriving, so they will not be updated" in text_of(hospital.front(day(0, 6)))
@@ -125,8 +126,9 @@ def test_a_watcher_that_works_stops_and_stalls(hospital):
 
 def test_a_model_that_waits_for_approval_and_is_provisional(with_model):
     workspace, version = with_model.workspace, "99990101T000000Z-00000000"
-    copy_model(workspace, version, provisional=Provisional(**dict.fromkeys(Provisional.model_fields, 1)))
     with_model.night(LAST_NIGHT, PATIENTS)
+    assert "Yes. No person has approved the model in use." in text_of(with_model.front(LAST_NIGHT))
+    copy_model(workspace, version, provisional=Provisional(**dict.fromkeys(Provisional.model_fields, 1)))
     first = [TRUSTED, "Yes. A new model is waiting for approval."]
     shows(with_model.front(LAST_NIGHT), first=first, then=["the present model stays in use", "No person approved it."])
 

@@ -88,8 +88,8 @@ def _print_figures(card: Card, transfer: dict[str, Any] | None) -> None:
         print_table(pl.DataFrame(rows), f"Held-out test period{caveat}")
     if transfer:
         _print_transfer(card, transfer, caveat)
-    for warning in card.warnings:
-        print(f"\nWarning: {warning}")
+    if card.warnings:
+        print("\nRead the warnings above before this model is used. Its report has them too.")
 
 
 def _print_transfer(card: Card, transfer: dict[str, Any], caveat: str) -> None:

@@ -1,5 +1,6 @@
 """Makes a check of a suite's entry, on top of the shipped check of that name, and says what is wrong with it."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +82,14 @@ def _with_whole_condition(check: Check, shipped: Check | None) -> dict[str, Any]
     return kwargs | ({"row_condition": condition} if condition else {})
 
 
+def _text_held_to_a_number(check: Check, schema: dict[str, pl.DataType]) -> str | None:
+    values = list(given) if isinstance(given := check.kwargs.get("value_set"), list) else []
+    if re.fullmatch(r"expect_column_(values|min|max|mean|median|sum|stdev)_to_be_between", check.type):
+        values += [check.kwargs.get("min_value"), check.kwargs.get("max_value")]
+    of_text = [column for column in check.judged_columns if schema[column] == pl.String]
+    return of_text[0] if of_text and any(isinstance(value, int | float) for value in values) else None
+
+
 def _fault(check: Check, schema: dict[str, pl.DataType]) -> str | None:
     meta, parts = check.meta, check.branches or []
     if check.is_of_facts:
@@ -97,6 +106,8 @@ def _fault(check: Check, schema: dict[str, pl.DataType]) -> str | None:
     for column in (*check.judged_columns, *conditions.columns_of(parts)):
         if not (isinstance(column, str) and column in schema):
             return f"there is no column {column!r}"
+    if meta.frame in frames.STAGED and (column := _text_held_to_a_number(check, schema)):
+        return f"{column} holds text here, so put its values in quotes, or judge numbers in visits or measurements"
     # Text never equals a number, so such a condition would pick no row, and the check could never fail.
     for test in conditions.tests_of(parts) if meta.frame in (*frames.STAGED, "risk_scores") else []:
         column, given = test["column"]["name"], test.get("parameter", [])

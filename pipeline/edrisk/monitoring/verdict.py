@@ -15,7 +15,7 @@ OLDEST_MODEL = timedelta(days=365)
 _FEWEST_DRIFTED = 3
 
 OUTGROWN = "The model is provisional, and enough events have come since to improve on it."
-WHO = {"in_department": "patients in the department", "departed": "departed patients"}
+WHO = {"in_department": "patients in the department", "departed": "patients who had left the department"}
 
 
 def reasons_to_retrain(

@@ -36,14 +36,14 @@ def of_site(trust: Trust, service: Service, at: str) -> Iterator[Task]:
             causes.owners(trust.stop),
             f"{trust.stop[0].title}{at}",
             f"So the run of {wording.moment(run.as_of, trust.timezone)} gave no risks. The cause must be mended.",
-            link=(f"runs/{quote(run.run_id)}.html", "See who went unscored, and what to do"),
+            link=(f"runs/{quote(run.run_id)}.html", "See how many went unscored, and what to do"),
         )
     if trust.deadline and trust.deadline.missed:
         yield Task(
             [ENGINEER],
             f"A run has not come{at}",
             f"It was due on {wording.moment(trust.deadline.missed, trust.timezone)}, and there is no record of it. "
-            "Whatever starts the runs has probably stopped.",
+            "Whatever starts the runs has probably stopped. Its patients are scored when a run comes.",
             "Check Airflow or cron, then start `edrisk run`. If runs are due at other times, say so under [schedule].",
         )
     if ticks and ticks.stop:
@@ -61,7 +61,7 @@ def of_site(trust: Trust, service: Service, at: str) -> Iterator[Task]:
 
 
 def of_models(service: Service) -> Iterator[Task]:
-    """A model that waits for approval, and a provisional one in service."""
+    """A model that waits for approval, and one in service that is provisional or that nobody has reviewed."""
     if version := service.waiting:
         meanwhile = "the present model stays in use" if service.current else "no patient is scored"
         provisional = " It is provisional: there were too few events to test it." * service.is_provisional(version)
@@ -71,6 +71,15 @@ def of_models(service: Service) -> Iterator[Task]:
             f"Until it is approved, {meanwhile}.{provisional} Tell the data engineer what you decide.",
             f"To approve it: `edrisk models promote {version} --by NAME --reason TEXT`",
             (f"models/{quote(version)}.html", "Read the new model's report"),
+        )
+    elif (card := service.card(service.current)) and not service.approval and card.training.promotion == "manual":
+        yield Task(
+            [QUALITY_TEAM],
+            "No person has approved the model in use",
+            "It went into use when it passed the automatic checks. Its report says what it catches, and for whom its "
+            "risks are too high or too low. Tell the data engineer what you decide.",
+            f"To record an approval: `edrisk models promote {card.version} --by NAME --reason TEXT`",
+            (f"models/{quote(card.version)}.html", "Read the model's report"),
         )
     if service.current and service.is_provisional(service.current):
         yield Task(
@@ -106,7 +115,7 @@ def of_deliveries(statuses: Mapping[str, Status | None], timezone: str) -> Itera
             what, effect = "Risks", "Screens that read from it may show old risks."
             effect += f" Days with risks that wait: {status.n_days}." if status.n_days else ""
         else:
-            what, effect = "Alerts", "The ward is not being alerted that way, and should be told so."
+            what, effect = "Alerts", "The ward is not being alerted that way, and the quality team must tell it so."
             effect += f" Messages that wait: {count_in_words(status.n_messages)}."
         remedy = "Every run tries again, and so does `edrisk deliver`."
         if status.blocked_by:
@@ -115,7 +124,7 @@ def of_deliveries(statuses: Mapping[str, Status | None], timezone: str) -> Itera
                 f"with `edrisk deliver --to {name} --skip {status.blocked_by}`."
             )
         yield Task(
-            [ENGINEER],
+            [ENGINEER] if status.n_messages is None else [ENGINEER, QUALITY_TEAM],
             f"{what} are not reaching “{name}”",
             f"Sending has failed since {wording.moment(status.behind_since, timezone)}. {effect}",
             f"The destination {name} is behind since then. {status.reason} {remedy}",

@@ -44,7 +44,8 @@ def perform(stage: Stage, run: Run, site: str | None) -> records.Step:
         if run.plan.model_version and not run.is_tick:
             verified_card(run.workspace, run.plan.model_version)
         function = stage.load()
-        step.counts = function(run, site) if stage.is_per_site else function(run)
+        with run.naming_own_rules():
+            step.counts = function(run, site) if stage.is_per_site else function(run)
         step.seconds = round(time.perf_counter() - began, 3)
         records.note(run, step)
         if run.plan.window_start is None:

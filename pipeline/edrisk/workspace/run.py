@@ -1,6 +1,7 @@
 """A run in progress. Its plan fixes, once, everything that could change while its stages are under way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -128,6 +129,15 @@ class Run:
     def present_rules(self) -> Path:
         """The folder of the workspace's rules, as they were when the run began."""
         return self.folder / "rules"
+
+    @contextmanager
+    def naming_own_rules(self) -> Iterator[None]:
+        """An error in the block names the rule file that a person can edit, and not this run's copy of it."""
+        try:
+            yield
+        except EdriskError as error:
+            error.args = (str(error).replace(str(self.present_rules), str(self.workspace.rules)),)
+            raise
 
     def site_folder(self, site: str) -> Path:
         """A site's part of the scratch space."""

@@ -14,6 +14,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.core.interrupts import reraise_interrupt
 from edrisk.core.storage import remove
 from edrisk.extract.shown import require_shown
+from edrisk.gates.suites import read_suites
 from edrisk.runner.begin import begin_history
 from edrisk.runner.execute import execute, finish
 from edrisk.runtime import clock, engine
@@ -31,7 +32,9 @@ def check(folder: Path, as_of: str | None) -> None:
     run = begin_history(workspace, clock.resolve_as_of(as_of, workspace.settings()), "check")
     failures = {}
     try:
-        rules = Rules.load(run.rules)
+        with run.naming_own_rules():
+            rules = Rules.load(run.rules)
+        _check_suites(workspace)
         for site in run.plan.sites:
             output.heading(f"Site {site}, as of {clock.show(run.plan.as_of, run.settings.timezone_of(site))}")
             try:
@@ -51,6 +54,15 @@ def check(folder: Path, as_of: str | None) -> None:
     if failures := failures | faults:
         worst = max(failures.values(), key=lambda error: error.exit_code)
         raise type(worst)("\n".join(f"{site}: {error}" for site, error in failures.items()))
+
+
+def _check_suites(workspace: Workspace) -> None:
+    for suite in read_suites(workspace.root / "expectations").values():
+        for own in (each for each in suite if each.own_file):
+            # Great Expectations takes a second to import.
+            from edrisk.gates.validation import require_runnable
+
+            require_runnable(own)
 
 
 def _check_site(run: Run, site: str, rules: Rules) -> None:

@@ -134,7 +134,7 @@ def _terms(site: Cleaned) -> None:
 
 
 def _snapshots(site: Cleaned, landmarks: Sequence[str]) -> None:
-    _table("Snapshots", site.landmarks)
+    _table("Snapshots at the landmarks (a training adds moments between them)", site.landmarks)
     if DEPARTURE in site.landmarks["landmark"]:
         print("The departure landmark counts: the source records events after departure.")
     elif DEPARTURE in landmarks:

@@ -104,7 +104,7 @@ def shadow(workspace: Workspace, as_of: datetime, current: str) -> str | None:
 def statuses(workspace: Workspace) -> dict[str, str]:
     """Each version's standing, oldest first."""
     standing, decided = in_service(workspace), {entry.version for entry in entries(workspace)}
-    waiting = shadow(workspace, datetime.max.replace(tzinfo=UTC), standing[-1]) if standing else None
+    waiting = shadow(workspace, datetime.max.replace(tzinfo=UTC), standing[-1] if standing else "")
 
     def status(version: str) -> str:
         if is_foreign(workspace, version):
