@@ -5,14 +5,19 @@ import subprocess
 import sys
 from contextlib import closing
 from datetime import timedelta
+from queue import Queue
+from threading import Thread
 
 import psutil
 import pytest
 
 from edrisk.commands.check.destinations import check_destinations
 from edrisk.commands.health import health
+from edrisk.delivery import outbox
+from edrisk.runner import courier, couriers
 from edrisk.runtime import clock
-from edrisk.workspace import alerts, published
+from edrisk.workspace import alerts, locks, published
+from edrisk.workspace.deliveries import read_status
 from edrisk.workspace.ticks.health import Health, read, write
 from tests.delivery.receiver import Receiver
 from tests.delivery.ward import add_destination, assert_equals_the_views, deliver, edit_settings, front_page, rows, run
@@ -101,6 +106,64 @@ def test_check_tries_every_destination_and_sends_nothing(ward, sqlite, receiver,
     assert (receiver.posts, rows(sqlite, "SELECT * FROM edrisk_site_status")) == ([], [])
 
 
+def test_settings_that_are_older_than_a_queue_do_not_drop_it(ward, receiver):
+    earlier = ward.settings()
+    add_destination(ward, "pager", receiver.url)
+    run(ward, day(0), {"a": 0.5})
+    outbox.enrol(ward, earlier)
+    assert deliver(ward) == {}
+    assert [message["type"] for message in receiver.taken] == ["alert.opened"]
+
+
+def test_a_typing_error_in_the_settings_reaches_the_pager_and_the_front_page(workspace, receiver):
+    add_destination(workspace, "pager", receiver.url)
+    supply(workspace, {"a": 0.01})
+    with watching(workspace):
+        until(lambda: read(workspace, "main") and read_status(workspace, "pager"))
+        edit_settings(workspace, "[deliver.pager]", "[deliver.pager")
+        assert "not valid TOML" in until(lambda: receiver.taken)[0]["reason"]
+        until(lambda: "not valid TOML" in front_page(workspace))
+
+
+def test_a_frozen_courier_is_shown_and_replaced_without_a_tick(ward, receiver, monkeypatch):
+    add_destination(ward, "pager", receiver.url)
+    run(ward, day(0), {"a": 0.5})
+    others, destinations, kept = set(psutil.Process().children()), ward.settings().deliver, couriers.Couriers(ward)
+    kept.wake(destinations)
+    try:
+        (frozen,) = set(psutil.Process().children()) - others
+        frozen.suspend()
+        monkeypatch.setattr(couriers, "_BETWEEN_STARTS", 0)
+        with monkeypatch.context() as later:
+            later.setattr(couriers, "_LONGEST_SILENCE", -3600)
+            kept.tend(destinations)
+        assert "froze" in read_status(ward, "pager").reason
+        until(lambda: not read_status(ward, "pager").behind_since)
+        assert [message["type"] for message in receiver.taken] == ["alert.opened"]
+    finally:
+        kept.close(0)
+
+
+def test_a_courier_shows_why_it_cannot_deliver_and_tries_a_database_again_unasked(ward, sqlite, monkeypatch):
+    add_destination(ward, "bi", sqlite, "timeout_seconds = 1")
+    run(ward, day(0), {"a": 0.5})
+    lines = Queue()
+    monkeypatch.setattr(sys, "stdin", iter(lines.get, None))
+    monkeypatch.setattr(courier, "_LOOK_AGAIN_SECONDS", 0.05)
+    monkeypatch.setattr(courier.gc, "freeze", lambda: None)
+    serving = Thread(target=courier.serve, args=(ward.root, "bi", False))
+    try:
+        with locks.lock(ward, "deliver.bi"):
+            serving.start()
+            lines.put("")
+            assert "Another delivery" in until(lambda: read_status(ward, "bi")).reason
+        until(lambda: not read_status(ward, "bi").behind_since)
+        assert rows(sqlite, "SELECT risk FROM edrisk_current_risks") == [(0.5,)]
+    finally:
+        lines.put(courier.GOODBYE)
+        serving.join()
+
+
 @pytest.mark.drill
 def test_the_watcher_delivers_and_ticks_on_while_a_destination_hangs(workspace, sqlite, receiver):
     with closing(Receiver()) as hanging:
@@ -150,11 +213,13 @@ def test_the_pager_hears_of_a_source_that_hangs_and_of_a_watcher_that_is_killed(
             assert "stalled" in reason(2)
             supply(workspace, {"a": 0.01})
             assert reason(3) is None
-            (courier,) = psutil.Process(watcher.pid).children()
+            (last,) = psutil.Process(watcher.pid).children()
         finally:
             watcher.kill()
     assert "was killed" in reason(4)
-    until(lambda: has_ended(courier.pid))
+    until(lambda: has_ended(last.pid))
+    assert not read(workspace, "main").verdict("UTC", clock.now())[0]
+    assert "The watcher was killed" in front_page(workspace)
     assert len(receiver.messages) == 5
 
 

@@ -50,8 +50,11 @@ def told(course: str) -> tuple[str, str]:
         ("high departed:low departed:low event", "0-3 event", "0 opened"),
         # Rescued, and still here with the old flag: the alert is open, and nobody is paged again.
         ("high+K event+K event+K", "0-1 event, 1-*", "0 opened"),
-        ("high+K event event+K", "0-1 event, 2-*", "0 opened"),
         ("high+K event+K event+K event event gone", "0-1 event, 1-4 unflagged*", "0 opened"),
+        # The rescue cleared the flag, and it is back within the hour. That pages once, however it then hovers.
+        ("high+K event event+K", "0-1 event, 2-*", "0 opened, 2 opened"),
+        ("high+K event+K event event+K event event+K", "0-1 event, 1-*", "0 opened, 3 opened"),
+        ("high+K event+Na event event+Na", "0-1 event, 1-*", "0 opened, 1 opened"),
         ("high+K event+K+pH event+pH event+Na", "0-1 event, 1-*", "0 opened, 1 opened, 3 red_flag"),
         ("high+K event event event+K event event", "0-1 event, 3-5 unflagged*", "0 opened, 3 opened"),
         ("low event event+K gone", "2-3 gone*", "2 opened"),

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from threading import Event, Thread
 
@@ -109,6 +110,13 @@ def _deliver_to(
             return status
     except Timeout:
         return Status(behind_since=began, reason="Another delivery to it is still at work.")
+
+
+def note_behind(workspace: Workspace, name: str, reason: str) -> None:
+    """Store a fault that the delivery itself could not, unless the destination is known to be behind."""
+    with suppress(OSError):
+        if not ((status := read_status(workspace, name)) and status.behind_since):
+            write_status(workspace, name, Status(behind_since=clock.now(), reason=reason))
 
 
 def skip(workspace: Workspace, name: str, destination: Destination, message_id: str) -> None:

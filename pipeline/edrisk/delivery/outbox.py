@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from edrisk.core import damage
-from edrisk.core.errors import DamagedFile
+from edrisk.core.errors import DamagedFile, EdriskError
 from edrisk.core.storage import read_as, remove, write_json
 from edrisk.delivery import stops
 from edrisk.runtime import clock
@@ -67,17 +67,25 @@ def write_cursor(workspace: Workspace, name: str, cursor: Cursor) -> None:
 
 def enrol(workspace: Workspace, settings: Settings) -> None:
     """Begin an empty queue for each new webhook, and drop the queue of one that has left the settings."""
-    wanted = {name for name, destination in settings.deliver.items() if destination.is_webhook}
-    if wanted == set(_enrolled(workspace)):
+    if _webhooks(settings) == set(_enrolled(workspace)):
         return
     with locks.lock(workspace, "outbox"):
-        enrolled = set(_enrolled(workspace))
+        # The caller's settings may be older than a queue, so only the file itself can drop one.
+        try:
+            settings = Workspace(workspace.root).settings()
+        except EdriskError:
+            return
+        wanted, enrolled = _webhooks(settings), set(_enrolled(workspace))
         for name in enrolled - wanted:
             log.warning("The webhook %s has left edrisk.toml. Any messages that waited for it are dropped.", name)
             remove(workspace.delivery / name)
         for name in wanted - enrolled:
             ends = {site: Position(notice=stops.last_notice(workspace, site)) for site in settings.sources}
             write_cursor(workspace, name, Cursor(sites=ends))
+
+
+def _webhooks(settings: Settings) -> set[str]:
+    return {name for name, destination in settings.deliver.items() if destination.is_webhook}
 
 
 def note_end(workspace: Workspace, run_id: str) -> None:
@@ -102,10 +110,11 @@ def note_end_of_watching(workspace: Workspace, site: str, last_as_of: datetime) 
 
 
 def note_killed_watcher(workspace: Workspace, site: str) -> None:
-    """As `note_end_of_watching`, for a process that has outlived the site's watcher."""
+    """As `note_end_of_watching`, for a process that has outlived the site's watcher. The health check fails too."""
     if (word := health.read(workspace, site)) and not word.has_ended:
         message = "The watcher was killed, so no alert will come until it is started again."
         _queue(workspace, _silence(site, word.as_of, _STALLED, message))
+        health.write(workspace, site, word.model_copy(update={"status": "failed", "message": message}))
 
 
 def note_stalls(workspace: Workspace, settings: Settings) -> None:

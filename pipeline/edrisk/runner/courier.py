@@ -1,30 +1,34 @@
 """The process that serves one destination for as long as `edrisk watch` runs.
 
 Each line on stdin asks for a delivery, and may name a site that is being watched. GOODBYE asks for the last one. If
-stdin ends without it, the watcher was killed.
+stdin ends without it, the watcher was killed. A byte on stdout now and then tells the watcher that this process works.
 """
 
 import gc
 import logging
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from threading import Event, Thread
+from typing import TYPE_CHECKING
 
 from edrisk.core import redaction
 from edrisk.core.errors import EdriskError
 from edrisk.runtime import limits, process
 
+if TYPE_CHECKING:
+    from edrisk.workspace.folder import Workspace
+
 log = logging.getLogger("edrisk")
 GOODBYE = "."
-# A webhook is also served between ticks, since their absence is news too.
+# Between ticks, a destination that is behind is tried again. So is any webhook, since their absence is news too.
 _LOOK_AGAIN_SECONDS = 15
 
 
-def _listen(root: Path, is_due: Event, is_last: Event) -> None:
+def _listen(workspace: "Workspace", is_due: Event, is_last: Event, is_orphaned: Event) -> None:
     from edrisk.delivery import outbox
     from edrisk.runner.execute import only_warning
-    from edrisk.workspace.folder import Workspace
 
     watched: set[str] = set()
     for line in map(str.strip, sys.stdin):
@@ -33,34 +37,47 @@ def _listen(root: Path, is_due: Event, is_last: Event) -> None:
         watched.add(line)
         is_due.set()
     else:
+        is_orphaned.set()
         for site in filter(None, watched):
             with only_warning("The webhooks could not be told that the watcher was killed."):
-                outbox.note_killed_watcher(Workspace(root), site)
+                outbox.note_killed_watcher(workspace, site)
     is_last.set()
     is_due.set()
 
 
 def serve(root: Path, name: str, is_webhook: bool) -> None:
     """Deliver whenever asked. What is wrong is logged when it is new."""
-    from edrisk.runner.deliver import deliver_and_report, faults
-    from edrisk.workspace.folder import Workspace, keep_files_private
+    with suppress(EdriskError):
+        limits.apply(root)
+    from edrisk.delivery.dispatch import note_behind
+    from edrisk.runner.deliver import TIME_LIMIT, deliver_and_report
+    from edrisk.runner.execute import refresh_reports
+    from edrisk.runner.last_settings import WithLastSettings
+    from edrisk.workspace.folder import keep_files_private
 
     keep_files_private()
     gc.freeze()
-    is_due, is_last, has_ended, said = Event(), Event(), False, list[str]()
-    Thread(target=_listen, args=(root, is_due, is_last), daemon=True).start()
+    workspace, has_ended, said = WithLastSettings(root), False, None
+    is_due, is_last, is_orphaned = Event(), Event(), Event()
+    Thread(target=_listen, args=(workspace, is_due, is_last, is_orphaned), daemon=True).start()
     while not has_ended:
-        is_due.wait(_LOOK_AGAIN_SECONDS if is_webhook else None)
+        with suppress(OSError):
+            os.write(sys.stdout.fileno(), b".")
+        if not (is_due.wait(_LOOK_AGAIN_SECONDS) or is_webhook or said):
+            continue
         is_due.clear()
-        has_ended, behind, failures = is_last.is_set(), [], list[EdriskError]()
-        with redaction.collected(failures, "Nothing was delivered. "):
-            limits.apply(root)
-            behind = faults(deliver_and_report(Workspace(root), [name]))
-        earlier, said = said, [*behind, *map(str, failures)]
-        for fault in (each for each in said if each not in earlier):
-            log.warning("%s", fault)
+        has_ended, reason, failures = is_last.is_set(), None, list[EdriskError]()
+        with redaction.collected(failures):
+            reason = deliver_and_report(workspace, [name], TIME_LIMIT)[name].reason
+        if reason := str(failures[0]) if failures else reason:
+            note_behind(workspace, name, reason)
+            if reason != said:
+                log.warning("[deliver.%s] is behind. %s", name, reason)
+        said = reason
         gc.collect()
         limits.release_memory()
+    if is_orphaned.is_set():
+        refresh_reports(workspace)
 
 
 def main() -> None:

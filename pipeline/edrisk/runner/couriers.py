@@ -9,14 +9,47 @@ from collections.abc import Mapping
 from contextlib import suppress
 from threading import Lock
 
-from edrisk.core import damage
+from edrisk.delivery.dispatch import note_behind
 from edrisk.runner.courier import GOODBYE
-from edrisk.runtime import clock
 from edrisk.settings.destinations import Destination
-from edrisk.workspace.deliveries import Status, read_status, write_status
 from edrisk.workspace.folder import Workspace
 
 log = logging.getLogger("edrisk")
+# In seconds. Between ticks, a courier that dies as it starts is not started more often than this.
+_BETWEEN_STARTS = 15
+# A courier has frozen if it is silent for this many seconds, and this many of its destination's timeouts.
+_LONGEST_SILENCE, _N_TIMEOUTS = 300, 10
+
+
+class _Courier:
+    """A process of courier.py. Nothing here waits for it to read or write."""
+
+    def __init__(self, workspace: Workspace, name: str, kind: str) -> None:
+        command = [sys.executable, "-P", "-m", "edrisk.runner.courier", str(workspace.root), name, kind]
+        # In a process group of its own, Ctrl-C does not end it before it has said that watching has ended.
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
+        assert self.process.stdin
+        assert self.process.stdout
+        self._to, self._from = self.process.stdin.fileno(), self.process.stdout.fileno()
+        for pipe in (self._to, self._from):
+            os.set_blocking(pipe, False)
+        self._heard_at = time.monotonic()
+
+    def say(self, line: str) -> None:
+        # One that is frozen has enough to read, and one that has died will be replaced.
+        with suppress(BlockingIOError, BrokenPipeError):
+            os.write(self._to, f"{line}\n".encode())
+
+    def is_working(self, destination: Destination) -> bool:
+        with suppress(BlockingIOError):
+            if os.read(self._from, 65536):
+                self._heard_at = time.monotonic()
+        longest = _LONGEST_SILENCE + _N_TIMEOUTS * destination.timeout_seconds
+        return self.process.poll() is None and time.monotonic() - self._heard_at < longest
+
+    def end(self) -> None:
+        with self.process:
+            self.process.kill()
 
 
 class Couriers:
@@ -28,25 +61,25 @@ class Couriers:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._lock, self._is_closed = workspace, Lock(), False
         # By the destination's name and kind.
-        self._running: dict[tuple[str, str], subprocess.Popen[bytes]] = {}
+        self._running: dict[tuple[str, str], _Courier] = {}
+        self._watched, self._started_at = {""}, -float("inf")
 
     def wake(self, destinations: Mapping[str, Destination], watched: str = "") -> None:
         """Have these destinations, which are all there are, brought up to date. It returns at once.
 
         From now on, the webhooks are told that the site `watched` has stopped if this process dies.
         """
-        wanted = [(name, "webhook" if each.is_webhook else "database") for name, each in destinations.items()]
         with self._lock:
-            if self._is_closed:
-                return
-            for key, courier in list(self._running.items()):
-                if key not in wanted or courier.poll() is not None:
-                    _end(self._running.pop(key))
-            for name, kind in wanted:
-                try:
-                    _say(self._running.get((name, kind)) or self._start(name, kind), watched)
-                except OSError as error:
-                    log.warning("The delivery to %s could not be started: %s.", name, error.strerror)
+            if not self._is_closed:
+                self._watched.add(watched)
+                self._replace(destinations, may_start=True)
+                for courier in self._running.values():
+                    courier.say(watched)
+
+    def tend(self, destinations: Mapping[str, Destination]) -> None:
+        """Replace couriers that have died or frozen. The next tick may never end, and the pager must hear of that."""
+        with self._lock:
+            self._replace(destinations, may_start=time.monotonic() - self._started_at > _BETWEEN_STARTS)
 
     def close(self, seconds: float) -> None:
         """Give a last delivery this long, and then end it. The next delivery repeats what was not confirmed."""
@@ -54,33 +87,33 @@ class Couriers:
             self._is_closed = True
         deadline = time.monotonic() + seconds
         for courier in self._running.values():
-            _say(courier, GOODBYE)
+            courier.say(GOODBYE)
         for (name, _), courier in self._running.items():
             with suppress(subprocess.TimeoutExpired):
-                courier.wait(max(deadline - time.monotonic(), 0))
-            _end(courier)
-            with damage.tolerated():
-                if courier.returncode and not ((status := read_status(self._workspace, name)) and status.behind_since):
-                    reason = "Watching was ended during a delivery. The next run, or `edrisk deliver`, finishes it."
-                    write_status(self._workspace, name, Status(behind_since=clock.now(), reason=reason))
+                courier.process.wait(max(deadline - time.monotonic(), 0))
+            courier.end()
+            if courier.process.returncode:
+                reason = "Watching was ended during a delivery. The next run, or `edrisk deliver`, finishes it."
+                note_behind(self._workspace, name, reason)
 
-    def _start(self, name: str, kind: str) -> subprocess.Popen[bytes]:
-        command = [sys.executable, "-P", "-m", "edrisk.runner.courier", str(self._workspace.root), name, kind]
-        # In a process group of its own, Ctrl-C does not end it before it has said that watching has ended.
-        courier = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0)
-        assert courier.stdin
-        os.set_blocking(courier.stdin.fileno(), False)
-        self._running[name, kind] = courier
-        return courier
+    def _replace(self, destinations: Mapping[str, Destination], *, may_start: bool) -> None:
+        wanted = {(name, "webhook" if each.is_webhook else "database"): each for name, each in destinations.items()}
+        for key, courier in list(self._running.items()):
+            if key not in wanted:
+                self._running.pop(key).end()
+            elif not courier.is_working(wanted[key]):
+                self._running.pop(key).end()
+                self._note(key[0], "Its process died or froze, and is being replaced.")
+        for name, kind in wanted.keys() - self._running.keys() if may_start else ():
+            self._started_at = time.monotonic()
+            try:
+                courier = self._running[name, kind] = _Courier(self._workspace, name, kind)
+            except OSError as error:
+                self._note(name, f"Its process could not be started: {error.strerror}.")
+            else:
+                for site in self._watched:
+                    courier.say(site)
 
-
-def _say(courier: subprocess.Popen[bytes], line: str) -> None:
-    assert courier.stdin
-    # A courier that is frozen has enough to read. One that has died is replaced at the next tick.
-    with suppress(BlockingIOError, BrokenPipeError):
-        os.write(courier.stdin.fileno(), f"{line}\n".encode())
-
-
-def _end(courier: subprocess.Popen[bytes]) -> None:
-    with courier:
-        courier.kill()
+    def _note(self, name: str, reason: str) -> None:
+        log.warning("[deliver.%s] is behind. %s", name, reason)
+        note_behind(self._workspace, name, reason)

@@ -19,6 +19,7 @@ from edrisk.core.errors import Busy, EdriskError, SourceUnavailable
 from edrisk.delivery import outbox
 from edrisk.runner import execute
 from edrisk.runner.couriers import Couriers
+from edrisk.runner.last_settings import WithLastSettings
 from edrisk.runner.tick import Tick
 from edrisk.runtime import clock, limits
 from edrisk.schemas.stage_order import Stage
@@ -63,15 +64,16 @@ class Watcher:
         every: timedelta | None = None,
         replay: tuple[datetime, datetime] | None = None,
     ) -> None:
-        self._workspace, self._chosen, self._every, self._replay = workspace, sites, every, replay
-        self._stages, self._settings = stages, workspace.settings()
+        self._workspace, self._chosen = WithLastSettings(workspace.root), sites
+        self._every, self._replay = every, replay
+        self._stages, self._settings = stages, self._workspace.settings()
         self._fault: EdriskError | None = None
         self.sites: dict[str, _Site] = {}
         # Of a replay, the first error of each kind.
         self.errors: dict[type, EdriskError] = {}
         self._is_ending, self._has_news = False, threading.Event()
         self._held, self._chores_at, self._chores = ExitStack(), -float("inf"), threading.Lock()
-        self._couriers, self._has_episodes = Couriers(workspace), False
+        self._couriers, self._has_episodes = Couriers(self._workspace), False
 
     @property
     def every(self) -> timedelta:
@@ -96,6 +98,7 @@ class Watcher:
             self._couriers.wake(self._settings.deliver)
             _warm_up(self._stages)
             while not self._is_ending and self._start_due_ticks():
+                self._couriers.tend(self._settings.deliver)
                 self._has_news.wait(min(_LOOK_AGAIN, (self._due() + self.every - clock.now()).total_seconds()))
                 self._has_news.clear()
             return self._wind_down()
@@ -156,7 +159,7 @@ class Watcher:
     def _read_settings(self) -> None:
         """While the file is faulty, the last sound settings say when each tick is to fail."""
         try:
-            settings = self._workspace.settings()
+            settings = Workspace(self._workspace.root).settings()
             require_sites(settings, self._chosen)
             self._settings, self._fault = settings, None
         except EdriskError as error:
@@ -207,8 +210,7 @@ class Watcher:
             with execute.only_warning("The health file could not be written."):
                 health.write(self._workspace, tick.site, word)
         # After the health file, whose last word a courier could take for a stall.
-        if not self._fault:
-            self._couriers.wake(self._settings.deliver, "" if self._replay else tick.site)
+        self._couriers.wake(self._settings.deliver, "" if self._replay else tick.site)
         had_episodes, self._has_episodes = self._has_episodes, has_episodes(self._workspace)
         self._do_chores((is_news or had_episodes != self._has_episodes) and not self._replay)
 

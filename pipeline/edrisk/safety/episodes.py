@@ -71,7 +71,7 @@ def mark(scores: pl.DataFrame, settle: timedelta | pl.Expr, by: Sequence[str] = 
     # nothing again, and a flag from before the event is not new after it.
     begins_spell = is_high & (is_first | _previous(has_rested, False))
     spell = np.cumsum(begins_spell)
-    bouts = _flag_bouts(rows, spell, times, wait)
+    bouts = _flag_bouts(rows, spell, times, wait, is_event)
     adds_flag, _ = _new_flags(bouts, is_high)
     tells_flag, new_flags = _new_flags(bouts, is_high & may_notify)
     latest_before_event = _latest(~is_event & ~is_gone)
@@ -180,15 +180,24 @@ def _ends(rows: pl.DataFrame, opens: np.ndarray, is_watched: np.ndarray, closes:
     return pl.when(pl.Series(closes)).then(settled).when(pl.Series(ending)).then(left)
 
 
-def _flag_bouts(rows: pl.DataFrame, spell: np.ndarray, times: np.ndarray, wait: np.ndarray) -> pl.DataFrame:
-    """A line per `row` and flag. A flag's next `bout` in a `spell` begins once it was seen to be gone for `wait`."""
-    numbered = {"spell": spell, "at": times, "gone_if_by": _previous(times - wait, 0)}
-    is_back = (pl.col("row").diff() > 1) & (pl.col("at").shift() <= pl.col("gone_if_by"))
+def _flag_bouts(
+    rows: pl.DataFrame, spell: np.ndarray, times: np.ndarray, wait: np.ndarray, is_event: np.ndarray
+) -> pl.DataFrame:
+    """A line per `row` and flag. A flag's next `bout` in a `spell` begins once it was seen to be gone for `wait`.
+
+    A flag from before the event need not wait: if it was gone after the rescue, its return is a second collapse.
+    """
+    numbered = {"spell": spell, "at": times, "gone_if_by": _previous(times - wait, 0), "is_event": is_event}
+    numbered["follows_event"] = is_event & _previous(is_event, False)
+    was_gone = (pl.col("row").diff() > 1).fill_null(False)
+    is_back = was_gone & (pl.col("at").shift() <= pl.col("gone_if_by"))
+    has_relapsed = (was_gone & pl.col("follows_event")).cum_sum().cast(pl.Boolean) & ~pl.first("is_event")
     return (
         rows.select("flags", row=pl.int_range(pl.len()), **{name: pl.Series(each) for name, each in numbered.items()})
         .filter(pl.col("flags").list.len() > 0)
         .explode("flags")
-        .with_columns(bout=is_back.fill_null(False).cum_sum().over("spell", "flags"))
+        .with_columns(bout=is_back.cum_sum().over("spell", "flags"))
+        .with_columns(has_relapsed=has_relapsed.over("spell", "flags", "bout"))
     )
 
 
@@ -196,7 +205,7 @@ def _new_flags(bouts: pl.DataFrame, counts: np.ndarray) -> tuple[np.ndarray, pl.
     """Whether each row that `counts` has flags which no such row had before in their bout, and which they are."""
     new = (
         bouts.filter(pl.Series(counts[bouts["row"].to_numpy()]))
-        .unique(["spell", "flags", "bout"], keep="first", maintain_order=True)
+        .unique(["spell", "flags", "bout", "has_relapsed"], keep="first", maintain_order=True)
         .group_by("row", maintain_order=True)
         .agg("flags")
     )
