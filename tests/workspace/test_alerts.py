@@ -176,6 +176,14 @@ def test_a_night_that_lands_behind_a_later_run_raises_nothing_again(ward):
     assert (episodes(ward), notices(ward)) == (["a 0-0 departed", "b 0-"], ["a 0 opened", "b 0 opened"])
 
 
+@pytest.mark.parametrize(("after", "told"), [("event+K event+K", 1), ("event event+K", 2)])
+def test_a_late_night_does_not_page_again_for_a_rescued_patient(ward, after, told):
+    live(ward, f"high+K {after} - event+K")
+    publish(ward, 3, a="event+K")
+    publish(ward, 5, a="event+K")
+    assert len(notices(ward)) == alerts.changed(ward, "north")["n_notices"].sum() == told
+
+
 def test_a_live_run_behind_a_backfill_notifies_once(ward):
     live(ward, "high - high", kind="backfill")
     live(ward, "high - high", 1)
