@@ -200,7 +200,7 @@ def test_text_that_ten_visits_share_is_shown_and_long_lists_are_cut(site_of, as_
     assert "The departure landmark counts" in site.text
     assert "100% of emg_observation's rows belong to no row of emg_visit" in site.text
     assert "100% of lab_master's rows are stamped before their row of emg_visit" in site.text
-    assert "Most lab results have the time of their collection as resulted_at" in site.text
+    assert "Most lab results have one time for both collection and report" in site.text
     assert "The newest visit arrived on 2020-07-01, long before the as-of" in site.text
 
 
@@ -257,3 +257,18 @@ def test_an_id_that_strangers_share_is_noted(site_of, as_of):
 def test_events_that_stop_coming_are_named(events, is_named):
     months = pl.DataFrame({"month": ["2026-01", "2026-02", "2026-03"], "n_visits": 100, "n_with_event": events})
     assert ["since 2026-03" in words for words in _on_events_that_end(months)] == [True] * is_named
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("rules/red_flags.toml", "[items.potassium]\nhihg = 6"),
+        ("expectations/extraction.json", '{"expectations": [{"meta": {"check": "nope"}}]}'),
+    ],
+)
+def test_a_faulty_edit_is_found_and_named_where_it_can_be_mended(site_of, as_of, name, text):
+    workspace = site_of()
+    (workspace.root / name).parent.mkdir(exist_ok=True)
+    (workspace.root / name).write_text(text)
+    with pytest.raises(EdriskError, match=re.escape(str(workspace.root / name))):
+        check(workspace.root, as_of.isoformat())

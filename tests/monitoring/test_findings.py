@@ -103,8 +103,9 @@ def test_drift_and_miscalibration_reach_the_page(workspace):
         )
         rows = pl.DataFrame({name: random.uniform(1, 5, n) for name in ("age", "triage_level", "hours_since_arrival")})
         rows = rows.with_columns(night["visit_id"], snapshot=pl.int_range(n))
-        for name, frame in vars(Snapshots(rows, values, rows)).items():
-            frame.write_parquet(workspace.runs / run_id / "snapshots" / f"{name}.parquet", mkdir=True)
+        files = Snapshots.files(workspace.runs / run_id / "snapshots")
+        for frame, path in zip((rows, values, rows), files, strict=True):
+            frame.write_parquet(path, mkdir=True)
         last = published_nights(workspace, "main")[-1]
         outcomes = night.with_columns(as_of=last.as_of).match_to_schema(
             polars_schema(Outcomes), missing_columns="insert"
@@ -125,7 +126,7 @@ def test_drift_and_miscalibration_reach_the_page(workspace):
     page = path.read_text()
     assert re.search("in the department are too low.*in the department have drifted", page, re.DOTALL)
     assert "2 of the 6 things that the model reads have clearly changed" in page
-    assert "The risks of departed patients were not compared" in page
+    assert "The risks of patients who had left the department were not compared" in page
     assert re.search(r"<strong>too low</strong>.\s+For every 10 events predicted, (19|20|21|22) happened\.", page)
     assert page.count("<figure") == 3
     assert "a rare label" not in page
