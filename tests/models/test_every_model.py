@@ -53,7 +53,7 @@ def develop(parts, models=SETTINGS.models):
     inputs = fit.fit_inputs(parts.train, SETTINGS, EVALUATOR, load_prior(resources.RULES))
     samples = fit.undersample(inputs.matrix, parts.train.labels, [2], SETTINGS.seed)
     candidates = fit.fit_candidates(inputs, samples, models, SETTINGS.seed)
-    scorer, _ = choose(candidates, Inputs.of(parts.validation, inputs.recipe, EVALUATOR), SETTINGS)
+    scorer, *_ = choose(candidates, Inputs.of(parts.validation, inputs.recipe, EVALUATOR), SETTINGS)
     return scorer, scorer.risks(Inputs.of(parts.test, scorer.recipe, EVALUATOR))
 
 

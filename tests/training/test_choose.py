@@ -25,7 +25,7 @@ def model(noise, inflation=0, kind=Logistic):
 
 
 def test_validation_picks_the_ratio_after_undoing_its_inflation():
-    scorer, figures = choose({("lr", None): model(2), ("lr", 5): model(0, inflation=3)}, VALIDATION, Training())
+    scorer, figures, _ = choose({("lr", None): model(2), ("lr", 5): model(0, inflation=3)}, VALIDATION, Training())
     assert scorer.ratios == {"lr": 5}
     assert figures["is_chosen"].to_list() == [False, True]
     assert scorer.risk(VALIDATION, "lr").mean() == pytest.approx(VALIDATION.snapshots.labels.mean(), abs=1e-4)

@@ -46,19 +46,24 @@ class _LastValues:
 
     def __init__(self, snapshots: Snapshots) -> None:
         self._values = snapshots.values
-        self._items, self._snapshots = self._values["item"], self._values["snapshot"].to_numpy()
+        self._snapshots = self._values["snapshot"].to_numpy()
+        by_item = self._values.select("item").with_row_index().group_by("item").agg("index")
+        self._rows = dict(zip(by_item["item"], by_item["index"], strict=True))
         self._numbers = self._values["number"].to_numpy()
         self._size = len(snapshots)
 
     def __call__(self, item: str, value: pl.Expr | None = None) -> np.ndarray:
-        rows, column = np.flatnonzero((self._items == item).to_numpy()), np.full(self._size, np.nan)
+        column = np.full(self._size, np.nan)
+        if item not in self._rows:
+            return column
+        rows = self._rows[item].to_numpy()
         found = self._numbers[rows] if value is None else self._values[rows].select(value.cast(pl.Float64)).to_series()
         column[self._snapshots[rows]] = found
         return column
 
     def words(self, item: str, meaning: Callable[[pl.Expr], pl.Expr]) -> np.ndarray:
         """The item's last category as a number. `meaning` is worked out once per distinct category."""
-        words = self._values.filter(item=item).select(_WORD.drop_nulls().unique())
+        words = self._values["category"].gather(self._rows.get(item, [])).drop_nulls().unique().to_frame()
         if words.is_empty():
             return np.full(self._size, np.nan)
         meant = words.select(meaning(_WORD).cast(pl.Float64)).to_series()

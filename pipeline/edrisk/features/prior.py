@@ -113,8 +113,9 @@ class Prior(Estimator, stored_as="prior"):
 
     def _readings(self, snapshots: Snapshots) -> pl.DataFrame:
         """`snapshot`, `subject` and `_NUMBERS`, with every word as a number."""
-        values = snapshots.values.with_columns(subject="item:" + pl.col("item"))
-        values = values.filter(pl.col("subject").is_in(list(self.curves)))
+        items = [subject.removeprefix("item:") for subject in self.curves if subject.startswith("item:")]
+        values = snapshots.values.select("snapshot", "item", "category", *_NUMBERS).filter(pl.col("item").is_in(items))
+        values = values.with_columns(subject="item:" + pl.col("item"))
         in_words = {subject: curve["words"] for subject, curve in self.curves.items() if "words" in curve}
         ends = {word: float(np.sign(end)) * _FARTHEST for word, end in OFF_THE_CHART.items()}
         number = pl.coalesce(pl.col("category").replace_strict(ends, default=None), "number")

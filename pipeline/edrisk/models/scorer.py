@@ -37,7 +37,11 @@ class Scorer(Estimator, stored_as="scorer"):
 
     def risk(self, inputs: Inputs, name: str) -> np.ndarray:
         """The named model's calibrated risk for each snapshot, strictly between 0 and 1."""
-        return to_risk(self._log_odds(inputs, name))
+        return self.calibrated(self.models[name].decision_function(inputs), name)
+
+    def calibrated(self, log_odds: np.ndarray, name: str) -> np.ndarray:
+        """As `risk`, from that model's `decision_function`."""
+        return to_risk(self.calibrators[name].transform(log_odds))
 
     def risks(self, inputs: Inputs) -> pl.DataFrame:
         """A column of `risk` for each model, under its name."""

@@ -28,6 +28,7 @@ from edrisk.workspace.training_data import (
     read_conventions,
     validated_card,
     whole_periods,
+    write_log_odds,
 )
 from edrisk.workspace.versions import promotions
 from edrisk.workspace.versions.card import Comparison, read_card
@@ -48,7 +49,9 @@ def evaluate(run: Run) -> Counts:
     test = inputs.snapshots
     # A validation has no training period.
     by_period = {name: snapshots for name in PARTS[:-1] if len(snapshots := part(run, name))} | {"test": test}
-    all_risks = {name: scorer.risk(inputs, name) for name in scorer.models}
+    log_odds = {name: model.decision_function(inputs) for name, model in scorer.models.items()}
+    write_log_odds(run, "test", log_odds)
+    all_risks = {name: scorer.calibrated(log_odds[name], name) for name in scorer.models}
     risks = all_risks[scorer.champion]
 
     models = performance.model_figures(test, all_risks, scorer.champion, seed)

@@ -13,7 +13,7 @@ from edrisk.training.choose import choose
 from edrisk.training.provisional import fit_provisional
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import held_out, is_provisional, part, read_samples, rows_of
+from edrisk.workspace.training_data import held_out, is_provisional, part, read_samples, rows_of, write_log_odds
 
 
 def _learned_from(run: Run, recipe: Recipe) -> Inputs:
@@ -38,7 +38,8 @@ def fit(run: Run) -> Counts:
     candidates = fitting.fit_candidates(_learned_from(run, recipe), read_samples(run), settings.models, settings.seed)
     for name in ("validation", "test"):
         np.save(artifacts.HELD_OUT_MATRIX.path(run, part=name), recipe.transform(part(run, name)))
-    scorer, figures = choose(candidates, held_out(run, "validation", recipe), settings)
+    scorer, figures, log_odds = choose(candidates, held_out(run, "validation", recipe), settings)
     scorer.save(artifacts.CANDIDATE.path(run))
+    write_log_odds(run, "validation", log_odds)
     artifacts.CANDIDATE_FIGURES.write(figures, run)
     return {"candidates": len(candidates)}

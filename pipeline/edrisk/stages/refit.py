@@ -1,12 +1,14 @@
 """The stage `refit`: fits the chosen models again on all mature rows."""
 
+import polars as pl
+
 from edrisk.features.fuzzy import FuzzyEvaluator
 from edrisk.features.prior_rules import load_prior
 from edrisk.models.scorer import Scorer
 from edrisk.training import fit as fitting
 from edrisk.workspace import artifacts
 from edrisk.workspace.run import Counts, Run
-from edrisk.workspace.training_data import held_out, is_provisional, part
+from edrisk.workspace.training_data import is_provisional, part, with_log_odds
 
 
 def refit(run: Run) -> Counts:
@@ -15,7 +17,7 @@ def refit(run: Run) -> Counts:
     snapshots, more = (part(run, f"{kind}{'refit' if settings.refit else 'train'}") for kind in ("", "more_"))
     # A provisional model has learned from every row already.
     if settings.refit and not is_provisional(run):
-        held = (held_out(run, name, scorer.recipe) for name in ("validation", "test"))
+        held = pl.concat(with_log_odds(run, name) for name in ("validation", "test"))
         scorer = fitting.refit(
             scorer, snapshots, held, settings, FuzzyEvaluator.load(run.rules), load_prior(run.rules), more
         )

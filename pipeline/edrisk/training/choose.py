@@ -27,8 +27,8 @@ def paired_difference(losses: np.ndarray, others: np.ndarray, patients: np.ndarr
 
 def choose(
     candidates: dict[Candidate, RiskModel], validation: Inputs, settings: Training
-) -> tuple[Scorer, pl.DataFrame]:
-    """A scorer with each model at its best ratio, and a row of validation figures per candidate.
+) -> tuple[Scorer, pl.DataFrame, dict[str, np.ndarray]]:
+    """A scorer with each model at its best ratio, a row of figures per candidate, and its models' log-odds.
 
     No candidate may have learned from `validation`. The champion is the one that the settings name, unless they say
     "auto".
@@ -67,7 +67,8 @@ def choose(
         }
         for name, ratio in candidates
     ]
-    return scorer, pl.DataFrame(figures, schema_overrides={"ratio": pl.Int64})
+    log_odds = {name: scores[candidate] for name, candidate in chosen.items()}
+    return scorer, pl.DataFrame(figures, schema_overrides={"ratio": pl.Int64}), log_odds
 
 
 def _held_out_losses(model: RiskModel, scores: np.ndarray, y: np.ndarray, folds: np.ndarray) -> np.ndarray:

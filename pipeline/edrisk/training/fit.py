@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -113,7 +112,7 @@ def fit_slowest_first(fit: Callable[[Job], Fitted], jobs: Sequence[Job], descrip
 def refit(
     scorer: Scorer,
     everything: Snapshots,
-    held_out: Iterable[Inputs],
+    held: pl.DataFrame,
     settings: Training,
     evaluator: FuzzyEvaluator,
     prior: Prior,
@@ -121,10 +120,9 @@ def refit(
 ) -> Scorer:
     """Fit the chosen models again on every row, and on `more_events` at the rate at which they had those before.
 
-    No row is then left to calibrate on, so the calibrators come from the earlier models' scores of `held_out`.
-    The champion's is cross-fitted instead, which uses every event, unless that is both slow and needless.
+    No row is then left to calibrate on, so the calibrators come from `held`: the held-out rows, with a column of each
+    earlier model's log-odds. The champion's is cross-fitted instead, unless that is both slow and needless.
     """
-    held = pl.concat(map(partial(_scored, scorer), held_out))
     held_labels = held["has_event"].to_numpy()
     calibrators = {name: model.calibrator(held[name].to_numpy(), held_labels) for name, model in scorer.models.items()}
 
@@ -142,7 +140,8 @@ def refit(
 
     chosen = [(name, scorer.ratios[name]) for name in scorer.models]
     models = {name: model for (name, _), model in fit_slowest_first(fit, chosen, "Refitting models").items()}
-    if held.filter("has_event")["patient"].n_unique() < ENOUGH_TO_CALIBRATE or len(everything) <= QUICK_TO_FIT:
+    n_cases = held.filter("has_event").select(PATIENT).n_unique()
+    if n_cases < ENOUGH_TO_CALIBRATE or len(everything) <= QUICK_TO_FIT:
         champion, natural = scorer.champion, everything.labels
         is_recent = (everything.rows["arrived_at"] >= held["arrived_at"].min()).to_numpy()
         scores = cross_fitted(models[champion], inputs, samples.get(scorer.ratios[champion] or 0), settings.seed)
@@ -151,11 +150,6 @@ def refit(
         calibrator = models[champion].calibrator(scores, natural)
         calibrators[champion] = calibrator.relevel(scores[is_recent], natural[is_recent])
     return Scorer(inputs.recipe, models, calibrators, scorer.ratios, scorer.champion)
-
-
-def _scored(scorer: Scorer, inputs: Inputs) -> pl.DataFrame:
-    scores = {name: model.decision_function(inputs) for name, model in scorer.models.items()}
-    return inputs.snapshots.rows.select("has_event", "arrived_at", PATIENT, **scores)
 
 
 def _at_ratios(matrix: np.ndarray, y: np.ndarray, ratios: Sequence[int], seed: int) -> dict[int, np.ndarray]:

@@ -161,7 +161,9 @@ REDUCER = Artifact(name="reducer", written_by=("diagnoses",), read_by=("gate_dia
 RECIPE = Artifact(name="recipe", written_by=("undersample",), read_by=("fit",))
 TRAINING_MATRIX = Artifact(name="matrix.npy", written_by=("undersample",), read_by=("fit",))
 SAMPLES = Artifact(name="samples.npz", written_by=("undersample",), read_by=("gate_undersampling", "fit"))
-HELD_OUT_MATRIX = Artifact(name="{part}.npy", written_by=("fit", "adapt"), read_by=("evaluate", "refit"))
+HELD_OUT_MATRIX = Artifact(name="{part}.npy", written_by=("fit", "adapt"), read_by=("evaluate",))
+# Each of the candidate's models' log-odds before calibration, under the model's name.
+HELD_OUT_LOG_ODDS = Artifact(name="{part}-log-odds.npz", written_by=("fit", "evaluate"), read_by=("refit",))
 CANDIDATE = Artifact(
     name="candidate", written_by=("fit", "adapt"), read_by=("evaluate", "refit", "gate_scoring", "store")
 )

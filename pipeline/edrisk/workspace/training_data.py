@@ -82,6 +82,17 @@ def held_out(run: Run, name: str, recipe: Recipe) -> Inputs:
     return Inputs(snapshots, recipe, np.load(path), FuzzyEvaluator.load(run.rules))
 
 
+def write_log_odds(run: Run, name: str, log_odds: dict[str, np.ndarray]) -> None:
+    """Keep each model's log-odds of `validation` or `test`, from which the refit calibrates."""
+    np.savez(artifacts.HELD_OUT_LOG_ODDS.path(run, part=name), allow_pickle=False, **log_odds)
+
+
+def with_log_odds(run: Run, name: str) -> pl.DataFrame:
+    """The part's rows, with a column for each model of `write_log_odds`."""
+    with np.load(artifacts.HELD_OUT_LOG_ODDS.path(run, part=name)) as log_odds:
+        return rows_of(run, name).with_columns(**log_odds)
+
+
 _ITEMS_PER_VISIT = """SELECT count(DISTINCT (visit, item)) / greatest(count(DISTINCT visit), 1) FROM measurements
     WHERE visit % (SELECT 1 + count(*) // 2000 FROM visits) = 0"""
 _VISITS_A_DAY = """SELECT count(*) / greatest(epoch(max(arrived_at) - getvariable('since')) / 86400, 1) FROM visits
