@@ -135,6 +135,21 @@ def test_words_are_on_the_same_scale(risk):
     assert np.diff(risks("oxygen device", "room air", "non-rebreather mask")) > 0
 
 
+def test_the_champion_tells_normal_values_apart_and_follows_the_hours_of_a_stay():
+    def patients(y, temperatures, hours):
+        readings = {"snapshot": np.arange(len(y)), "item": "temperature", "series": [[each] for each in temperatures]}
+        return inputs_of(snapshots_of(y, charts(readings), age=50.0, hours_since_arrival=hours))
+
+    random = np.random.default_rng(0)
+    temperatures, hours = random.uniform(*normal("temperature"), 4_000), random.uniform(0, 48, 4_000)
+    y = random.random(4_000) < expit(-3 + 1.5 * (temperatures > 37.6) + 1.5 * (hours // 12 % 2))
+    model = Blend().fit(patients(y, temperatures, hours), y.astype(np.int8))
+    cool, warm = model.decision_function(patients([0, 0], [37.2, 37.9], [6, 6]))
+    assert warm - cool > 0.75
+    by_hour = model.decision_function(patients([0] * 4, [37.2] * 4, [6, 18, 30, 42]))
+    assert (np.diff(by_hour) * [1, -1, 1]).min() > 0.5
+
+
 def with_signal(snapshots):
     """A patient who lacks a GCS is too ill for one, as where it is left out during a resuscitation."""
     is_skipped = pl.col("snapshot").is_in(np.flatnonzero(snapshots.labels)[::3]) & (pl.col("item") == "gcs")
