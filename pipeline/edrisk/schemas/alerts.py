@@ -60,7 +60,7 @@ class _Episode(_Score):
     run_kind: str = always("`live` or `backfill`, of that run.", isin=("live", "backfill"))
     opened_at: Time = always("The as-of of the first row at `high` or above.")
     opened_on: pl.Date = always("Its date at the site.")
-    notified_at: Time = maybe("The as-of of its first notice. Null if only backfills or release 0.1.0 saw it.")
+    notified_at: Time = maybe("The as-of of its first notice. Null if it gave none, as when only backfills saw it.")
     n_notices: pl.Int64 = always("How many notices it gave.")
     peak_risk: float = maybe("The highest risk.")
     peak_band: str = always("The highest band.", isin=BANDS)
