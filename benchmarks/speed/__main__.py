@@ -1,6 +1,7 @@
 """Runs edrisk and its peers in turn, on the same data and cores, and prints each ratio with its quality.
 
-python -m benchmarks.speed [NAME ...] [--data FOLDER] [--json FILE] [--trials N] [--scale X] [--tiny] [--unsampled]
+python -m benchmarks.speed [NAME ...] [--data FOLDER] [--json FILE] [--keep FOLDER] [--trials N] [--scale X]
+    [--ticks N] [--tiny] [--unsampled]
 """
 
 import argparse
@@ -49,8 +50,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
     parser.add_argument("--data", type=Path, help="the folder that holds the public warehouses")
     parser.add_argument("--json", type=Path, default=Path("speed.json"), help="default: speed.json")
+    parser.add_argument("--keep", type=Path, help="a folder in which nights and watch keep their trained sites")
+    parser.add_argument("--ticks", type=int, default=2_000, help="that watch replays; default: 2,000")
     parser.add_argument("--trials", type=int, default=2, help="of edrisk and of each peer; default: 2")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the synthetic cohorts' visits")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies cohorts' visits, and watch's patients")
     parser.add_argument("--unsampled", action="store_true", help="million compares its sample with all the visits")
     parser.add_argument("--tiny", action="store_true", help="only show that the benchmarks work")
     arguments = parser.parse_args()
@@ -60,7 +63,14 @@ def main() -> None:
     findings = []
     with TemporaryDirectory() as scratch:
         bench = Bench(
-            Path(scratch), arguments.tiny, arguments.data, arguments.trials, arguments.scale, arguments.unsampled
+            Path(scratch),
+            arguments.tiny,
+            arguments.data,
+            arguments.trials,
+            arguments.scale,
+            arguments.unsampled,
+            arguments.ticks,
+            arguments.keep and arguments.keep.resolve(),
         )
         for name in arguments.names or BENCHMARKS:
             for finding in resolve_name(f"benchmarks.speed.{name}:measure")(bench):

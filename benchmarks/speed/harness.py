@@ -31,9 +31,12 @@ class Bench:
     data: Path | None
     # How often edrisk and its peer each run in a `race`.
     trials: int = 2
-    # Multiplies the visits of the synthetic cohorts.
+    # Multiplies the visits of the synthetic cohorts, and the patients present at a tick.
     scale: float = 1
     is_unsampled: bool = False
+    ticks: int = 2_000
+    # Where trained sites outlast this run, if anywhere.
+    kept: Path | None = None
 
     def size(self, full: T, tiny: T) -> T:
         return tiny if self.is_tiny else full

@@ -29,9 +29,9 @@ TUNED = "from edrisk.runtime.process import tune_process; tune_process(); "
 
 def measure(bench: Bench) -> Iterator[Finding]:
     (visits, days), nights = bench.size((19_044, 1_379), (1_500, 100)), bench.size(365, 2)
-    usual = trained_site(bench.scratch / "usual", visits, days, nights)
+    usual = trained_site(bench, visits, days, nights)
     # With those still there from the days before, 660 arrivals a day make a night of 1,000 visits.
-    busy = usual if bench.is_tiny else trained_site(bench.scratch / "busy", 17 * 660, 17, 2)
+    busy = usual if bench.is_tiny else trained_site(bench, 17 * 660, 17, 2)
     scored = copy_of(busy, "scored")
     yield from busy_night(bench, scored)
     yield from commands(bench, scored)

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.speed.harness import EDRISK, process
+from benchmarks.speed.harness import EDRISK, Bench, process
 from edrisk.commands.init import create
+from edrisk.core.storage import remove
 from edrisk.synthetic import warehouse
 from edrisk.workspace.folder import Workspace
+from edrisk.workspace.versions.card import versions
 
 LAST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -18,13 +20,17 @@ DAY = timedelta(days=1)
 _GAP = 60 * DAY
 
 
-def trained_site(root: Path, visits: int, days: int, nights: int) -> Workspace:
-    """Its model was trained before its last `nights`."""
-    workspace = Workspace(root)
-    create(workspace, "warehouse", "UTC", extra="is_synthetic = true\n")
-    warehouse.write(warehouse.generate(visits, until=LAST_NIGHT.replace(tzinfo=None), days=days), root / "warehouse")
-    process(EDRISK, "train", "-w", root, "--as-of", (LAST_NIGHT - nights * DAY).isoformat())
-    return workspace
+def trained_site(bench: Bench, visits: int, days: int, nights: int) -> Workspace:
+    """Its model was trained before its last `nights`, now or by an earlier run that kept it."""
+    name = f"{visits}-visits-{days}-days-{nights}-nights"
+    root = (bench.kept or bench.scratch) / name
+    if not versions(workspace := Workspace(root)):
+        remove(root)
+        create(workspace, "warehouse", "UTC", extra="is_synthetic = true\n")
+        tables = warehouse.generate(visits, until=LAST_NIGHT.replace(tzinfo=None), days=days)
+        warehouse.write(tables, root / "warehouse")
+        process(EDRISK, "train", "-w", root, "--as-of", (LAST_NIGHT - nights * DAY).isoformat())
+    return Workspace(shutil.copytree(root, bench.scratch / name, dirs_exist_ok=True)) if bench.kept else workspace
 
 
 def copy_of(site: Workspace, name: str, location: Path | str | None = None) -> Workspace:

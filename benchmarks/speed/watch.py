@@ -5,6 +5,7 @@ The year is fabricated: one day of those real ticks is copied to every earlier d
 
 import re
 import subprocess
+import sys
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from functools import partial
@@ -40,8 +41,10 @@ FULL_SCAN = "SELECT risk_band, avg(risk) FROM risk_scores GROUP BY 1"
 
 
 def measure(bench: Bench) -> Iterator[Finding]:
-    (visits, days), n_ticks = bench.size((ARRIVALS * DAYS, DAYS), (1_500, 100)), bench.size(2_000, 3)
-    trained = trained_site(bench.scratch / "to watch", visits, days, bench.size(8, 2))
+    # With fewer patients present, the model learns from as many visits of a longer time.
+    visits, days = bench.size((ARRIVALS * DAYS, round(DAYS / bench.scale)), (1_500, 100))
+    n_ticks = bench.size(bench.ticks, 3)
+    trained = trained_site(bench, visits, days, bench.size(8, 2))
     copies = bench.size(5 * 365 // days + 1, 1)
     source = write_history(last_days(trained, days), bench.scratch / "five years", copies, days, is_hashed=False)
     site, first = copy_of(trained, "watched", source), LAST_NIGHT - (n_ticks - 1) * EVERY
@@ -58,6 +61,9 @@ def measure(bench: Bench) -> Iterator[Finding]:
         {"present": present.item(), "published": published.item()},
         published.item() == n_ticks,
     )
+    if n_ticks < bench.size(3 * DAY // EVERY, 0):
+        print("Memory and the year are left out: they need three days of ticks.", file=sys.stderr)
+        return
     # A day apart from either end, since memory follows the day's rhythm, and the caches fill during the first.
     day = min(DAY // EVERY, n_ticks // 3)
     early, late = float(np.median(memory[day : 2 * day])), float(np.median(memory[-day:]))
@@ -76,6 +82,8 @@ def replay(site: Workspace, first: datetime) -> tuple[list[float], list[float]]:
             if tick := re.match(r"main .*? \(([\d.]+) s\)", line):
                 seconds.append(float(tick[1]))
                 memory.append(watcher.memory_info().rss / 1e9)
+                if len(memory) % 24 == 0:
+                    print(f"Tick {len(memory):,}: {seconds[-1]} s, {memory[-1]:.3f} GB", file=sys.stderr, flush=True)
     # A tick that a gate stops shows in the number published.
     if watcher.returncode not in (0, 3):
         raise RuntimeError(f"The replay failed:\n{''.join(said)}")

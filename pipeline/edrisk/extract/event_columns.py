@@ -77,7 +77,8 @@ class EventColumns(RepeatedRows):
     @override
     def recent(self, start: datetime, end: datetime) -> Iterator[pl.DataFrame]:
         found = [rows for name in _TIMES if name in self._columns for rows in self.between(name, start, end)]
-        return iter([pl.concat(found).unique(maintain_order=True)] if found else [])
+        if found:
+            yield pl.concat(found).unique(maintain_order=True)
 
     @override
     def _fetch(self, condition: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:

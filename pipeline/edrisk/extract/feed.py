@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
+from itertools import chain
 
 import polars as pl
 
@@ -181,13 +182,15 @@ class Feed:
         is_untidy = column.kind == "text" and (origin.is_read_whole or not origin.has_tidy_ids.get(column.name))
         cell = self._store.trimmed(column) if is_untidy else self._store.quote(column.name)
         step = self._store.max_keys // (2 if is_untidy else 1)
-        for offset in range(0, len(ids), step):
-            chunk = ids.slice(offset, step)
+
+        def fetch(chunk: pl.Series) -> Iterator[pl.DataFrame]:
             keys: list[object] = list(map(_number, chunk) if column.kind in _NUMBER_PATTERNS else chunk)
             if is_untidy:
                 keys += [f"{key}.0" for key in chunk if re.fullmatch(r"\d+", key)]
-            for rows in self._fetch(*self._store.among(cell, column, keys)):
-                yield rows.filter(pl.col(name).is_in(chunk.implode()))
+            batches = self._fetch(*self._store.among(cell, column, keys))
+            return (rows.filter(pl.col(name).is_in(chunk.implode())) for rows in batches)
+
+        return chain(*(fetch(ids.slice(offset, step)) for offset in range(0, len(ids), step)))
 
     def shown(self, ids: pl.Series) -> Iterator[pl.DataFrame]:
         """These visits' `visit_id` and shown columns, as text. No other fetch has those columns."""

@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import Any
 from uuid import uuid4
@@ -15,6 +16,7 @@ from edrisk.core.errors import EdriskError
 from edrisk.extract.files import PREFERRED, SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
 from edrisk.extract.protocol import Column, Kind, MissingTable, Store, subquery
 from edrisk.runtime.engine import connect, literal
+from edrisk.runtime.threads import begun
 from edrisk.schemas.source import Table
 from edrisk.settings.source import TableSource
 
@@ -60,13 +62,16 @@ class Folder(Store):
             raise EdriskError(f"{root} is a file. Set location under [{section}] to the folder that holds the tables.")
         self._root, self._scratch, self._section = root, scratch, section
         self._connection = connect(scratch / f"{uuid4().hex}.duckdb")
-        self._connection.execute(f"SET TimeZone = {literal(timezone)}; SET parquet_metadata_cache = true")
+        self._settings = f"SET TimeZone = {literal(timezone)}; SET enable_progress_bar = false"
+        self._connection.execute(f"{self._settings}; SET GLOBAL parquet_metadata_cache = true")
+        self._searchers = ThreadPoolExecutor(2)
         self._has_selects = False
         self._files: dict[str, list[Path]] = {}
         self._unpacked: dict[Path, Path] = {}
 
     @override
     def close(self) -> None:
+        self._searchers.shutdown(cancel_futures=True)
         self._connection.close()
 
     @override
@@ -191,8 +196,23 @@ class Folder(Store):
 
     @override
     def read(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
+        return self._batches(self._connection, sql, parameters, table)
+
+    @override
+    def search(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
+        # A night's rows lie in one block of a Parquet file, and DuckDB reads a block on one core.
+        def batches() -> Iterator[pl.DataFrame]:
+            with self._connection.cursor() as own:
+                own.execute(self._settings)
+                yield from self._batches(own, sql, parameters, table)
+
+        return begun(batches(), self._searchers)
+
+    def _batches(
+        self, connection: duckdb.DuckDBPyConnection, sql: str, parameters: Sequence[object], table: str
+    ) -> Iterator[pl.DataFrame]:
         with file_faults(self._label(table)):
-            for batch in self._connection.sql(sql, params=parameters or None).to_arrow_reader(_BATCH_ROWS):
+            for batch in connection.sql(sql, params=parameters or None).to_arrow_reader(_BATCH_ROWS):
                 yield pl.DataFrame(batch)
 
 

@@ -47,4 +47,5 @@ class Origin:
         """The rows that meet the condition, with these columns under their keys."""
         store = self.store
         cells = ", ".join(f"{store.selected(column)} AS {store.quote(name)}" for name, column in columns.items())
-        return store.read(f"SELECT {cells} FROM {self._relation} t WHERE {condition}", parameters, self.name)
+        read = store.search if self._is_searchable and not self.is_read_whole else store.read
+        return read(f"SELECT {cells} FROM {self._relation} t WHERE {condition}", parameters, self.name)

@@ -54,6 +54,10 @@ class Store(ABC):
         """The same rows, in a form that is cheap to query several times."""
         return relation
 
+    def search(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
+        """As `read`, of a relation that was `searchable` as it stood. The query may begin at once, beside others."""
+        return self.read(sql, parameters, table)
+
     def quote(self, name: str) -> str:
         """The name as a quoted identifier in this store's SQL."""
         return quote(name)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -25,6 +26,19 @@ def meanwhile(work: Callable[[], R]) -> Iterator[Callable[[], R]]:
         return
     with ThreadPoolExecutor(1) as pool:
         yield pool.submit(work).result
+
+
+def begun(items: Iterator[T], pool: ThreadPoolExecutor) -> Iterator[T]:
+    """The same items, of which the pool begins to make the first two at once, except on one core."""
+    if cpu_count() == 1:
+        return items
+    first = pool.submit(list, islice(items, 2))
+
+    def every() -> Iterator[T]:
+        yield from first.result()
+        yield from items
+
+    return every()
 
 
 def side_by_side(work: Callable[[T], R], jobs: Sequence[T], description: str) -> list[R]:
