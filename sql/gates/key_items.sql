@@ -13,13 +13,12 @@ WITH
         SELECT item, hours_between(max(known_at), getvariable('until')) AS hours_ago
         FROM stay_measurements SEMI JOIN key_items USING (item) GROUP BY item, visit
     )
-SELECT
-    item,
-    hours,
-    (SELECT count(*) FROM reported WHERE item = key_items.item AND hours_ago < hours) AS observed,
-    (
-        SELECT count(*) FROM begun
-        WHERE source_table = key_items.source_table AND hours_ago < hours AND hours_waited >= due_after
-    ) AS awaited
-FROM key_items, periods
+SELECT item, hours, count(*) FILTER (is_reported AND hours_ago < hours), count(*) FILTER (NOT is_reported AND hours_ago < hours)
+FROM key_items
+LEFT JOIN (
+    SELECT item, hours_ago, true AS is_reported FROM reported
+    UNION ALL SELECT item, hours_ago, false FROM begun JOIN key_items USING (source_table) WHERE hours_waited >= due_after
+) USING (item)
+CROSS JOIN periods
+GROUP BY item, hours
 ORDER BY item, hours DESC

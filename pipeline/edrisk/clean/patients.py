@@ -59,7 +59,7 @@ def _first_visits(visits: Sequence[tuple[int, int, str | None, float | None, flo
 def part_strangers(db: DuckDBPyConnection) -> None:
     """Give the visits whose sex or age contradicts their patient id's earlier ones a `patient` of their own."""
     moved = []
-    for _, group in groupby(db.sql(_DISAGREEING).fetchall(), itemgetter(0)):
+    for _, group in groupby(db.execute(_DISAGREEING).fetchall(), itemgetter(0)):
         visits = list(group)
         firsts = zip(visits, _first_visits(visits), strict=True)
         moved += [(visit[1], first) for visit, first in firsts if first != visits[0][1]]

@@ -32,7 +32,7 @@ def clean_records(db: DuckDBPyConnection, rules: Rules) -> None:
 
 def _refuse_unreadable_flags(db: DuckDBPyConnection) -> None:
     """Events are rare, so a word for "true" that cannot be read shows only beside the flags that are true."""
-    [(unreadable, raised)] = db.sql(
+    [(unreadable, raised)] = db.execute(
         """SELECT count(DISTINCT visit) FILTER (is_event IS NULL), count(DISTINCT visit) FILTER (is_event IS NOT false)
         FROM orders WHERE flag NOTNULL"""
     ).fetchall()
@@ -45,7 +45,7 @@ def _refuse_unreadable_flags(db: DuckDBPyConnection) -> None:
 
 def _refuse_contradicted_deaths(db: DuckDBPyConnection) -> None:
     """A few are misfiled. Without many, the rest no longer show how often patients die."""
-    [(contradicted, recorded)] = db.sql(
+    [(contradicted, recorded)] = db.execute(
         """SELECT count(DISTINCT visit) FILTER (NOT is_event), count(DISTINCT visit)
         FROM event_records WHERE is_death AND (is_event OR veto = 'later vital signs')"""
     ).fetchall()

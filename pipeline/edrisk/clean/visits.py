@@ -47,7 +47,7 @@ def clean_visits(db: DuckDBPyConnection, site: Site) -> None:
 def _refuse_rounded_ids(db: DuckDBPyConnection) -> None:
     """A few are their own rows' fault. Many ids round to one, so a whole column is told by its distinct ids too."""
     for name in ("visit_id", "patient_id"):
-        [(rounded, share)] = db.sql(
+        [(rounded, share)] = db.execute(
             f"""SELECT sum(n) FILTER (is_rounded(id)), avg(is_rounded(id)::INTEGER)
             FROM (SELECT {name} AS id, count(*) AS n FROM emg_visit WHERE {name} NOTNULL GROUP BY ALL)"""
         ).fetchall()
@@ -60,7 +60,7 @@ def _refuse_rounded_ids(db: DuckDBPyConnection) -> None:
 
 def _refuse_duplicates(db: DuckDBPyConnection) -> None:
     """By patient, so that one frequent attender's history decides nothing. A night's rows say that they disagree."""
-    [(repeated, patients, is_night)] = db.sql(
+    [(repeated, patients, is_night)] = db.execute(
         """SELECT count(DISTINCT person) FILTER (is_conflicting), count(DISTINCT person),
             getvariable('window_start') NOTNULL
         FROM (SELECT is_conflicting, coalesce(patient_id, visit_id) AS person FROM known_visits)"""

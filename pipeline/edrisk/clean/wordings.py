@@ -41,6 +41,8 @@ def read_under_items(named: pl.DataFrame, rules: Rules, decimal: DecimalMark | N
 
 
 def _read_numeric(rows: pl.DataFrame, rules: Rules, decimal: DecimalMark | None) -> pl.DataFrame:
+    if rows.is_empty():
+        return rows
     rows = rows.with_columns(is_pair=pl.col("second_item").is_not_null(), is_absent=_REASON.eq_missing(NO_RESULT))
     keys = ["key", "is_pair", "tidy", "is_absent"]
     texts = rows.select(keys).unique()

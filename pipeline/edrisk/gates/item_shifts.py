@@ -94,7 +94,7 @@ def new_item_facts(db: DuckDBPyConnection, profile: Profile, learned: Collection
 
     A label may hold a name, so it is quoted only where enough identified patients share it.
     """
-    counts = db.sql(
+    counts = db.execute(
         """SELECT item, count(DISTINCT visit), count(DISTINCT patient_id), (SELECT count(*) FROM stays)
         FROM stay_measurements JOIN stays USING (visit)
         WHERE known_at > getvariable('since') GROUP BY item ORDER BY 2 DESC, item"""

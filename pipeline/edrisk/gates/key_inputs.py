@@ -60,7 +60,7 @@ def key_input_facts(
         for feed, may_be_routine in _FEEDS.items()
         for fact in feeds[feed]
     ]
-    for item, hours, observed, awaited in db.sql(read_sql("gates/key_items")).fetchall():
+    for item, hours, observed, awaited in db.execute(read_sql("gates/key_items")).fetchall():
         mean = awaited * presence[item]
         chance = chance_of_at_most(observed, mean, mean * (1 - presence[item]))
         found = count_in_words(observed)

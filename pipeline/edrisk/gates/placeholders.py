@@ -30,7 +30,7 @@ def likeliest(quantiles: list[float]) -> float:
 
 def constant_facts(db: DuckDBPyConnection, profile: Profile) -> list[Fact]:
     """Each item whose latest value is one and the same in all visits, over the window or its last hours."""
-    constants = db.sql(
+    constants = db.execute(
         """SELECT item, max(visits) FROM (
             SELECT item, count(*) AS visits
             FROM (

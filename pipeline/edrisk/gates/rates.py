@@ -37,9 +37,9 @@ def count_faults(db: DuckDBPyConnection, profile: Profile) -> Counted:
         profile_terms=pl.DataFrame(terms, {"kind": pl.String, "term": pl.String}, orient="row"),
     )
     counted: Counted = {fact: [] for fact in (*WORDING, "has_item")}
-    for fact, subject, affected, total in db.sql(read_sql("gates/rates")).fetchall():
+    for fact, subject, affected, total in db.execute(read_sql("gates/rates")).fetchall():
         counted[fact].append((subject, affected, total))
-    counted["false_departures"] = db.sql(read_sql("gates/departures")).fetchall()
+    counted["false_departures"] = db.execute(read_sql("gates/departures")).fetchall()
     return counted
 
 

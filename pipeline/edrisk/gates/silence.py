@@ -22,7 +22,7 @@ def silence_facts(db: DuckDBPyConnection, times: np.ndarray, profile: Profile, s
     `times` are the arrivals, in hours before the as-of.
     """
     query = "SELECT feed, hours_between(max(known_at), getvariable('until')) FROM stamps GROUP BY feed"
-    waits = dict(db.sql(query).fetchall())
+    waits = dict(db.execute(query).fetchall())
     waits["source"] = min([*waits.values(), *times, stretch.hours])
     facts = []
     for subject, what in _WHAT.items():

@@ -52,9 +52,9 @@ def set_variables(db: duckdb.DuckDBPyConnection, **variables: object) -> None:
 def lookups(db: duckdb.DuckDBPyConnection, **frames: pl.DataFrame) -> None:
     """Copy frames into temporary tables of the same names."""
     for name, frame in frames.items():
-        db.register("incoming", frame.to_arrow())
+        # DuckDB finds it by its name. Registering it would cost two more statements.
+        incoming = frame.to_arrow()  # noqa: F841
         db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM incoming")
-        db.unregister("incoming")
 
 
 def scalar(db: duckdb.DuckDBPyConnection, query: str, *parameters: object) -> Any:

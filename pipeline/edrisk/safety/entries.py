@@ -65,7 +65,7 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
     has_words, number = pl.col("words").list.len() > 0, pl.col("number")
     word = pl.when(has_words).then(consciousness_level(category)).when(category.is_in(FINDINGS)).then(category)
     # Cleaning lets no word stand for a number in blood but one that is a result, such as a drug's "negative".
-    is_read = word.is_not_null() | ((number.is_not_null() | pl.col("is_numeric")) & ~has_words)
+    is_read = pl.col("word").is_not_null() | ((number.is_not_null() | pl.col("is_numeric")) & ~has_words)
     has_odd_unit = pl.col("own_unit") != NO_UNIT
     listed_units = [
         text for text in meanings["written_unit"].drop_nulls().unique() if rules.values.units.is_listed(text)
@@ -77,28 +77,21 @@ def _watched(meanings: pl.DataFrame, red_flags: RedFlags, rules: Rules) -> pl.Da
         pl.when(has_odd_unit & unit.is_in(listed_units)).then(pl.lit("is in the unit of something else")),
     )
     is_doubtful = has_odd_unit | pl.col("is_unlisted_specimen") | LEAVES_LIMIT_OPEN
+    weight = pl.when(pl.col("problem").is_not_null()).then(0).when(is_doubtful).then(1).otherwise(2)
     return (
         _with_watched_item(meanings.filter("is_known"), rules, set(limits["watched"]))
         .join(limits, on="watched")
         .filter(reason.ne_missing(NO_RESULT) | kind.is_not_null() | pl.col("text").str.contains(_HELD_ELSEWHERE))
+        .with_columns(word=word)
+        .with_columns(problem=problem)
         .select(
-            *(
-                "source_table",
-                "label",
-                "specimen",
-                "unit",
-                "text",
-                "written_unit",
-                "item",
-                "watched",
-                "number",
-                "bound",
-            ),
+            *_SPELLING.split(", "),
+            *("written_unit", "item", "watched", "number", "bound"),
             meaning=pl.int_range(pl.len(), dtype=pl.Int32),
-            word=word,
+            word="word",
             is_withdrawal=kind.eq_missing(WITHDRAWN),
-            problem=problem,
-            weight=pl.when(problem.is_not_null()).then(0).when(is_doubtful).then(1).otherwise(2),
+            problem="problem",
+            weight=weight,
         )
     )
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from duckdb import DuckDBPyConnection
+from duckdb import CatalogException, DuckDBPyConnection
 
 from edrisk.clean import site as cleaning
 from edrisk.clean.conventions import Conventions
@@ -75,11 +75,10 @@ def _present_rules(run: Run, rules: Rules) -> Rules:
 
 def _back_to_extracted_rows(db: DuckDBPyConnection) -> None:
     """Undo an attempt that was killed after a commit. Cleaning only adds tables, and rows to `rejects`."""
-    db.execute(
-        """CREATE TABLE IF NOT EXISTS extracted_rejects AS FROM rejects;
-        CREATE TABLE IF NOT EXISTS extracted_tables AS SELECT table_name FROM duckdb_tables()
-            UNION SELECT 'extracted_tables'"""
-    )
-    if added := db.sql("SELECT table_name FROM duckdb_tables() EXCEPT FROM extracted_tables").fetchall():
-        drops = "".join(f'DROP TABLE "{name}";' for (name,) in added)
+    try:
+        db.execute("CREATE TABLE extracted_rejects AS FROM rejects")
+    except CatalogException:
+        extracted = {*artifacts.STAGED.tables["extract"], "extracted_rejects"}
+        tables = db.execute("SELECT table_name FROM duckdb_tables()").fetchall()
+        drops = "".join(f'DROP TABLE "{name}";' for (name,) in tables if name not in extracted)
         db.execute(f"BEGIN; {drops} DELETE FROM rejects; INSERT INTO rejects FROM extracted_rejects; COMMIT")

@@ -60,7 +60,9 @@ def consciousness_level(category: pl.Expr) -> pl.Expr:
     for pattern, plain in _REWRITES:
         words = words.str.replace_all(pattern, plain)
     # A letter of the scale stands alone or before its gloss, as in "U - Unresponsive".
-    return pl.coalesce(
-        pl.when(words.str.contains(rf"^\(?{level[0]}(?:\W*$| ?[-:=^()])|{pattern}")).then(pl.lit(level))
+    found = pl.coalesce(
+        pl.when(pl.field("words").str.contains(rf"^\(?{level[0]}(?:\W*$| ?[-:=^()])|{pattern}")).then(pl.lit(level))
         for level, pattern in _LEVELS.items()
     )
+    # Through a field, or Polars would rewrite the words once for each level.
+    return pl.struct(words=words).struct.with_fields(level=found).struct.field("level")

@@ -101,12 +101,15 @@ def read_parts(record: Path, visit_ids: list[str]) -> list[Parts]:
     numbers = dict(by_visit["rows"].select("visit_id", "snapshot").rows())
     by_number = {name: rows_with(path, "snapshot", list(numbers.values())) for name, path in paths.items()}
     completed = pl.read_parquet(artifacts.COMPLETED.kept_in(record), glob=False)
-    return [
-        {name: rows.filter(visit_id=visit) for name, rows in by_visit.items()}
-        | {name: rows.filter(snapshot=numbers.get(visit, -1)) for name, rows in by_number.items()}
-        | {"completed": completed.slice(numbers.get(visit, 0), int(visit in numbers))}
-        for visit in visit_ids
-    ]
+    parts = {name: _split(rows, "visit_id", visit_ids) for name, rows in by_visit.items()}
+    parts |= {name: _split(rows, "snapshot", list(map(numbers.get, visit_ids))) for name, rows in by_number.items()}
+    parts["completed"] = [completed.slice(numbers.get(visit, 0), int(visit in numbers)) for visit in visit_ids]
+    return [dict(zip(parts, own, strict=True)) for own in zip(*parts.values(), strict=True)]
+
+
+def _split(rows: pl.DataFrame, column: str, keys: list[Any]) -> list[pl.DataFrame]:
+    found, none = rows.partition_by(column, as_dict=True), rows.clear()
+    return [found.get((key,), none) for key in keys]
 
 
 def find(workspace: Workspace, row: dict[str, Any]) -> Parts | None:
