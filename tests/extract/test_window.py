@@ -2,7 +2,9 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
+import pytest
 
+from edrisk.core.errors import EdriskError
 from edrisk.extract.feed import Feed
 from edrisk.extract.scope import Scope, Window
 from edrisk.schemas.source import TABLES
@@ -87,6 +89,23 @@ def test_a_night_is_its_part_of_the_history(stage, save, form):
     full = stage(location, timezone=ZONE)
     for scope in (night(14.3), night(29)):
         assert_is_the_window(stage(location, scope, timezone=ZONE), full, scope)
+
+
+def test_searches_side_by_side_give_every_batch_and_keep_the_sites_zone(stage, save, monkeypatch):
+    tables = history(15)
+    full = stage(location := save(tables), timezone=ZONE)
+    monkeypatch.setattr("edrisk.extract.folder._BATCH_ROWS", 30)
+    monkeypatch.setattr("edrisk.runtime.threads.cpu_count", lambda: 2)
+    select = "SELECT * REPLACE (observed_at::TIMESTAMPTZ AS observed_at) FROM emg_observation"
+    staged = stage(location, night(12), timezone=ZONE, tables={"emg_observation": {"select": select}})
+    assert_is_the_window(staged, full, night(12))
+
+
+def test_a_fault_of_a_search_in_the_background_is_raised_without_its_rows(stage, save):
+    select = "SELECT * REPLACE (clinical_record::INTEGER AS order_id) FROM emg_order"
+    with pytest.raises(EdriskError, match="emg_order") as raised:
+        stage(save(history(15)), night(12), tables={"emg_order": {"select": select}})
+    assert "seen" not in str(raised.value)
 
 
 def test_untidy_ids_and_times_in_text_are_still_found(stage, save, form):
