@@ -1,11 +1,9 @@
-"""Times whole processes: a busy night, longer histories, a backfill, the DAG's tasks and the other commands."""
+"""Times whole processes: a busy night, longer histories, a backfill and the other commands."""
 
-import json
 import subprocess
 import sys
 from collections.abc import Iterator
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import polars as pl
@@ -15,7 +13,6 @@ from benchmarks.speed.harness import EDRISK, Bench, Finding, process, timed
 from benchmarks.speed.sites import DAY, LAST_NIGHT, copy_of, last_days, trained_site, write_history
 from edrisk.core.errors import GateStop
 from edrisk.runner.refresh import refresh
-from edrisk.schemas.stage_order import NIGHT
 from edrisk.workspace.folder import Workspace
 from tests import servers, stored_runs
 
@@ -35,7 +32,6 @@ def measure(bench: Bench) -> Iterator[Finding]:
     scored = copy_of(busy, "scored")
     yield from busy_night(bench, scored)
     yield from commands(bench, scored)
-    yield tasks(bench, copy_of(busy, "tasks"))
     yield from longer_sources(bench, usual, days)
     yield older_workspace(bench, usual)
     yield backfill(bench, usual, nights)
@@ -69,28 +65,6 @@ def commands(bench: Bench, site: Workspace) -> Iterator[Finding]:
     }
     for name in bench.size(list(arguments), ["explain"]):
         yield Finding(f"edrisk {name}", process(EDRISK, name, "-w", site.root, *arguments[name]).seconds, "s")
-
-
-def task(site: Workspace, action: str, /, **arguments: object) -> Any:
-    """What an Airflow task has its worker do."""
-    command = [sys.executable, "-m", "edrisk.scheduling.worker"]
-    request = {"action": action, "workspace": str(site.root), "arguments": arguments}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
-        print(json.dumps(request), file=worker.stdin, flush=True)
-        answer = json.loads(worker.stdout.readlines()[-1])
-    if "result" not in answer:
-        raise RuntimeError(f"The task {action} failed: {answer}")
-    return answer["result"]
-
-
-def tasks(bench: Bench, site: Workspace) -> Finding:
-    begin = partial(task, site, "begin", kind="live", dag_run="timed", started=LAST_NIGHT.isoformat(), site="main")
-    seconds = {}
-    seconds["begin"], run_id = timed(begin)
-    for stage in bench.size(NIGHT, NIGHT[:1]):
-        seconds[stage.name], _ = timed(partial(task, site, "stage", run_id=run_id, name=stage.name, site="main"))
-    seconds["report"], _ = timed(partial(task, site, "report", run_id=run_id))
-    return Finding("The nightly DAG's tasks, without Airflow's own time", sum(seconds.values()), "s", seconds=seconds)
 
 
 def against_itself(bench: Bench, work: str, short: Workspace, long: Workspace) -> Finding:

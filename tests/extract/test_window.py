@@ -6,6 +6,7 @@ import pytest
 
 from edrisk.core.errors import EdriskError
 from edrisk.extract.feed import Feed
+from edrisk.extract.folder import Folder
 from edrisk.extract.scope import Scope, Window
 from edrisk.schemas.source import TABLES
 
@@ -162,3 +163,20 @@ def test_only_the_nights_own_rejects_are_listed(stage, save):
 def test_a_night_without_visits_is_empty(stage, save, form):
     staged = stage(save(history(2), form), night(100))
     assert [getattr(staged, name).height for name in TABLES] == [0] * len(TABLES)
+
+
+def test_a_file_that_is_exported_anew_under_a_night_is_read_again(stage, save, monkeypatch):
+    visits = pl.DataFrame({"visit_id": ["1"], "arrived_at": datetime(2021, 3, 1), "sex": "F", "age": 40})
+    visits = visits.with_columns(patient_id="visit_id", departed_at="arrived_at")
+    path, describe, written = save({"emg_visit": visits}) / "emg_visit.parquet", Folder.describe, []
+
+    def describe_during_an_export(*arguments):
+        columns = describe(*arguments)
+        if not written:
+            written.append(path.read_bytes())
+            path.write_bytes(written[0][:100])
+        return columns
+
+    monkeypatch.setattr(Folder, "describe", describe_during_an_export)
+    monkeypatch.setattr("edrisk.extract.staging.time.sleep", lambda _: path.write_bytes(written[0]))
+    assert stage(path.parent, retries=1).emg_visit["visit_id"].to_list() == ["1"]

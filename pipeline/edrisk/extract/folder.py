@@ -4,6 +4,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 from uuid import uuid4
@@ -12,7 +13,7 @@ import duckdb
 import polars as pl
 from typing_extensions import override
 
-from edrisk.core.errors import EdriskError
+from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.files import PREFERRED, SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
 from edrisk.extract.protocol import Column, Kind, MissingTable, Store, subquery
 from edrisk.runtime.engine import connect, literal
@@ -68,6 +69,7 @@ class Folder(Store):
         self._has_selects = False
         self._files: dict[str, list[Path]] = {}
         self._unpacked: dict[Path, Path] = {}
+        self._as_opened: dict[Path, tuple[int, ...] | None] = {}
 
     @override
     def close(self) -> None:
@@ -144,7 +146,8 @@ class Folder(Store):
             raise EdriskError(f"{archive} is damaged or encrypted. Unpack it into the folder.") from None
 
     def _open(self, path: Path, settings: TableSource, expected: Sequence[str] = ()) -> str:
-        with file_faults(path.name):
+        with self._reading(path.name):
+            self._as_opened.setdefault(path, _state(path))
             return open_file(
                 self._connection,
                 path,
@@ -154,12 +157,23 @@ class Folder(Store):
                 expected=expected,
             )
 
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        """A file that is exported anew while it is read looks damaged, and the next try may find it whole."""
+        try:
+            with file_faults(name):
+                yield
+        except EdriskError:
+            if changed := [path.name for path, state in self._as_opened.items() if _state(path) != state]:
+                raise SourceUnavailable(f"{changed[0]} was written while it was being read.") from None
+            raise
+
     def _label(self, table: str) -> str:
         return f"{table} ({', '.join(sorted(path.name for path in self._files[table]))})"
 
     @override
     def describe(self, relation: str, table: str) -> list[Column]:
-        with file_faults(self._label(table)):
+        with self._reading(self._label(table)):
             rows = self._connection.sql(f"FROM {relation}")
             return [
                 Column(name, _kind(type_.id), type_.id) for name, type_ in zip(rows.columns, rows.types, strict=True)
@@ -171,7 +185,7 @@ class Folder(Store):
             return relation
         # Text has no index, so it is parsed once rather than for each question.
         names = ", ".join(dict.fromkeys(quote(column.name) for column in columns))
-        with file_faults(self._label(table)):
+        with self._reading(self._label(table)):
             self._connection.execute(f"CREATE TEMP TABLE parsed_{table} AS SELECT {names} FROM {relation}")
         return f"parsed_{table}"
 
@@ -211,9 +225,16 @@ class Folder(Store):
     def _batches(
         self, connection: duckdb.DuckDBPyConnection, sql: str, parameters: Sequence[object], table: str
     ) -> Iterator[pl.DataFrame]:
-        with file_faults(self._label(table)):
+        with self._reading(self._label(table)):
             for batch in connection.sql(sql, params=parameters or None).to_arrow_reader(_BATCH_ROWS):
                 yield pl.DataFrame(batch)
+
+
+def _state(path: Path) -> tuple[int, ...] | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def _kind(type_id: str) -> Kind:
