@@ -2,8 +2,11 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
+import pytest
 
+from edrisk.core.errors import EdriskError
 from edrisk.extract.feed import Feed
+from edrisk.extract.folder import Folder
 from edrisk.extract.scope import Scope, Window
 from edrisk.schemas.source import TABLES
 
@@ -89,6 +92,23 @@ def test_a_night_is_its_part_of_the_history(stage, save, form):
         assert_is_the_window(stage(location, scope, timezone=ZONE), full, scope)
 
 
+def test_searches_side_by_side_give_every_batch_and_keep_the_sites_zone(stage, save, monkeypatch):
+    tables = history(15)
+    full = stage(location := save(tables), timezone=ZONE)
+    monkeypatch.setattr("edrisk.extract.folder._BATCH_ROWS", 30)
+    monkeypatch.setattr("edrisk.runtime.threads.cpu_count", lambda: 2)
+    select = "SELECT * REPLACE (observed_at::TIMESTAMPTZ AS observed_at) FROM emg_observation"
+    staged = stage(location, night(12), timezone=ZONE, tables={"emg_observation": {"select": select}})
+    assert_is_the_window(staged, full, night(12))
+
+
+def test_a_fault_of_a_search_in_the_background_is_raised_without_its_rows(stage, save):
+    select = "SELECT * REPLACE (clinical_record::INTEGER AS order_id) FROM emg_order"
+    with pytest.raises(EdriskError, match="emg_order") as raised:
+        stage(save(history(15)), night(12), tables={"emg_order": {"select": select}})
+    assert "seen" not in str(raised.value)
+
+
 def test_untidy_ids_and_times_in_text_are_still_found(stage, save, form):
     tables = history(15)
     full = stage(save(tables), timezone=ZONE)
@@ -143,3 +163,20 @@ def test_only_the_nights_own_rejects_are_listed(stage, save):
 def test_a_night_without_visits_is_empty(stage, save, form):
     staged = stage(save(history(2), form), night(100))
     assert [getattr(staged, name).height for name in TABLES] == [0] * len(TABLES)
+
+
+def test_a_file_that_is_exported_anew_under_a_night_is_read_again(stage, save, monkeypatch):
+    visits = pl.DataFrame({"visit_id": ["1"], "arrived_at": datetime(2021, 3, 1), "sex": "F", "age": 40})
+    visits = visits.with_columns(patient_id="visit_id", departed_at="arrived_at")
+    path, describe, written = save({"emg_visit": visits}) / "emg_visit.parquet", Folder.describe, []
+
+    def describe_during_an_export(*arguments):
+        columns = describe(*arguments)
+        if not written:
+            written.append(path.read_bytes())
+            path.write_bytes(written[0][:100])
+        return columns
+
+    monkeypatch.setattr(Folder, "describe", describe_during_an_export)
+    monkeypatch.setattr("edrisk.extract.staging.time.sleep", lambda _: path.write_bytes(written[0]))
+    assert stage(path.parent, retries=1).emg_visit["visit_id"].to_list() == ["1"]

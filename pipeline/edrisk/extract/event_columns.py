@@ -79,7 +79,8 @@ class EventColumns(RepeatedRows):
         # A midnight in the source may stand for the end of its day.
         start -= _TO_THE_LAST_SECOND
         found = [rows for name in _TIMES if name in self._columns for rows in self.between(name, start, end)]
-        return iter([pl.concat(found).unique(maintain_order=True)] if found else [])
+        if found:
+            yield pl.concat(found).unique(maintain_order=True)
 
     @override
     def _fetch(self, condition: str, parameters: Sequence[object]) -> Iterator[pl.DataFrame]:

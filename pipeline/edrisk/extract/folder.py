@@ -3,6 +3,8 @@
 import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 from uuid import uuid4
@@ -11,10 +13,11 @@ import duckdb
 import polars as pl
 from typing_extensions import override
 
-from edrisk.core.errors import EdriskError
+from edrisk.core.errors import EdriskError, SourceUnavailable
 from edrisk.extract.files import PREFERRED, SUFFIXES, file_faults, is_parquet, name_key, open_file, quote
 from edrisk.extract.protocol import Column, Kind, MissingTable, Store, subquery
 from edrisk.runtime.engine import connect, literal
+from edrisk.runtime.threads import begun
 from edrisk.schemas.source import Table
 from edrisk.settings.source import TableSource
 
@@ -60,13 +63,17 @@ class Folder(Store):
             raise EdriskError(f"{root} is a file. Set location under [{section}] to the folder that holds the tables.")
         self._root, self._scratch, self._section = root, scratch, section
         self._connection = connect(scratch / f"{uuid4().hex}.duckdb")
-        self._connection.execute(f"SET TimeZone = {literal(timezone)}; SET parquet_metadata_cache = true")
+        self._settings = f"SET TimeZone = {literal(timezone)}; SET enable_progress_bar = false"
+        self._connection.execute(f"{self._settings}; SET GLOBAL parquet_metadata_cache = true")
+        self._searchers = ThreadPoolExecutor(2)
         self._has_selects = False
         self._files: dict[str, list[Path]] = {}
         self._unpacked: dict[Path, Path] = {}
+        self._as_opened: dict[Path, tuple[int, ...] | None] = {}
 
     @override
     def close(self) -> None:
+        self._searchers.shutdown(cancel_futures=True)
         self._connection.close()
 
     @override
@@ -139,7 +146,8 @@ class Folder(Store):
             raise EdriskError(f"{archive} is damaged or encrypted. Unpack it into the folder.") from None
 
     def _open(self, path: Path, settings: TableSource, expected: Sequence[str] = ()) -> str:
-        with file_faults(path.name):
+        with self._reading(path.name):
+            self._as_opened.setdefault(path, _state(path))
             return open_file(
                 self._connection,
                 path,
@@ -149,12 +157,23 @@ class Folder(Store):
                 expected=expected,
             )
 
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        """A file that is exported anew while it is read looks damaged, and the next try may find it whole."""
+        try:
+            with file_faults(name):
+                yield
+        except EdriskError:
+            if changed := [path.name for path, state in self._as_opened.items() if _state(path) != state]:
+                raise SourceUnavailable(f"{changed[0]} was written while it was being read.") from None
+            raise
+
     def _label(self, table: str) -> str:
         return f"{table} ({', '.join(sorted(path.name for path in self._files[table]))})"
 
     @override
     def describe(self, relation: str, table: str) -> list[Column]:
-        with file_faults(self._label(table)):
+        with self._reading(self._label(table)):
             rows = self._connection.sql(f"FROM {relation}")
             return [
                 Column(name, _kind(type_.id), type_.id) for name, type_ in zip(rows.columns, rows.types, strict=True)
@@ -166,7 +185,7 @@ class Folder(Store):
             return relation
         # Text has no index, so it is parsed once rather than for each question.
         names = ", ".join(dict.fromkeys(quote(column.name) for column in columns))
-        with file_faults(self._label(table)):
+        with self._reading(self._label(table)):
             self._connection.execute(f"CREATE TEMP TABLE parsed_{table} AS SELECT {names} FROM {relation}")
         return f"parsed_{table}"
 
@@ -191,9 +210,31 @@ class Folder(Store):
 
     @override
     def read(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
-        with file_faults(self._label(table)):
-            for batch in self._connection.sql(sql, params=parameters or None).to_arrow_reader(_BATCH_ROWS):
+        return self._batches(self._connection, sql, parameters, table)
+
+    @override
+    def search(self, sql: str, parameters: Sequence[object], table: str) -> Iterator[pl.DataFrame]:
+        # A night's rows lie in one block of a Parquet file, and DuckDB reads a block on one core.
+        def batches() -> Iterator[pl.DataFrame]:
+            with self._connection.cursor() as own:
+                own.execute(self._settings)
+                yield from self._batches(own, sql, parameters, table)
+
+        return begun(batches(), self._searchers)
+
+    def _batches(
+        self, connection: duckdb.DuckDBPyConnection, sql: str, parameters: Sequence[object], table: str
+    ) -> Iterator[pl.DataFrame]:
+        with self._reading(self._label(table)):
+            for batch in connection.sql(sql, params=parameters or None).to_arrow_reader(_BATCH_ROWS):
                 yield pl.DataFrame(batch)
+
+
+def _state(path: Path) -> tuple[int, ...] | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def _kind(type_id: str) -> Kind:
