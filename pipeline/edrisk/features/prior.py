@@ -73,7 +73,7 @@ class Prior(Estimator, stored_as="prior"):
         middle, adult_reach = (low + high) / 2, (adult_high - adult_low) / 2
         per_reach = np.divide(2, high - low, out=np.zeros_like(low), where=high > low)
 
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for name in _NUMBERS[:-1]:
             values, suffix = readings[name].to_numpy(), "" if name == "number" else f"_{name}"
             below, above = np.maximum((low - values) * scale, 0), np.maximum(values - high, 0)
@@ -83,7 +83,7 @@ class Prior(Estimator, stored_as="prior"):
         log_odds = np.zeros(len(readings))
         order, ends = np.argsort(subjects), np.cumsum(np.bincount(subjects, minlength=len(self.curves)))
         for curve, rows in zip(self.curves.values(), np.split(order, ends), strict=False):
-            log_odds[rows] = sum(np.interp(columns[side][rows], *curve[side]) for side in ("below", "above"))
+            log_odds[rows] = np.add(*(np.interp(columns[side][rows], *curve[side]) for side in ("below", "above")))
         return readings.select("snapshot", "subject", "slope", log_odds=log_odds, **columns)
 
     def findings(self, snapshots: Snapshots, deviations: pl.DataFrame | None = None) -> pl.DataFrame:
