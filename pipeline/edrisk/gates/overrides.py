@@ -106,8 +106,8 @@ def _fault(check: Check, schema: dict[str, pl.DataType]) -> str | None:
     for column in (*check.judged_columns, *conditions.columns_of(parts)):
         if not (isinstance(column, str) and column in schema):
             return f"there is no column {column!r}"
-    if meta.frame in frames.STAGED and (column := _text_held_to_a_number(check, schema)):
-        return f"{column} holds text here, so put its values in quotes, or judge numbers in visits or measurements"
+    if meta.frame in frames.STAGED and (of_text := _text_held_to_a_number(check, schema)):
+        return f"{of_text} holds text here, so put its values in quotes, or judge numbers in visits or measurements"
     # Text never equals a number, so such a condition would pick no row, and the check could never fail.
     for test in conditions.tests_of(parts) if meta.frame in (*frames.STAGED, "risk_scores") else []:
         column, given = test["column"]["name"], test.get("parameter", [])
