@@ -103,7 +103,8 @@ def test_any_expectation_gets_great_expectations_verdict_and_gives_no_value_away
     assert {each["expectation_config"]["meta"]["check"]: each["success"] for each in results} == plain.verdicts(
         suite, rows
     )
-    assert not re.search(r"SECRET|\.7317|198[67]-", everything_stored(run) + caplog.text)
+    # The run's own time may have the same fraction of a second.
+    assert not re.search(r"SECRET|(?<!:\d\d)\.7317|198[67]-", everything_stored(run) + caplog.text)
     # Neither the three, nor the others beside their total.
     assert not re.search(r"\b([1-9]|37|7\.5|92\.5)\b", str([(each["result"], each["meta"]) for each in results]))
     assert {"element_count": 40, "unexpected_count": 40, "unexpected_percent": 100} in [

@@ -83,7 +83,7 @@ def _print_figures(card: Card, transfer: dict[str, Any] | None) -> None:
     ]
     caveat = " (synthetic data: no evidence of accuracy)" if card.is_synthetic else ""
     if card.provisional:
-        print(f"The champion is {card.champion}. No patient could be held out, so there are no test figures.")
+        print(f"The champion is {card.champion}, and it is provisional: no patient could be held out to test it.")
     else:
         print_table(pl.DataFrame(rows), f"Held-out test period{caveat}")
     if transfer:
