@@ -83,13 +83,13 @@ def _print_figures(card: Card, transfer: dict[str, Any] | None) -> None:
     ]
     caveat = " (synthetic data: no evidence of accuracy)" if card.is_synthetic else ""
     if card.provisional:
-        print(f"The champion is {card.champion}, and it is provisional: no patient could be held out to test it.")
+        print(f"The champion is {card.champion}. No patient could be held out, so there are no test figures.")
     else:
         print_table(pl.DataFrame(rows), f"Held-out test period{caveat}")
     if transfer:
         _print_transfer(card, transfer, caveat)
-    if card.warnings:
-        print("\nRead the warnings above before this model is used. Its report has them too.")
+    for warning in card.warnings:
+        print(f"\nWarning: {warning}")
 
 
 def _print_transfer(card: Card, transfer: dict[str, Any], caveat: str) -> None:
