@@ -1,6 +1,8 @@
 """Great Expectations as a team would use it. Nothing here may import edrisk."""
 
 import json
+import shutil
+from contextlib import chdir
 from functools import cache
 
 import great_expectations as gx
@@ -9,6 +11,10 @@ from great_expectations.data_context.types.base import (
     InMemoryStoreBackendDefaults,
     ProgressBarsConfig,
 )
+
+from tests.docs.manual import blocks
+
+VALIDATE, _BUILD_DATA_DOCS = blocks("python", "how-to/great-expectations.md")
 
 
 def read(path):
@@ -30,3 +36,12 @@ def verdicts(suite, frame):
     assert len(results) == len(suite["expectations"])
     assert [result for result in results if result.exception_info.get("raised_exception") is not False] == []
     return {result.expectation_config.meta["check"]: bool(result.success) for result in results}
+
+
+def data_docs(validations, project):
+    """Build Data Docs from a folder of results, by the manual's program. Returns each page's text, by its suite."""
+    shutil.copytree(validations, project / "runs" / "one" / "validations")
+    with chdir(project):
+        exec(_BUILD_DATA_DOCS, {})
+    pages = project / "data-docs" / "gx" / "uncommitted" / "data_docs" / "local_site" / "validations"
+    return {".".join(page.relative_to(pages).parts[:-3]): page.read_text("utf-8") for page in pages.rglob("*.html")}

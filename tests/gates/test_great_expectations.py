@@ -3,7 +3,6 @@
 import logging
 import random
 import re
-import shutil
 import socket
 from datetime import UTC, datetime, timedelta
 
@@ -18,11 +17,7 @@ from edrisk.gates import conditions, frames, validation
 from edrisk.gates.suites import shipped_checks
 from edrisk.gates.verdicts import Batch
 from tests.demo_site import LAST_NIGHT, create_workspace
-from tests.docs.manual import blocks
 from tests.gates import faults, plain
-
-# The manual's programs, which import nothing of edrisk.
-VALIDATE, BUILD_DATA_DOCS = blocks("python", "how-to/great-expectations.md")
 
 
 def shipped(suite):
@@ -77,12 +72,12 @@ def test_plain_great_expectations_gives_a_nights_verdicts_on_its_frames(
     of_a_night = [c for gate, known in frames.NIGHT.items() for c in shipped_checks()[gate] if c.meta.frame in known]
     assert set(ours) == {check.meta.check for check in of_a_night} <= set(theirs)
     monkeypatch.chdir(tmp_path)
-    exec(VALIDATE, {})
+    exec(plain.VALIDATE, {})
     assert capsys.readouterr().out.endswith("True\n")
 
 
 @pytest.mark.slow
-def test_data_docs_are_built_from_a_runs_record(site, caplog, monkeypatch):
+def test_data_docs_are_built_from_a_runs_record(site, tmp_path, caplog, monkeypatch):
     attempts = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address) or [])
     site.suffer(unnamed_vitals)
@@ -91,12 +86,7 @@ def test_data_docs_are_built_from_a_runs_record(site, caplog, monkeypatch):
     assert {name for name, passed in stored_verdicts(folder).items() if not passed} == set(failed)
 
     caplog.clear()
-    for earlier in sorted(site.workspace.runs.iterdir())[:-1]:
-        shutil.rmtree(earlier)
-    monkeypatch.chdir(site.workspace.root)
-    exec(BUILD_DATA_DOCS, {})
-    built = site.workspace.root / "data-docs/gx/uncommitted/data_docs/local_site/validations"
-    pages = {".".join(page.relative_to(built).parts[:-3]): page.read_text("utf-8") for page in built.rglob("*.html")}
+    pages = plain.data_docs(folder, tmp_path)
     assert [record.message for record in caplog.records if record.levelno >= logging.ERROR] == []
     assert set(pages) == {path.name.removesuffix(".main.json") for path in folder.iterdir()}
     assert "unexpected values found" in re.sub(r"<[^>]*>", "", pages["extraction.emg_observation"])
