@@ -1,10 +1,13 @@
 import json
+import platform
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from edrisk.core.errors import EdriskError
+from edrisk.runtime import limits
 from edrisk.settings import machine_memory
 from edrisk.settings.base import read_toml
 from edrisk.settings.config import Settings
@@ -73,3 +76,11 @@ def test_the_default_memory_follows_the_machine_or_container(
     monkeypatch.setattr("os.sysconf", {"SC_PHYS_PAGES": machine // 4096, "SC_PAGE_SIZE": 4096}.get)
     assert Resources().memory == expected * GB
     assert Resources(memory="20GB").memory == 20 * GB
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other C libraries return memory by themselves.")
+def test_memory_that_is_freed_between_kept_blocks_goes_back_to_the_system():
+    kept = [bytearray(80_000) for _ in range(2_500)][::100]
+    before = psutil.Process().memory_info().rss
+    limits.release_memory()
+    assert before - psutil.Process().memory_info().rss > 0.5 * 80_000 * (2_500 - len(kept))

@@ -25,7 +25,6 @@ CHECKS = ("count", "hours_since", "rate", MEASURED)
 # An item's course is described where this many visits, and this share of them, have one. Others give a last value.
 FEWEST_COURSES, SMALLEST_COURSE_SHARE = 50, 0.05
 MOST_FEATURES = 2_500
-ROWS_AT_ONCE = 20_000
 
 
 def enough_courses(visits: Snapshots) -> float:
@@ -140,8 +139,4 @@ class TrendFeatures(Estimator, stored_as="trends"):
 
     def in_batches(self, snapshots: Snapshots) -> Iterator[np.ndarray]:
         """`transform`, in bounded memory."""
-        if len(snapshots) <= ROWS_AT_ONCE:
-            yield self.transform(snapshots)
-            return
-        for start in range(0, len(snapshots), ROWS_AT_ONCE):
-            yield self.transform(snapshots.take(np.arange(start, min(start + ROWS_AT_ONCE, len(snapshots)))))
+        return map(self.transform, snapshots.batches())

@@ -11,6 +11,7 @@ from typing_extensions import override
 from edrisk.features.inputs import Inputs
 from edrisk.features.prior import DEADLY, DEADLY_RISE
 from edrisk.models.protocol import RiskModel
+from edrisk.snapshots.frames import Snapshots
 
 # Published cut-points overlap more than the prior's systems allow for, so their sum overstates the log-odds.
 PRIOR_WEIGHT = 0.8
@@ -37,12 +38,16 @@ class Clinical(RiskModel, stored_as="clinical"):
 
     @override
     def decision_function(self, inputs: Inputs) -> np.ndarray:
-        parts = self.contributions(inputs)
-        return self.intercept_ + np.bincount(
-            parts["snapshot"].to_numpy(), parts["contribution"].to_numpy(), len(inputs)
-        )
+        return self.intercept_ + np.concatenate([self._sums(batch) for batch in inputs.snapshots.batches()])
 
     @override
     def contributions(self, inputs: Inputs) -> pl.DataFrame:
-        findings = self.prior_.findings(inputs.snapshots)
+        return self._parts(inputs.snapshots)
+
+    def _sums(self, snapshots: Snapshots) -> np.ndarray:
+        parts = self._parts(snapshots)
+        return np.bincount(parts["snapshot"].to_numpy(), parts["contribution"].to_numpy(), len(snapshots))
+
+    def _parts(self, snapshots: Snapshots) -> pl.DataFrame:
+        findings = self.prior_.findings(snapshots)
         return findings.select("snapshot", "subject", contribution=PRIOR_WEIGHT * pl.col("counted"))

@@ -28,7 +28,7 @@ class TrendModel(RiskModel):
             delattr(self, name)
         rows, self.offset_ = case_control_sample(y, self.seed)
         self.features_ = self._features(inputs).fit(inputs.snapshots, y)
-        matrix = self.features_.transform(inputs.snapshots.take(rows))
+        matrix = np.concatenate(list(self.features_.in_batches(inputs.snapshots.take(rows))))
         self._fit(matrix, y[rows], inputs.snapshots.patients[rows])
         return self
 

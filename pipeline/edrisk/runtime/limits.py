@@ -1,6 +1,8 @@
 """Holds this process to the workspace's [resources]."""
 
+import ctypes
 import os
+import platform
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -34,11 +36,10 @@ def apply(workspace: Path) -> None:
 def release_memory() -> None:
     """Give the system back what a stage has freed.
 
-    The C library would keep it, and Polars and DuckDB, which have their own allocators, could not use it.
+    The GNU C library would keep it, and Polars and DuckDB, which have their own allocators, could not use it.
     """
-    import pyarrow
-
-    pyarrow.system_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def for_duckdb() -> dict[str, str]:

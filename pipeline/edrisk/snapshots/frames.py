@@ -1,6 +1,6 @@
 """A set of snapshots, as three frames."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from edrisk.schemas.frames import SnapshotRows, SnapshotTerms, SnapshotValues, c
 PATIENT = pl.coalesce("p" + pl.col("patient_id"), "v" + pl.col("visit_id")).alias("patient")
 # A training's sets are larger, and have no memory to spare.
 _MOST_REMEMBERED = 5_000
+BATCH_ROWS = 10_000
 
 T = TypeVar("T")
 
@@ -86,6 +87,11 @@ class Snapshots:
             return frame.filter(is_taken).with_columns(snapshot=moved[is_taken])
 
         return type(self)(follow(self.rows[positions]), follow(self.values), follow(self.terms))
+
+    def batches(self) -> Iterator[Self]:
+        """The snapshots in order, `BATCH_ROWS` at a time and each batch numbered from 0. There is always one."""
+        for start in range(0, max(len(self), 1), BATCH_ROWS):
+            yield self.take(np.arange(start, min(start + BATCH_ROWS, len(self))))
 
     def latest(self) -> Self:
         """Each visit's last snapshot, for what is counted per visit rather than per landmark."""

@@ -47,8 +47,6 @@ def evaluate(run: Run) -> Counts:
         return _assess_provisional(run, scorer)
     inputs = held_out(run, "test", scorer.recipe)
     test = inputs.snapshots
-    # A validation has no training period.
-    by_period = {name: snapshots for name in PARTS[:-1] if len(snapshots := part(run, name))} | {"test": test}
     log_odds = {name: model.decision_function(inputs) for name, model in scorer.models.items()}
     write_log_odds(run, "test", log_odds)
     all_risks = {name: scorer.calibrated(log_odds[name], name) for name in scorer.models}
@@ -56,6 +54,8 @@ def evaluate(run: Run) -> Counts:
 
     models = performance.model_figures(test, all_risks, scorer.champion, seed)
     replayed = replay_schedule(run, scorer)
+    # Read after the replay, which needs the memory. A validation has no training period.
+    by_period = {name: snapshots for name in PARTS[:-1] if len(snapshots := part(run, name))} | {"test": test}
     cuts, nights = replayed.cuts, replayed.figures
     evidence: dict[str, Any] = _describe_data(run, scorer, by_period) | {
         "models": models,

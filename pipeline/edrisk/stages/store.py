@@ -54,7 +54,6 @@ def store(run: Run) -> Counts:
 
 
 def _card(run: Run) -> Card:
-    snapshots, scorer = part(run, "refit"), Scorer.load(artifacts.RELEASED.path(run))
     sites, labels, histories, everyone = {}, [], [], landmarks_of(run, run.plan.sites).rows
     is_refitted = run.settings.training.refit and not is_provisional(run)
     last_seen = everyone if is_refitted or is_provisional(run) else whole_periods(run)["validation"]
@@ -70,6 +69,8 @@ def _card(run: Run) -> Card:
                 profile=site_profile(db, run.plan.as_of),
                 settings=run.settings.sources[site].model_dump(mode="json", include=_SHAPING, exclude_defaults=True),
             )
+    # Read after the profiles, which need the memory.
+    snapshots, scorer = part(run, "refit"), Scorer.load(artifacts.RELEASED.path(run))
     learned = snapshots.with_patients(snapshots.values["snapshot", "item"]).group_by("item").agg(is_shared=IS_SHARED)
     learned = learned.filter("is_shared")
     items = pl.concat(labels).join(learned, on="item", how="semi", maintain_order="left").unique("item", keep="first")

@@ -43,9 +43,10 @@ def is_provisional(run: Run) -> bool:
 
 
 def whole_periods(run: Run) -> dict[str, pl.DataFrame]:
-    """The rows of every landmark in each period, whether or not it was sampled."""
-    rows = artifacts.PERIODS.read(run)
-    return {name: rows.filter(part=name) for name in PARTS}
+    """The site, ids and arrival of every visit in each period, whether or not it was sampled."""
+    rows = pl.scan_parquet(artifacts.PERIODS.path(run), glob=False)
+    visits = rows.select("part", "site", "visit_id", "patient_id", "arrived_at").unique(maintain_order=True).collect()
+    return {name: visits.filter(part=name) for name in PARTS}
 
 
 def landmarks_of(run: Run, sites: Iterable[str]) -> Snapshots:
