@@ -107,6 +107,7 @@ def worker_with(stack, pid):
         return next((name for name in WORKERS if pid in (process.pid for process in stack.family(name))), None)
 
 
+@pytest.mark.by_hand
 def test_three_sites_on_a_bad_night(stack, inbox, cli, tmp_path):
     airflow, workspace, secrets = stack.airflow, Workspace(tmp_path / "workspace"), stack.environment("set-up")
     owner = secrets["WAREHOUSE_OWNER_URL"]
